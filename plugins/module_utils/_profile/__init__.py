@@ -1,0 +1,1 @@
+"""Profiles and Specs: reading, checking and merging. Standard library only."""

@@ -1,0 +1,45 @@
+"""Allow files: one allow entry a line, with # comments."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterable
+from pathlib import Path
+
+from .allow import MAX_RULES, AllowRule, parse_allow_entry, too_many_rules
+from .files import MIB, Once, named_file, read_text
+from .node import Node
+from .problems import Invalid, Problem
+
+MAX_BYTES = 4 * MIB
+
+
+class AllowFiles:
+    """Reads each file once. `bases` are where a relative name is looked for when no document holds it."""
+
+    def __init__(self, bases: Iterable[Path] = ()) -> None:
+        self._bases = tuple(bases)
+        self._load = Once(load_allow_file)
+
+    def rules(self, node: Node) -> tuple[AllowRule, ...]:
+        """The rules of the file that an `allowFile` field names."""
+        path = named_file(node, self._bases) if node.value != "" else None
+        return (node.attempt(lambda: self._load(path)) if path else None) or ()
+
+
+def load_allow_file(path: Path) -> tuple[AllowRule, ...]:
+    # Not splitlines(): it also breaks at characters that an editor shows as part of a comment.
+    lines = io.StringIO(read_text(path, MAX_BYTES), newline=None)
+    entries = [(number, entry) for number, line in enumerate(lines, 1) if (entry := line.partition("#")[0].strip())]
+    if len(entries) > MAX_RULES:
+        raise Invalid([Problem(str(path), entries[MAX_RULES][0], "allowFile", too_many_rules(len(entries)))])
+    rules, problems = [], []
+    for number, entry in entries:
+        try:
+            rule = parse_allow_entry(entry)
+            rules.append(AllowRule(rule.domain, rule.ports, f"{path}:{number}"))
+        except ValueError as error:
+            problems.append(Problem(str(path), number, "allowFile", str(error)))
+    if problems:
+        raise Invalid(problems)
+    return tuple(rules)

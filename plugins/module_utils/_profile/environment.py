@@ -1,0 +1,42 @@
+"""Environment variables, as an inventory gives them."""
+
+from __future__ import annotations
+
+import re
+
+from .node import Node, quoted
+
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
+_NAME_RULE = "use letters, digits and _, and start with no digit"
+
+
+def parse_env_name(text: str) -> str:
+    if not _NAME.fullmatch(text):
+        raise ValueError(f"{quoted(text)} is not a variable's name; {_NAME_RULE}")
+    return text
+
+
+def read_env(node: Node) -> dict[str, str]:
+    env = {}
+    for name, entry in node.entries().items():
+        if not _NAME.fullmatch(name):
+            entry.refuse(f"is not a variable's name; {_NAME_RULE}")
+        if not entry.given:
+            entry.refuse('has no value; write "" for an empty one')
+        env[name] = entry.parsed(_parse_value, "")
+    return env
+
+
+def check_secrets(node: Node) -> None:
+    """Checks the shape alone, and repeats nothing that could be a secret."""
+    for name, entry in node.entries().items():
+        if not _NAME.fullmatch(name):
+            node.refuse(f"has a key that is not a variable's name; write NAME: value, and in the name {_NAME_RULE}")
+        elif entry.given and not isinstance(entry.value, str):
+            entry.refuse("must be text; put the value in quotes")
+
+
+def _parse_value(text: str) -> str:
+    if re.search(r"[\x00\r\n]", text):
+        raise ValueError("holds a line break or a NUL; keep the value on one line")
+    return text
