@@ -1,0 +1,3 @@
+---
+# Untrusted code with no egress at all.
+policy_template: no_network

@@ -1,0 +1,1 @@
+"""Guard policies: reading, hashing, deciding, verifying and compiling. Standard library only."""
