@@ -1,0 +1,1 @@
+"""What runs a guest, behind one small interface. Standard library only."""

@@ -1,0 +1,181 @@
+"""The Incus backend, through the daemon's API and the `incus` client."""
+
+from __future__ import annotations
+
+import functools
+import json
+import re
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from . import incus_cluster, incus_config
+from .incus_api import query
+from .incus_config import HASH, MARK, POOL, PROJECT, Instance
+from .interface import Drift, Failure, Machine, Power, Result, Snapshot
+from .process import call, capture
+
+_CLIENT = ("incus", "--project", PROJECT)
+_POOLS_WITH_QUOTAS = ("btrfs", "zfs", "lvm", "lvmcluster", "ceph")
+_VIRTIOFSD = "/usr/libexec/virtiofsd"
+_BOOT_SECONDS = 300
+
+
+class Incus:
+    def power(self, name: str) -> Power | None:
+        if not (instance := self._find(name)):
+            return None
+        return {"Stopped": Power.STOPPED, "Frozen": Power.FROZEN}.get(instance["status"], Power.RUNNING)
+
+    def image_digest(self, image: str, virtual: bool) -> tuple[str, str]:
+        info = call(*_CLIENT, "image", "info", *(["--vm"] if virtual else []), "--", image)
+        digest = re.findall(r"\b[0-9a-f]{64}\b", info)[0]
+        remote, colon, _ = image.rpartition(":")
+        return digest, f"{remote}{colon}{digest}"
+
+    def enforces_disk_size(self) -> bool:
+        """Setting a quota takes the machine's real root, which a host that is itself a container lacks."""
+        is_nested = Path("/proc/self/uid_map").read_text().split()[2] != "4294967295"
+        return not is_nested and self._pool_driver in _POOLS_WITH_QUOTAS
+
+    def require_free(self, name: str) -> None:
+        if (instance := self._look_up(name)) and not self._is_here(instance):
+            raise Failure(
+                f"the cluster member {instance['location']} holds the name {name}, and a cluster has one set of names;"
+                " choose another, or remove it there"
+            )
+
+    def create(self, machine: Machine) -> None:
+        if machine.virtual and machine.uid is not None:
+            self._require_mapped_mounts()
+        options = ["--no-profiles", "--quiet", *(["--vm"] if machine.virtual else [])]
+        if self._server["server_clustered"]:
+            self._require_pool()
+            options += ["--target", self._server["server_name"]]  # the member that holds its airlock
+        definition = json.dumps(incus_config.definition(machine))
+        try:
+            self._change("create", *options, "--", machine.image, f"local:{machine.name}", stdin=definition)
+        except Failure:
+            self.require_free(machine.name)  # another member may have taken it this moment
+            raise
+
+    def drift(self, machine: Machine) -> list[Drift]:
+        return incus_config.drift(self._instance(machine.name), machine)
+
+    def undeclared_devices(self, name: str) -> list[str]:
+        return incus_config.undeclared_devices(self._instance(name))
+
+    def define(self, machine: Machine) -> None:
+        if machine.virtual and machine.disks:
+            self._require_mapped_mounts()
+        if self.drift(machine):
+            body = incus_config.redefined(self._instance(machine.name), machine)
+            query(f"/instances/{machine.name}?project={PROJECT}", "PUT", body)
+
+    def label(self, name: str, policy_hash: str) -> None:
+        if self._instance(name)["config"].get(HASH) != policy_hash:
+            self._change("config", "set", f"local:{name}", f"{HASH}={policy_hash}")
+
+    def start(self, name: str) -> None:
+        virtual = self._instance(name)["type"] == "virtual-machine"
+        self._change("start", f"local:{name}")
+        deadline = time.monotonic() + _BOOT_SECONDS
+        while virtual and self.run(name, ["true"]).status:
+            if time.monotonic() > deadline:
+                raise Failure(f"the VM's Incus agent did not start; see `airlock console {name}`")
+            time.sleep(1)
+
+    def stop(self, name: str, force: bool = False) -> None:
+        """The guest gets time to shut down, but no say in it."""
+        if not force and self.power(name) is Power.RUNNING:
+            with suppress(Failure):
+                self._change("stop", "--timeout", "20", f"local:{name}")
+        if self.power(name) in (Power.RUNNING, Power.FROZEN):
+            self._change("stop", "--force", f"local:{name}")
+
+    def freeze(self, name: str) -> None:
+        self._change("pause", f"local:{name}")
+
+    def thaw(self, name: str) -> None:
+        self._change("start", f"local:{name}")
+
+    def delete(self, name: str) -> None:
+        if self.power(name):
+            self._change("delete", "--force", f"local:{name}")
+
+    def snapshots(self, name: str) -> list[Snapshot]:
+        found = query(f"/instances/{name}/snapshots?recursion=1&project={PROJECT}") or []
+        return [Snapshot(snapshot["name"], snapshot["created_at"]) for snapshot in found]
+
+    def take_snapshot(self, name: str, snapshot: str) -> None:
+        self._change("snapshot", "create", f"local:{name}", snapshot)
+
+    def restore_snapshot(self, name: str, snapshot: str) -> None:
+        self._change("snapshot", "restore", f"local:{name}", snapshot)
+
+    def delete_snapshot(self, name: str, snapshot: str) -> None:
+        self._change("snapshot", "delete", f"local:{name}", snapshot)
+
+    def run(
+        self, name: str, argv: Sequence[str], stdin: str = "", env: Mapping[str, str] | None = None, timeout: float = 60
+    ) -> Result:
+        return capture(self.command(name, argv, env or {}, user=0, cwd="/"), stdin, timeout)
+
+    def command(self, name: str, argv: Sequence[str], env: Mapping[str, str], user: int, cwd: str) -> list[str]:
+        variables = [f"--env={key}={value}" for key, value in env.items()]
+        identity = [f"--user={user}", f"--group={user}", f"--cwd={cwd}"]
+        return [*_CLIENT, "exec", f"local:{name}", *identity, *variables, "--", *argv]
+
+    def console_command(self, name: str) -> list[str]:
+        return [*_CLIENT, "console", f"local:{name}"]
+
+    def _change(self, *arguments: str, stdin: str = "") -> None:
+        call(*_CLIENT, *arguments, stdin=stdin, timeout=3600)
+
+    def _instance(self, name: str) -> Instance:
+        if instance := self._find(name):
+            return instance
+        self.require_free(name)
+        raise Failure(f"the instance {name} is gone; run site.yml to create it again")
+
+    def _find(self, name: str) -> Instance | None:
+        """Another member's instance is not this host's to see, start or delete."""
+        instance = self._look_up(name)
+        if instance is None or not self._is_here(instance):
+            return None
+        if instance["config"].get(MARK) != "true":
+            raise Failure(f"Airlock did not create the instance {name} and will not change it; choose another name")
+        return instance
+
+    def _look_up(self, name: str) -> Instance | None:
+        instance: Instance | None = query(f"/instances/{name}?project={PROJECT}")
+        return instance
+
+    def _is_here(self, instance: Instance) -> bool:
+        return instance["location"] in ("none", "") or instance["location"] == self._server["server_name"]
+
+    def _require_pool(self) -> None:
+        if lacking := incus_cluster.members_without_pool():
+            raise Failure(f"the cluster's pool {POOL} awaits {', '.join(lacking)}; run the role incus on every member")
+
+    @functools.cached_property
+    def _server(self) -> Mapping[str, Any]:
+        return dict(query("")["environment"])
+
+    @functools.cached_property
+    def _pool_driver(self) -> str:
+        return str(query(f"/storage-pools/{POOL}")["driver"])
+
+    def _require_mapped_mounts(self) -> None:
+        """Without id mapping, guest root would write the owner's folder as host root."""
+        version = tuple(map(int, re.findall(r"\d+", self._server["server_version"])))
+        with suppress(Failure):
+            new_enough = (6, 0, 4) <= version < (6, 1) or version >= (6, 11)
+            if new_enough and "--translate-uid" in call(_VIRTIOFSD, "--help"):
+                return
+        raise Failure(
+            "mounts in a VM need Incus 6.0.4 and a virtiofsd with --translate-uid, as on Debian 13; "
+            "use type: container, or no mounts"
+        )

@@ -1,0 +1,96 @@
+"""A Machine as Incus configuration, and how an instance differs from it. No I/O."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._policy.link import GUEST_MAC
+from .interface import GUEST_ID, Disk, Drift, Machine
+
+PROJECT = "airlock"
+POOL = "airlock"
+MARK = "user.airlock.managed"
+HASH = "user.airlock.policy-hash"
+
+_MOUNT = "airlock-mount-"
+_OWN_TO_INCUS = ("volatile.", "image.")
+_LIVE = ("limits.", "user.", "boot.", "cluster.", "devices.root.size")
+
+Instance = Mapping[str, Any]
+
+
+def definition(machine: Machine) -> dict[str, Any]:
+    """No profile is inherited, so this is all that the instance has."""
+    mounts = {f"{_MOUNT}{index}": _disk(disk, machine.virtual) for index, disk in enumerate(machine.disks or ())}
+    root = {"type": "disk", "path": "/", "pool": POOL} | ({"size": str(machine.disk)} if machine.disk else {})
+    return {"profiles": [], "config": _config(machine), "devices": {"root": root, "eth0": _nic(machine), **mounts}}
+
+
+def redefined(instance: Instance, machine: Machine) -> dict[str, Any]:
+    wanted = definition(machine)
+    kept = {key: value for key, value in instance["config"].items() if key.startswith(_OWN_TO_INCUS)}
+    return {**wanted, "architecture": instance["architecture"], "config": kept | wanted["config"]}
+
+
+def drift(instance: Instance, machine: Machine) -> list[Drift]:
+    actual, wanted = _settings(instance), _settings(definition(machine))
+    return [
+        Drift(key, actual.get(key), wanted.get(key), needs_restart=not _is_live(key, machine))
+        for key in sorted(actual.keys() | wanted.keys())
+        if actual.get(key) != wanted.get(key) and not (machine.disks is None and key.startswith(f"devices.{_MOUNT}"))
+    ]
+
+
+def undeclared_devices(instance: Instance) -> list[str]:
+    return [
+        name for name in instance["expanded_devices"] if name not in ("root", "eth0") and not name.startswith(_MOUNT)
+    ]
+
+
+def _config(machine: Machine) -> dict[str, str]:
+    config = {
+        MARK: "true",
+        HASH: machine.policy_hash,
+        "boot.autostart": "false",
+        "cluster.evacuate": "stop",
+        "security.guestapi": "false",
+        "limits.cpu": str(machine.cpus),
+        "limits.memory": str(machine.memory),
+    }
+    if machine.uid is not None:
+        config["raw.idmap"] = f"uid {machine.uid} {GUEST_ID}\ngid {machine.gid} {GUEST_ID}"
+    if machine.virtual:
+        # Alpine's images do not boot with it, and it protects the host from nothing.
+        return config | {"security.secureboot": "false"}
+    return config | {
+        "limits.memory.swap": "false",
+        "limits.processes": str(machine.processes),
+        "security.idmap.isolated": "true",
+        "security.nesting": str(machine.nesting).lower(),
+    }
+
+
+def _nic(machine: Machine) -> dict[str, str]:
+    nic = {"type": "nic", "parent": machine.wire, "hwaddr": GUEST_MAC}
+    return nic | ({"nictype": "macvlan"} if machine.virtual else {"nictype": "physical", "name": "eth0"})
+
+
+def _disk(disk: Disk, virtual: bool) -> dict[str, str]:
+    device = {"type": "disk", "source": disk.source, "path": disk.guest_path}
+    if virtual:
+        # The default falls back to 9p, which maps no ids.
+        return device | {"io.bus": "virtiofs", "readonly": str(disk.read_only).lower()}
+    # Incus takes only one of the two. A recursive mount was made read-only where it was staged.
+    return device | ({"recursive": "true"} if disk.recursive else {"readonly": str(disk.read_only).lower()})
+
+
+def _settings(instance: Instance) -> dict[str, str]:
+    settings = {key: value for key, value in instance["config"].items() if not key.startswith(_OWN_TO_INCUS)}
+    for name, device in instance["devices"].items():
+        settings |= {f"devices.{name}.{key}": value for key, value in device.items()}
+    return settings | {"profiles": ", ".join(instance["profiles"])}
+
+
+def _is_live(key: str, machine: Machine) -> bool:
+    return key.startswith("user." if machine.virtual else _LIVE)

@@ -1,0 +1,130 @@
+"""What Airlock asks of a backend."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Protocol
+
+GUEST_USER = "agent"
+GUEST_ID = 1000
+
+
+class Failure(Exception):
+    """An operation on a host that cannot go on. The message gives the cause and the cure."""
+
+
+class Power(StrEnum):
+    STOPPED = "stopped"
+    RUNNING = "running"
+    FROZEN = "frozen"
+
+
+@dataclass(frozen=True)
+class Disk:
+    """A staged host folder that the guest sees."""
+
+    source: str
+    guest_path: str
+    read_only: bool = False
+    recursive: bool = False
+
+
+@dataclass(frozen=True)
+class Machine:
+    """An instance as it should be."""
+
+    name: str
+    image: str
+    virtual: bool
+    cpus: int
+    memory: int
+    disk: int | None  # None where the pool cannot enforce a size
+    processes: int
+    wire: str  # the guest's end of the link, as the host names it
+    policy_hash: str
+    nesting: bool = False
+    uid: int | None = None  # the host's ids that the guest's user stands for
+    gid: int | None = None
+    disks: tuple[Disk, ...] | None = ()  # None while it is down: each start attaches them anew
+    link: str = ""  # its network, for a backend that does not leave the guest's address to DHCP
+
+
+@dataclass(frozen=True)
+class Drift:
+    """One setting in which an instance differs from its Machine."""
+
+    setting: str
+    actual: str | None
+    wanted: str | None
+    needs_restart: bool
+
+    def __str__(self) -> str:
+        return f"{self.setting}: {self.actual or 'unset'} -> {self.wanted or 'unset'}"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    name: str
+    created: str
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int
+    stdout: str
+    stderr: str
+
+
+class Backend(Protocol):
+    def power(self, name: str) -> Power | None:
+        """None when there is no such instance. Fails for one that Airlock did not create."""
+
+    def image_digest(self, image: str, virtual: bool) -> tuple[str, str]:
+        """The image's SHA-256, and a reference to exactly that image."""
+
+    def enforces_disk_size(self) -> bool: ...
+
+    def require_free(self, name: str) -> None:
+        """Fail if another host holds the name, where hosts share one set of names."""
+
+    def create(self, machine: Machine) -> None: ...
+
+    def drift(self, machine: Machine) -> list[Drift]: ...
+
+    def undeclared_devices(self, name: str) -> list[str]: ...
+
+    def define(self, machine: Machine) -> None:
+        """Make the instance's whole configuration that of `machine`."""
+
+    def label(self, name: str, policy_hash: str) -> None: ...
+
+    def start(self, name: str) -> None:
+        """Returns once commands can run in the guest."""
+
+    def stop(self, name: str, force: bool = False) -> None: ...
+
+    def freeze(self, name: str) -> None: ...
+
+    def thaw(self, name: str) -> None: ...
+
+    def delete(self, name: str) -> None: ...
+
+    def snapshots(self, name: str) -> list[Snapshot]: ...
+
+    def take_snapshot(self, name: str, snapshot: str) -> None: ...
+
+    def restore_snapshot(self, name: str, snapshot: str) -> None: ...
+
+    def delete_snapshot(self, name: str, snapshot: str) -> None: ...
+
+    def run(
+        self, name: str, argv: Sequence[str], stdin: str = "", env: Mapping[str, str] | None = None, timeout: float = 60
+    ) -> Result:
+        """Run as guest root. Only the end of a long output is kept, and a command that overruns is a Failure."""
+
+    def command(self, name: str, argv: Sequence[str], env: Mapping[str, str], user: int, cwd: str) -> list[str]:
+        """The host command that runs `argv` in the guest on the caller's own streams."""
+
+    def console_command(self, name: str) -> list[str]: ...
