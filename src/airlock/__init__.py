@@ -1,0 +1,1 @@
+"""The host side of Airlock: Guard, its watchdog and the `airlock` command."""

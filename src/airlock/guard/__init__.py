@@ -1,0 +1,1 @@
+"""Guard: carries one sandbox's traffic, as far as its policy allows."""

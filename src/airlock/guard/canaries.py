@@ -1,0 +1,67 @@
+"""Planted values in what the guest sends. Canary host names are the Decider's to spot. No I/O."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+
+from .messages import Headers, Request
+from .patterns import CODINGS, Finder, Inflater, substitutes
+from .refusal import Refused
+
+_MAX_PIECES = 64  # from one read; nothing but a bomb inflates to more
+
+
+class Tripwires:
+    def __init__(self, planted: Mapping[str, str], credentials: Collection[str]) -> None:
+        self._credentials = credentials
+        self._labels: dict[bytes, str] = {}
+        for name, text in planted.items():
+            if not (value := text.strip().encode()):
+                raise ValueError(f"canary {name} has no value")
+            # Host names and header names reach this in lower case.
+            self._labels |= dict.fromkeys([*substitutes(value, value), value.lower(), value.hex().encode()], name)
+
+    def __bool__(self) -> bool:
+        return bool(self._labels)
+
+    def watch(self, coding: bytes = b"") -> Watch:
+        """`coding` is a body's Content-Encoding."""
+        return Watch(self._labels, self._credentials, coding)
+
+    def check(self, data: bytes) -> None:
+        if self._labels:
+            self.watch().feed(data)
+
+    def check_headers(self, headers: Headers) -> None:
+        if self._labels:
+            self.check(b"\n".join([part for pair in headers for part in pair]))
+
+    def check_head(self, request: Request) -> None:
+        if self._labels:
+            self.check_headers([(request.target.encode("latin-1"), request.authority.encode()), *request.headers])
+
+
+class Watch:
+    """Over one stream. A compressed one is searched as it is, and also inflated for as long as that works."""
+
+    def __init__(self, labels: Mapping[bytes, str], credentials: Collection[str], coding: bytes) -> None:
+        self._credentials = credentials
+        self._plain, self._inflated = Finder(labels), Finder(labels)
+        self._inflater = Inflater(coding) if coding in CODINGS else None
+
+    def feed(self, piece: bytes) -> None:
+        self._search(self._plain, piece)
+        if self._inflater is not None:
+            try:
+                for count, inflated in enumerate(self._inflater.feed(piece, end=False)):
+                    self._search(self._inflated, inflated)
+                    if count > _MAX_PIECES:
+                        raise ValueError
+            except ValueError:
+                self._inflater = None
+
+    def _search(self, finder: Finder, piece: bytes) -> None:
+        if (name := finder.find(piece)) is not None:
+            raise Refused(Reason.CANARY_CREDENTIAL if name in self._credentials else Reason.CANARY_FILE, name)

@@ -1,0 +1,164 @@
+"""Placeholders become real values at their bound destination, and nowhere else. No I/O."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from urllib.parse import unquote_plus
+
+from airlock.control import Secret
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.policy import Credential
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+
+from .messages import Headers
+from .patterns import substitutes
+from .refusal import Refused
+
+KEY_HEADERS = frozenset((b"authorization", b"x-api-key", b"x-goog-api-key"))
+# Other places where well-known services take a key. At a bound host they may hold nothing but a placeholder.
+_OTHER_KEY_HEADERS = frozenset(
+    b"api-key apikey private-token job-token deploy-token x-auth-token x-access-token x-jfrog-art-api".split()
+)
+_KEY_PARAMETER = re.compile(r"\$?key|api[-_]?key|(?:access|oauth|private|job)_token")
+# What services ask for as the password when the key is the user name.
+_NO_PASSWORD = (b"", b"x", b"X", b"x-oauth-basic", b"api_token")
+# Such services ignore the password, so a stranger's key could pass as the user name beside a placeholder.
+_LIKE_A_KEY = re.compile(rb"(?=.*[0-9])(?=.*[A-Za-z])[\w-]{32,}")
+_KEY = re.compile(rb"(?P<scheme>[A-Za-z-]{1,16} +)?(?P<key>.*)", re.DOTALL)
+_NO_KEY = (b"", b"bearer", b"token", b"basic")
+_HEADER_VALUE = re.compile(rb"[^\x00-\x1f\x7f]+")
+
+
+@dataclass(slots=True)
+class Swap:
+    headers: list[tuple[bytes, bytes]] = field(default_factory=list)  # what the origin gets
+    credential: str = ""  # the names of what was swapped in
+    echoes: dict[bytes, bytes] = field(default_factory=dict)  # what a response must not show, and what it shows instead
+
+
+@dataclass(frozen=True)
+class _Key:
+    placeholder: bytes = field(repr=False)
+    value: bytes = field(repr=False)
+    echoes: Mapping[bytes, bytes] = field(repr=False)
+
+
+class Keyring:
+    def __init__(self, secrets: Mapping[str, Secret]) -> None:
+        self._keys: dict[str, _Key] = {}
+        self._placeholders: dict[bytes, str] = {}
+        for name, secret in secrets.items():
+            placeholder, value = secret.placeholder.encode(), secret.value.strip().encode()
+            if not placeholder:
+                raise ValueError(f"credential {name} has no placeholder")
+            self._placeholders |= dict.fromkeys(substitutes(placeholder, placeholder), name)
+            if _HEADER_VALUE.fullmatch(value):
+                self._keys[name] = _Key(placeholder, value, substitutes(value, placeholder))
+
+    def swap(self, headers: Headers, target: str, bound: Sequence[Credential]) -> Swap:
+        """Refused if a placeholder is out of place, or if a bound host is shown anybody else's key."""
+        swap, rest, used = Swap(), [], []
+        named = {credential.header.encode() for credential in bound}
+        for name, value in headers:
+            if bound and (name in named or name in KEY_HEADERS) and value.lower() not in _NO_KEY:
+                credential, value = self._swap_one(name, value, bound, swap)
+                used.append(credential)
+            elif bound and name == b"cookie":
+                self.refuse_placeholders([(name, value)])
+                continue  # a session is as good as a key, and could be a stranger's
+            else:
+                rest.append((name, value))
+            swap.headers.append((name, value))
+        self.refuse_placeholders(rest)
+        if bound:
+            self._refuse_other_keys(rest, target, bound)
+        for entry in bound:
+            swap.echoes |= self._keys[entry.name].echoes if entry.name in self._keys else {}
+        swap.credential = ", ".join(dict.fromkeys(used))
+        return swap
+
+    def check_trailers(self, trailers: Headers, bound: Sequence[Credential]) -> None:
+        self.refuse_placeholders(trailers)
+        if bound and any(name == b"cookie" or _takes_a_key(name, bound) for name, _ in trailers):
+            raise _foreign("a trailer", bound)
+
+    def refuse_placeholders(self, headers: Headers, but: Sequence[str] = ()) -> None:
+        if self._placeholders:
+            values = b"\n".join([value for _, value in headers])
+            for pattern, name in self._placeholders.items():
+                if pattern in values and name not in but:
+                    raise Refused(
+                        Reason.PLACEHOLDER_MISPLACED, f"credential {name} is not bound to this host or header"
+                    )
+
+    def present(self, headers: Headers, credential: Credential, usual: bytes) -> Headers:
+        """For the host's own agent loop, which has no placeholder: put one wherever it shows a key, or in `usual`."""
+        if credential.name not in self._keys:
+            raise _missing(credential)
+        placeholder, named = self._keys[credential.name].placeholder, credential.header.encode()
+        names = dict.fromkeys(name for name, _ in headers if name in KEY_HEADERS or name == named) or [named or usual]
+        shown = [(name, b"Bearer " + placeholder if name == b"authorization" else placeholder) for name in names]
+        return [*(pair for pair in headers if pair[0] not in names), *shown]
+
+    def _swap_one(self, name: bytes, value: bytes, bound: Sequence[Credential], swap: Swap) -> tuple[str, bytes]:
+        parts = _KEY.fullmatch(value)
+        assert parts is not None
+        scheme, shown = parts["scheme"] or b"", parts["key"]
+        for credential in bound:
+            key = self._keys.get(credential.name)
+            if key is None or not (name in KEY_HEADERS or name == credential.header.encode()):
+                continue
+            if shown == key.placeholder:
+                return credential.name, scheme + key.value
+            if scheme.strip().lower() == b"basic" and (pair := _basic(shown, key)):
+                swap.echoes[pair] = shown
+                return credential.name, scheme + pair
+        if missing := [credential for credential in bound if credential.name not in self._keys]:
+            raise _missing(missing[0])
+        self.refuse_placeholders([(name, value)], but=[credential.name for credential in bound])
+        raise _foreign(f"the header {name.decode('latin-1')}", bound)
+
+    def _refuse_other_keys(self, headers: Headers, target: str, bound: Sequence[Credential]) -> None:
+        for name, value in headers:
+            if _takes_a_key(name, bound) and value.lower() not in _NO_KEY:
+                raise _foreign(f"the header {name.decode()}", bound)
+        if "?" in target:
+            own = ["", *(self._keys[entry.name].placeholder.decode() for entry in bound if entry.name in self._keys)]
+            for parameter in re.split("[&;]", target.partition("?")[2]):
+                spelled, _, text = parameter.partition("=")
+                known = unquote_plus(spelled).lower().partition("[")[0].strip()
+                if _KEY_PARAMETER.fullmatch(known) and unquote_plus(text) not in own:
+                    raise _foreign(f"the query parameter {known}", bound)
+
+
+def _takes_a_key(name: bytes, bound: Sequence[Credential]) -> bool:
+    name = name.replace(b"_", b"-")  # some servers take the one for the other
+    named = [credential.header.encode().replace(b"_", b"-") for credential in bound]
+    return name in KEY_HEADERS or name in _OTHER_KEY_HEADERS or name in named
+
+
+def _basic(shown: bytes, key: _Key) -> bytes | None:
+    """The Basic pair with the real value, if the placeholder is its password, or its user with no password."""
+    try:
+        user, colon, password = base64.b64decode(shown, validate=True).partition(b":")
+    except ValueError:
+        return None
+    if user == password == key.placeholder:
+        return base64.b64encode(key.value + b":" + key.value)
+    if password == key.placeholder and not _LIKE_A_KEY.fullmatch(user):
+        return base64.b64encode(user + b":" + key.value)
+    if user == key.placeholder and password in _NO_PASSWORD:
+        return base64.b64encode(key.value + colon + password)
+    return None
+
+
+def _foreign(where: str, bound: Sequence[Credential]) -> Refused:
+    variables = " or ".join(f"${credential.from_env}" for credential in bound)
+    return Refused(Reason.FOREIGN_KEY, f"only the value of {variables} may be presented here", detail=f"In {where}.")
+
+
+def _missing(credential: Credential) -> Refused:
+    detail = f"The operator must set {credential.from_env} to one line of text, and run the playbook again."
+    return Refused(Reason.SECRET_MISSING, f"credential {credential.name}", detail=detail)

@@ -1,0 +1,216 @@
+"""One HTTP request and its response, in any version of HTTP: judged, counted, and streamed both ways."""
+
+from __future__ import annotations
+
+import asyncio
+import dataclasses
+import functools
+from collections.abc import Coroutine
+from http import HTTPStatus
+from typing import Any
+
+from airlock.events import Event, Kind, Verdict
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decider
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.hosts import INTERNAL
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+
+from . import http1, internal
+from .core import Guard
+from .dial import describe
+from .judge import Judgement, judge
+from .messages import Destination, GuestSide, OriginSide, Request, coding, is_grpc, size, without
+from .origins import Origins
+from .passage import Passage
+from .refusal import Refused
+from .reply import Reply, readable
+from .rules import Rules
+from .spending import Spending
+from .upload import Upload
+
+_MAX_PATH = 512
+
+
+class Exchange:
+    """`run` raises OSError only when the guest's own stream has failed, or as Stale."""
+
+    _judged: Judgement
+    _passage: Passage
+    _upload: Upload
+    _origin: OriginSide
+
+    def __init__(
+        self, guard: Guard, origins: Origins, to: Destination, request: Request, guest: GuestSide, outside: bool
+    ) -> None:
+        self._guard, self._origins, self._to, self._request, self._guest = guard, origins, to, request, guest
+        self._outside = outside
+        self._rules = rules = guard.rules
+        self._watch = rules.tripwires.watch(coding(request.headers)) if rules.tripwires else None
+        self._spending: Spending | None = None
+        self._address = ""
+        self._left = self._responding = self._complete = False
+
+    async def run(self) -> None:
+        try:
+            self._guard.require_lease()
+            self._judge()
+            if self._to.host == INTERNAL:
+                await internal.serve(self._guard, self._request, self._guest)
+                return
+            with Passage(self._guard, self._to, self._forbidden) as self._passage:
+                await self._carry()
+        except Refused as refusal:
+            self._guard.refused(self._event(Kind.TRANSFER if self._left else Kind.REQUEST), refusal)
+            if not self._responding:
+                answer = refusal.answer(self._to.host == self._rules.model_host, is_grpc(self._request.headers))
+                await answer.send(self._guest)
+        except http1.Stale as error:
+            # A client tries again when it is turned away as the origin turned Guard away, but not after a 502.
+            self._guard.refused(self._event(Kind.TRANSFER), Refused(Reason.UPSTREAM_FAILED, detail=describe(error)))
+            raise
+
+    def _judge(self) -> None:
+        try:
+            self._judged = judge(self._rules, self._decider(self._rules), self._to, self._request)
+        except Refused:
+            if self._watch is not None:
+                self._watch.feed(self._guest.take())  # a canary counts, though it was going nowhere
+            raise
+
+    async def _carry(self) -> None:
+        guard, decision = self._guard, self._judged.decision
+        self._spending = Spending(guard, self._request) if decision.model else None
+        screen = self._spending or self._judged.inspection
+        self._upload = Upload(guard, self._guest, self._passage, decision, self._watch, screen)
+        head_size = self._request.size
+        self._passage.expect_out(self._request.length or 0, head_size)
+        try:
+            await self._upload.prepare()
+            await self._dial()
+            try:
+                self._catch_up()
+                self._passage.count_out(0, head_size)
+                if self._spending:
+                    await self._spending.commit()
+                await self._relay()
+            finally:
+                self._origins.end(self._origin)
+        finally:
+            self._upload.release()
+            if self._spending:
+                self._passage.tokens = self._spending.settle(self._passage.status or None, self._complete)
+
+    async def _dial(self) -> None:
+        self._catch_up()
+        if self._spending:
+            self._spending.check()
+        self._origin, self._address = await self._origins.begin(
+            self._rules, self._decider(self._rules), self._to, self._judged.decision, self._request.websocket
+        )
+
+    def _catch_up(self) -> None:
+        """A request leaves under the rules, and with the keys, that are in force at that moment."""
+        if (rules := self._guard.rules) is not self._rules:
+            if self._forbidden(rules):
+                raise Refused(Reason.POLICY_CHANGED)
+            judged = judge(rules, self._decider(rules), self._to, self._request)
+            self._rules, self._judged = rules, dataclasses.replace(judged, inspection=self._judged.inspection)
+
+    async def _relay(self) -> None:
+        swap, inspection = self._judged.swap, self._judged.inspection
+        must_read = swap.echoes or self._spending or (inspection and inspection.rewrites)
+        self._origin.request(self._request.with_headers(readable(swap.headers) if must_read else swap.headers))
+        self._guard.reporter.record(self._event(Kind.REQUEST, self._judged))
+        self._left = True
+        if self._upload.small:
+            await self._upload.run(self._origin)
+            await self._download()
+        else:
+            await _together(self._upload.run(self._origin), self._download())
+
+    async def _download(self) -> None:
+        try:
+            head = await self._origin.response()
+        except http1.Stale:
+            raise
+        except OSError as error:
+            raise Refused(Reason.UPSTREAM_FAILED, detail=describe(error)) from None
+        self._passage.status = head.status
+        bodiless = self._request.method == "HEAD" or head.status in (204, 304)
+        self._passage.expect_in(0 if bodiless else head.length or 0, size(head.headers))
+        self._passage.count_in(0, size(head.headers))
+        if self._judged.decision.credentials:
+            head.headers = without(head.headers, b"set-cookie")  # a session that the real key opened
+        meter = self._spending.meter if self._spending else None
+        reply = Reply(head, bodiless, self._judged.swap.echoes, self._judged.inspection, meter)
+        self._guest.respond(head)
+        if head.status == HTTPStatus.SWITCHING_PROTOCOLS:
+            self._responding = True
+            self._upload.reopen()
+            await _together(self._upload.run(self._origin), self._return_body(reply))
+        else:
+            await self._return_body(reply)
+
+    async def _return_body(self, reply: Reply) -> None:
+        origin, wait = self._origin, False
+        while not self._complete:
+            try:
+                if wait:
+                    await origin.wait()
+                data, wait = origin.take(), True
+            except OSError as error:
+                raise Refused(Reason.UPSTREAM_FAILED, detail=describe(error)) from None
+            for count, (piece, end) in enumerate(reply.feed(data, origin.ended)):
+                if count:
+                    await asyncio.sleep(0)  # one read may inflate to a thousand pieces
+                trailers = reply.clean(origin.trailers, {}) if end and origin.trailers else ()
+                self._passage.count_in(len(piece), size(trailers))
+                self._responding, self._complete = True, end
+                await self._guest.send(piece, end, trailers)
+
+    def _forbidden(self, rules: Rules) -> bool:
+        """Whether new rules end this exchange."""
+        decider, before = self._decider(rules), self._judged
+        try:
+            now = judge(rules, decider, self._to, self._request)
+        except Refused:
+            return True
+        if self._address and not decider.dial(self._to.host, self._to.port, self._address).allowed:
+            return True
+        if self._left and self._upload.screened:
+            return False
+        # What the guest has yet to send would be judged, or counted, under the old rules.
+        old, new = self._rules.revision, rules.revision
+        inspected = (now.inspection or before.inspection) and old.l7 != new.l7
+        counted = now.decision.model and not (before.decision.model and (old.budget or not new.budget))
+        return bool(inspected or counted or now.swap.credential != before.swap.credential)
+
+    def _decider(self, rules: Rules) -> Decider:
+        return rules.outside if self._outside else rules.guest
+
+    def _event(self, kind: Kind, judged: Judgement | None = None) -> Event:
+        path = self._request.target.partition("?")[0][:_MAX_PATH]
+        if not path.startswith("/"):
+            path = ""  # a URL may hold a password
+        outcome = (judged.decision.reason, judged.decision.rule, judged.swap.credential) if judged else ("", "", "")
+        return _event(kind, self._to.host, self._to.port, self._address, self._request.method[:32], path, *outcome)
+
+
+@functools.lru_cache(256)
+def _event(
+    kind: Kind, host: str, port: int, address: str, method: str, path: str, reason: str, rule: str, credential: str
+) -> Event:
+    return Event(kind, Verdict.ALLOW, reason, host, port, address, method, path, credential=credential, rule=rule)
+
+
+async def _together(upload: Coroutine[Any, Any, None], download: Coroutine[Any, Any, None]) -> None:
+    """Until the download ends, or either fails."""
+    tasks = up, down = asyncio.create_task(upload), asyncio.create_task(download)
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        if up.done():
+            up.result()
+        await down
+    finally:
+        for task in tasks:
+            if not task.cancel() and not task.cancelled():
+                task.exception()  # the other's failure is the one that counts

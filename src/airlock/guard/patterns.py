@@ -1,0 +1,102 @@
+"""Finding known values in a stream, however it is cut into pieces. No I/O."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+import string
+import zlib
+from collections.abc import Iterator, Mapping
+from urllib.parse import quote_from_bytes
+
+CODINGS = (b"gzip", b"x-gzip", b"deflate")
+_PIECE = 64 * 1024
+_SHORTEST_FORM = 8  # anything shorter turns up by chance
+_KEY_BYTES = (string.ascii_letters + string.digits + "%+-./:=\\_~").encode()
+_TEXT_BYTES = bytes(range(0x20, 0x100))  # a key goes in a header, so has no control character
+
+
+def forms(value: bytes) -> list[bytes]:
+    """A value as it is, as JSON and URLs escape it, and as it stands inside base64 at each alignment."""
+    escaped = json.dumps(value.decode("latin-1"))[1:-1].encode()
+    found = [value, escaped, escaped.replace(b"/", b"\\/"), quote_from_bytes(value, safe="").encode()]
+    for shift in range(3):
+        # The characters at either end also depend on the value's neighbours.
+        found.append(base64.b64encode(bytes(shift) + value)[(shift * 4 + 2) // 3 : (shift + len(value)) * 4 // 3])
+    return found
+
+
+def substitutes(value: bytes, substitute: bytes) -> dict[bytes, bytes]:
+    """Each form of `value`, with the same form of `substitute`."""
+    pairs = zip(forms(value), forms(substitute), strict=True)
+    return {form: other for form, other in pairs if len(form) >= _SHORTEST_FORM} | {value: substitute}
+
+
+class Finder:
+    """Finds a pattern in the piece that completes it."""
+
+    def __init__(self, labels: Mapping[bytes, str]) -> None:
+        self._labels = labels
+        self._overlap = max(map(len, labels), default=1)
+        self._tail = b""
+
+    def find(self, piece: bytes) -> str | None:
+        data = self._tail + piece
+        self._tail = data[-self._overlap :]
+        return next((label for pattern, label in self._labels.items() if pattern in data), None)
+
+
+class Redactor:
+    """Replaces patterns, and holds back a stream's last word until the next piece shows how it goes on.
+
+    It holds back any word, not only one that begins like a pattern. A guest that can have its own text echoed would
+    see the difference, and so guess a key one character at a time.
+    """
+
+    def __init__(self, replacements: Mapping[bytes, bytes]) -> None:
+        self._replacements = replacements
+        self._longest = max(map(len, replacements))
+        self._word = _TEXT_BYTES if b"".join(replacements).translate(None, _KEY_BYTES) else _KEY_BYTES
+        self._held = b""
+
+    def feed(self, piece: bytes, whole: bool) -> bytes:
+        """`whole` says that a body or a message ends with `piece`, so that nothing need be held back."""
+        data, parts, done = self._held + piece, [], 0
+        tail = b"" if whole else data[-self._longest :]
+        cut = len(data) - len(tail) + len(tail.rstrip(self._word))
+        if present := [pattern for pattern in self._replacements if pattern in data]:
+            for match in re.finditer(b"|".join(map(re.escape, sorted(present, key=len, reverse=True))), data):
+                if match.start() >= cut:
+                    break
+                parts += [data[done : match.start()], self._replacements[match[0]]]
+                done = match.end()
+        self._held = data[max(done, cut) :]
+        return b"".join([*parts, data[done:cut]])
+
+
+class Inflater:
+    """Undoes gzip or deflate in pieces of bounded size. ValueError for any other coding, or for damaged data."""
+
+    def __init__(self, coding: bytes) -> None:
+        if coding not in CODINGS:
+            raise ValueError("its Content-Encoding is neither gzip nor deflate")
+        self._stream = zlib.decompressobj(zlib.MAX_WBITS | 32)
+        self._whole = True
+
+    def feed(self, data: bytes, end: bool) -> Iterator[bytes]:
+        piece = b""
+        while data or len(piece) == _PIECE:
+            if self._stream.eof:
+                if not data:
+                    break
+                self._stream = zlib.decompressobj(zlib.MAX_WBITS | 32)  # gzip may have several members
+            try:
+                piece = self._stream.decompress(data, _PIECE)
+            except zlib.error:
+                raise ValueError("its compressed body is damaged") from None
+            self._whole = self._stream.eof
+            data = self._stream.unused_data if self._whole else self._stream.unconsumed_tail
+            yield piece
+        if end and not self._whole:
+            raise ValueError("its compressed body is cut short")

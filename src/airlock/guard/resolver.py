@@ -1,0 +1,95 @@
+"""Answers DNS with synthetic addresses. It forwards nothing, so a question carries nothing out."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import dns.exception
+import dns.message
+import dns.opcode
+import dns.rcode
+import dns.rdataclass
+import dns.rdatatype
+import dns.rrset
+
+from airlock.events import Event, Kind, Verdict
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.hosts import INTERNAL
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+
+from .core import Guard
+from .names import INTERNAL_PLACE, SHARED_PLACE
+from .rate import Window
+from .refusal import Refused, require
+
+TTL = 60
+MAX_QUERY = 1232
+_REMEMBERED = 512
+_RCODES = {Reason.CUT: dns.rcode.SERVFAIL, Reason.DNS_RATE_LIMIT: dns.rcode.REFUSED}
+
+
+class Resolver:
+    def __init__(self, guard: Guard) -> None:
+        self._guard, self._rules = guard, guard.rules
+        self._rate = Window()
+        self._answers: dict[bytes, tuple[bytes, Event]] = {}  # by all of the query but its id
+
+    def answer(self, wire: bytes) -> bytes | None:
+        """None for what is not a query."""
+        if len(wire) > MAX_QUERY:
+            return None
+        if self._rules is not self._guard.rules or len(self._answers) >= _REMEMBERED:
+            self._rules, self._answers = self._guard.rules, {}
+        if (known := self._answers.get(wire[2:])) and self._admits():
+            self._guard.reporter.record(known[1])
+            return wire[:2] + known[0]
+        try:
+            response = dns.message.make_response(dns.message.from_wire(wire), recursion_available=True)
+        except (dns.exception.DNSException, ValueError):
+            return None
+        event = self._fill(response)
+        reply = response.to_wire(max_size=MAX_QUERY, prefer_truncation=True)
+        if event is not None:
+            self._guard.reporter.record(event)
+            self._answers[wire[2:]] = reply[2:], event
+        return reply
+
+    def _fill(self, response: dns.message.Message) -> Event | None:
+        """The event, if the question is allowed."""
+        if response.opcode() != dns.opcode.QUERY or len(response.question) != 1:
+            response.question.clear()
+            response.set_rcode(dns.rcode.FORMERR if response.opcode() == dns.opcode.QUERY else dns.rcode.NOTIMP)
+            return None
+        question, rules = response.question[0], self._rules
+        name = question.name.to_text(omit_final_dot=True).lower()
+        event = Event(Kind.DNS, Verdict.ALLOW, host=name[:255], method=dns.rdatatype.to_text(question.rdtype))
+        try:
+            rules.check_canaries(name)
+            self._admit()
+            decision = require(rules.guest.resolve(name))
+        except Refused as refusal:
+            self._guard.refused(event, refusal)
+            response.set_rcode(_RCODES.get(refusal.reason, dns.rcode.NXDOMAIN))
+            return None
+        if (question.rdtype, question.rdclass) == (dns.rdatatype.A, dns.rdataclass.IN):
+            place = (
+                INTERNAL_PLACE if name == INTERNAL else self._guard.names.place(name, rules.names, name in rules.listed)
+            )
+            response.answer.append(dns.rrset.from_text(question.name, TTL, "IN", "A", str(rules.names[place])))
+            if place == SHARED_PLACE:
+                event = dataclasses.replace(
+                    event, detail="No address is left for this name alone; only TLS and HTTP reach it."
+                )
+        return dataclasses.replace(event, reason=decision.reason, rule=decision.rule)
+
+    def _admit(self) -> None:
+        self._guard.require_lease()
+        limit = self._rules.limits.dns_queries_per_minute
+        if self._rate.admit(limit):
+            raise Refused(Reason.DNS_RATE_LIMIT, f"dns_queries_per_minute: {limit}")
+
+    def _admits(self) -> bool:
+        try:
+            self._admit()
+        except Refused:
+            return False
+        return True

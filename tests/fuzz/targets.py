@@ -1,0 +1,115 @@
+"""The parsers that Airlock wrote itself, each with what must hold for any input, and inputs to start from."""
+
+import contextlib
+import re
+import ssl
+
+from airlock.guard.inspect.interface import Unjudgeable
+from airlock.guard.inspect.pktline import FLUSH, CommandReader, packet
+from airlock.guard.opening import Opening, Speech, classify
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.allow import parse_allow_entry, parse_host
+
+_SERVER = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+
+
+def client_hello(data):
+    """No name that OpenSSL would act on escapes us, and a verdict on the first half is not taken back."""
+    opening, early = classify(data), classify(data[: len(data) // 2])
+    if early.speech is Speech.TLS:
+        assert opening == early
+    for name in _names_seen_by_openssl(data):
+        assert opening in (Opening(Speech.TLS, name), Opening(Speech.MALFORMED))
+
+
+def _names_seen_by_openssl(data):
+    names, incoming = [], ssl.MemoryBIO()
+    _SERVER.sni_callback = lambda _, name, __: names.append(name)
+    incoming.write(data)
+    with contextlib.suppress(ssl.SSLError):
+        _SERVER.wrap_bio(incoming, ssl.MemoryBIO(), server_side=True).do_handshake()
+    return [name for name in names if name]
+
+
+def _hello(name, highest):
+    context, outgoing = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), ssl.MemoryBIO()
+    context.check_hostname, context.maximum_version = False, highest
+    with contextlib.suppress(ssl.SSLWantReadError):
+        context.wrap_bio(ssl.MemoryBIO(), outgoing, server_hostname=name).do_handshake()
+    return outgoing.read()
+
+
+def _hellos():
+    whole = _hello("example.com", ssl.TLSVersion.TLSv1_2)
+    split = b"".join(whole[:3] + len(part).to_bytes(2) + part for part in (whole[5:8], whole[8:]))
+    return [whole, split, _hello(None, ssl.TLSVersion.TLSv1_2), _hello("a.example.com", ssl.TLSVersion.TLSv1_3)]
+
+
+def git_commands(data):
+    """The answer does not depend on how the bytes arrive, and names every ref that git's own reading would move."""
+    commands = _read_commands([data])
+    assert commands == _read_commands([data[at : at + 7] for at in range(0, len(data), 7)])
+    if commands not in (None, Unjudgeable):
+        assert [update.ref.encode() for update in commands.updates] == _refs_as_git_reads_them(data)
+
+
+def _read_commands(pieces):
+    reader = CommandReader()
+    try:
+        return next(filter(None, map(reader.feed, pieces)), None)
+    except Unjudgeable:
+        return Unjudgeable
+
+
+def _refs_as_git_reads_them(data):
+    """git-receive-pack takes each packet for a C string, and a certificate for text up to its last signature."""
+    commands, certificate, certifying = [], b"", False
+    while (size := int(data[:4], 16)) >= 4:
+        line, data = data[4:size].partition(b"\0")[0], data[size:]
+        if certifying:
+            certifying = line != b"push-cert-end\n"
+            certificate += line if certifying else b""
+        elif not (certifying := line.removesuffix(b"\n") == b"push-cert") and not line.startswith(b"shallow "):
+            commands.append(line.removesuffix(b"\n"))
+    signed = certificate.partition(b"\n\n")[2].rpartition(b"\n-----BEGIN ")[0]
+    return [command.split(b" ", 2)[2] for command in commands + (signed.split(b"\n") if signed else [])]
+
+
+def _pushes():
+    command = b"%s %s refs/heads/agent/a" % (b"1" * 40, b"2" * 40)
+    header = [b"push-cert\0report-status", b"certificate version 0.1\n", b"nonce 1\n", b"\n"]
+    signature = [b"-----BEGIN SSH SIGNATURE-----\n", b"U1NI\n", b"-----END SSH SIGNATURE-----\n", b"push-cert-end\n"]
+    lists = [
+        [],
+        [b"shallow " + b"3" * 40, command + b"\0report-status side-band-64k", command + b"b\n"],
+        [b"%s %s refs/tags/v1" % (b"1" * 64, b"0" * 64)],
+        [*header, command + b"\n", *signature],
+    ]
+    return [b"".join(map(packet, lines)) + FLUSH + b"PACK" for lines in lists]
+
+
+def allow_entry(data):
+    """An entry is refused in printable words, or has one spelling that holds nothing but a host and ports."""
+    try:
+        rule = parse_allow_entry(data.decode(errors="replace"))
+    except ValueError as error:
+        assert type(error) is ValueError
+        assert str(error).isprintable()
+        return
+    assert re.fullmatch(r"(\*\.)?[a-z0-9_.:-]{1,253}", rule.domain)
+    assert all(1 <= port <= 65535 for port in rule.ports)
+    assert parse_host(rule.domain) == rule.domain
+    assert parse_allow_entry(str(rule)) == rule
+
+
+def _entries():
+    entries = (
+        "*.example.com:80,443 https://Example.com.:8443/ [2001:db8::1]:22 ::ffff:192.0.2.1 192.0.2.1 b\u00fcc.example"
+    )
+    return entries.encode().split()
+
+
+TARGETS = {
+    "client_hello": (client_hello, _hellos),
+    "git_commands": (git_commands, _pushes),
+    "allow_entry": (allow_entry, _entries),
+}

@@ -1,0 +1,54 @@
+"""Ways round a rule that a request's head might try."""
+
+import pytest
+
+from airlock.control import Configure, Secret
+from airlock.guard.judge import judge
+from airlock.guard.messages import Destination, Request
+from airlock.guard.refusal import Refused
+from airlock.guard.rules import Rules
+from tests.unit.policy.helpers import INTERCEPT, NO_HOST, revision
+
+GUARD = {
+    "l7": INTERCEPT
+    | {
+        "http": [{"host": "api.test", "paths": ["/docs"]}],
+        "git": [{"host": "forge.test", "repository": "team/app", "push": ["refs/heads/agent/*"]}],
+    },
+    "credentials": [{"name": "main", "from_env": "KEY", "hosts": ["forge.test"], "header": "X-Forge-Key"}],
+}
+ALLOW = ["api.test:443", "forge.test:443", "8.8.8.8:80"]
+REVISION = revision(GUARD, ALLOW, boundary={"blocked_hosts": ["*.paste.test"]})
+RULES = Rules(Configure(REVISION, NO_HOST, secrets={"main": Secret("placeholder", "real-value")}))
+
+
+def outcome(host, target="/docs", headers=(), authority="", websocket=False):
+    to = Destination(host, 80, "http") if host[0].isdigit() else Destination(host, 443, "https")
+    request = Request("GET", target, authority, headers, None, websocket)
+    try:
+        return judge(RULES, RULES.guest, to, request).decision.reason
+    except Refused as refusal:
+        return refusal.reason
+
+
+@pytest.mark.parametrize("dots", [b"\xc0\xae\xc0\xae", "\uff0e\uff0e".encode()], ids=["overlong", "fullwidth"])
+def test_bytes_that_are_not_percent_encoded_cannot_climb_out_of_a_path_rule(dots):
+    assert outcome("api.test", f"/docs/{dots.decode('latin-1')}/admin") == "ambiguous_path"
+    assert outcome("api.test", "/docs/café".encode().decode("latin-1")) == "allowed"
+
+
+def test_a_credentials_own_header_hides_no_strangers_key_behind_underscores():
+    assert outcome("forge.test", headers=[(b"x-forge-key", b"placeholder")]) == "allowed"
+    assert outcome("forge.test", headers=[(b"x_forge_key", b"stranger")]) == "foreign_key"
+    with pytest.raises(Refused):
+        RULES.keyring.check_trailers([(b"x_api_key", b"stranger")], REVISION.policy.credentials)
+
+
+def test_a_websocket_cannot_write_where_push_rules_leave_no_other_way_to():
+    assert outcome("forge.test", "/cable") == outcome("api.test", websocket=True) == "allowed"
+    assert outcome("forge.test", "/cable", websocket=True) == "upgrade_refused"
+
+
+def test_an_address_cannot_be_asked_for_a_name_that_the_boundary_blocks():
+    assert outcome("8.8.8.8", authority="other.test") == "allowed"
+    assert outcome("8.8.8.8", authority="my.paste.test") == "blocked_host"

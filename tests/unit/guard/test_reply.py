@@ -1,0 +1,48 @@
+"""What a guest can learn about a real key from the pieces in which a response reaches it."""
+
+import pytest
+
+from airlock.guard.messages import Response
+from airlock.guard.patterns import substitutes
+from airlock.guard.reply import Reply
+
+KEY = b"sk-real-9c1d7e55b2a04f6e"
+GRPC = [(b"content-type", b"application/grpc")]
+
+
+def websocket(message):
+    size = len(message)
+    length = bytes([size]) if size < 126 else b"\x7e" + size.to_bytes(2) if size < 65536 else b"\x7f" + size.to_bytes(8)
+    return b"\x82" + length + message
+
+
+def grpc(message):
+    return b"\x00" + len(message).to_bytes(4) + message
+
+
+FRAMED = [(101, [], websocket), (200, GRPC, grpc)]
+
+
+def passed(status, headers, *pieces):
+    reply = Reply(Response(status, headers, None), False, substitutes(KEY, b"placeholder-0123456789"), None, None)
+    return [shown for piece in pieces for shown, _ in reply.feed(piece, False)]
+
+
+@pytest.mark.parametrize(("status", "headers", "frame"), [(200, [], bytes), *FRAMED])
+@pytest.mark.parametrize("missing", [0, 1])
+def test_a_right_guess_at_the_start_of_the_key_is_treated_like_a_wrong_one(status, headers, frame, missing):
+    def shown(guess):
+        data = frame(b"is it " + guess + b"." * missing)
+        return len(passed(status, headers, data[: len(data) - missing])[0])
+
+    assert shown(b"sk-real-9") == shown(b"sk-real-8")
+
+
+@pytest.mark.parametrize(("status", "headers", "frame"), FRAMED)
+@pytest.mark.parametrize("size", [0, 200, 70_000])
+def test_a_whole_message_is_never_held_back_and_a_divided_key_is_masked(status, headers, frame, size):
+    first, second = frame(b"a" * size), frame(b"<" + KEY)
+    for cut in range(1, len(second)):
+        pieces = passed(status, headers, first[:1], first[1:], second[:cut], second[cut:])
+        assert b"".join(pieces[:2]) == first
+        assert b"".join(pieces[2:]) == frame(b"<" + b"*" * len(KEY))

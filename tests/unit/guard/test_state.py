@@ -1,0 +1,102 @@
+"""What Guard keeps: names, spending, rates and its CA."""
+
+import os
+import ssl
+from datetime import UTC, date, datetime
+from ipaddress import IPv4Network
+
+import pytest
+
+from airlock.guard.certificates import Issuer, new_authority
+from airlock.guard.ledger import BYTES_OUT, Ledger, seconds_left
+from airlock.guard.names import SHARED_PLACE, Names
+from airlock.guard.rate import Window
+from airlock.guard.tls import Session
+
+RANGE = IPv4Network("198.19.0.0/24")
+
+
+def test_a_line_that_a_crash_cut_short_is_dropped_and_the_rest_keep_their_places(tmp_path):
+    (path := tmp_path / "names").write_bytes(b"airlock-names 1\na.test\nb.test\nhalf-writ")
+    assert [Names(path).place(name, RANGE, True) for name in ("c.test", "b.test", "a.test", "c.test")] == [5, 4, 3, 5]
+    assert (Names(path).name(5), Names(path).name(6), Names(path).name(0)) == ("c.test", None, None)
+
+
+def test_listed_names_have_room_after_the_others_have_none(tmp_path):
+    names = Names(tmp_path / "names")
+    unlisted = [names.place(f"{number}.cdn.test", RANGE, False) for number in range(200)]
+    listed = [names.place(f"{number}.test", RANGE, True) for number in range(200)]
+    assert [place for place in unlisted + listed if place != SHARED_PLACE] == list(range(3, 255))
+    assert listed[0] == 127
+
+
+def test_a_name_that_cannot_be_stored_gets_no_place_of_its_own(tmp_path, monkeypatch):
+    names = Names(tmp_path / "names")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "pwrite", lambda *_: 2)
+        assert names.place("a.test", RANGE, True) == SHARED_PLACE
+    assert names.place("b.test", RANGE, True) == 3
+
+
+@pytest.mark.parametrize("kind", [Names, Ledger])
+def test_state_of_an_unknown_format_is_not_overwritten(tmp_path, kind):
+    (path := tmp_path / "state").write_bytes(stored := b"airlock-later 2\n".ljust(72, b"\n"))
+    with pytest.raises(ValueError, match="version"):
+        kind(path)
+    assert path.read_bytes() == stored
+
+
+def test_the_ledgers_layout_is_pinned(tmp_path):
+    ledger = Ledger(tmp_path / "spent")
+    ledger.cells[BYTES_OUT] += 5
+    ledger.add_tokens(7, date(2030, 3, 2))
+    stored = (tmp_path / "spent").read_bytes()
+    assert stored[:16] == b"airlock-spent 1\n"
+    assert memoryview(stored)[16:].cast("Q").tolist() == [0, 5, 0, 741138, 7, 741137, 7]
+
+
+def test_tokens_start_again_each_period_and_yesterdays_refund_is_not_todays(tmp_path):
+    ledger, first, second = Ledger(tmp_path / "spent"), date(2030, 3, 30), date(2030, 3, 31)
+    ledger.add_tokens(100, first)
+    assert (ledger.tokens("day", second), ledger.tokens("month", second)) == (0, 100)
+    ledger.add_tokens(50, second)
+    ledger.add_tokens(-90, first)
+    assert (ledger.tokens("day", second), ledger.tokens("month", second)) == (50, 60)
+    assert ledger.tokens("day", first) == 50, "a clock that is set back frees nothing"
+    assert ledger.tokens("month", date(2030, 4, 1)) == 0
+
+
+def test_a_period_ends_at_midnight_utc():
+    now = datetime(2030, 1, 30, 23, 0, tzinfo=UTC)
+    assert (seconds_left("day", now), seconds_left("month", now)) == (3601, 3601 + 86400)
+
+
+def test_no_minute_holds_more_than_the_limit():
+    times = [step * 0.7 for step in range(600)]
+    window = Window(iter(times).__next__)
+    admitted = [now for now in times if window.admit(10) == 0]
+    assert len(admitted) == 70
+    assert all(later - earlier > 60 for earlier, later in zip(admitted, admitted[10:], strict=False))
+
+
+def test_the_wait_that_a_refusal_names_is_enough():
+    window = Window(iter([0.9, 30.5, 30.5 + 31]).__next__)
+    assert [window.admit(1) for _ in range(3)] == [0, 31, 0]
+
+
+@pytest.mark.parametrize("host", ["api.test", "a" * 60 + ".long.test", "203.0.113.10", "2001:db8::10"])
+def test_certificates_pass_strict_verification_for_their_own_host_alone(host):
+    authority = new_authority("n" * 40)
+    trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    trust.load_verify_locations(cadata=authority.certificate)
+    trust.verify_flags |= ssl.VERIFY_X509_STRICT
+
+    def shake(name):
+        client, server = Session(trust, name), Session(Issuer(authority).context(host, ()), None)
+        client.handshake(b"")
+        server.handshake(client.pending())
+        return client.handshake(server.pending())
+
+    assert shake(host)
+    with pytest.raises(ssl.SSLCertVerificationError):
+        shake("other.test")
