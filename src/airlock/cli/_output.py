@@ -1,0 +1,25 @@
+"""Printing for people and for programs."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+
+import click
+
+from airlock.text import printable as printable
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.codec import encode
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(encode(value)))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Aligned columns that never wrap, so that each row stays one line for grep. The header may be empty."""
+    cells = [[printable(cell) for cell in row] for row in (header, *rows) if row]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

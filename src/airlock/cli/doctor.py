@@ -1,0 +1,23 @@
+"""airlock doctor."""
+
+from __future__ import annotations
+
+import click
+
+from airlock.cli._output import json_option, print_json, print_table
+from airlock.host.checkup import findings
+
+
+@click.command()
+@json_option
+def doctor(as_json: bool) -> None:
+    """Check this host and its sandboxes, and give the cure for what is wrong. Exits with 1 if anything fails."""
+    found = findings()
+    if as_json:
+        print_json(found)
+    else:
+        print_table((), [(each.verdict, each.subject, each.detail) for each in found])
+    raise SystemExit(any(each.verdict == "fail" for each in found))
+
+
+COMMANDS = [doctor]

@@ -1,0 +1,85 @@
+"""airlock host: what the modules and the systemd units call. It is not for people, and may change in any release."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable
+
+import click
+
+from airlock.cli._access import sandbox_argument
+from airlock.cli._output import print_json
+from airlock.host import converge, daemons, declare, lifecycle, paths, quarantine, uninstall
+from airlock.host.instance import Instance
+from airlock.host.paths import SandboxPaths
+from airlock.host.states import State
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.codec import decode
+
+
+@click.group(hidden=True)
+def host() -> None:
+    """Entry points for Airlock's modules and units."""
+
+
+@host.command("declare")
+def declare_sandboxes() -> None:
+    print_json(declare.Declaration(decode(declare.Request, json.load(sys.stdin))).run())
+
+
+@host.command("converge")
+def converge_instances() -> None:
+    print_json(converge.converge(decode(converge.Request, json.load(sys.stdin))))
+
+
+@host.command("daemons")
+def ensure_daemons() -> None:
+    print_json(daemons.ensure())
+
+
+@host.command("uninstall")
+def take_off() -> None:
+    uninstall.uninstall()
+
+
+@host.command()
+@sandbox_argument()
+def contain(place: SandboxPaths) -> None:
+    with lifecycle.holding(place) as instance:
+        quarantine.contain(instance)
+
+
+@host.command()
+@sandbox_argument()
+def expire(place: SandboxPaths) -> None:
+    with lifecycle.holding(place) as instance:
+        lifecycle.expire(instance)
+
+
+@host.command()
+def boot() -> None:
+    def resume(instance: Instance) -> None:
+        lifecycle.expire(instance)
+        if instance.state() is State.STOPPED and instance.store.record().running:
+            instance.go_up()  # and no more, so that no guest can keep the next one waiting
+
+    _each_sandbox(resume)
+
+
+@host.command()
+def halt() -> None:
+    # Not their units: at shutdown systemd stops those after this, and asking it to now would wait for ever.
+    _each_sandbox(Instance.power_off)
+
+
+def _each_sandbox(step: Callable[[Instance], None]) -> None:
+    """One that fails stays down and says why in the system log. The others go on."""
+    for place in paths.sandboxes():
+        try:
+            with lifecycle.holding(place) as instance:
+                step(instance)
+        except declare.REFUSALS as error:
+            click.echo(f"{place.name}: {error}", err=True)
+
+
+COMMANDS = [host]

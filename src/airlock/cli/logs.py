@@ -1,0 +1,124 @@
+"""`airlock logs` and `airlock audit`."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Iterator
+
+import click
+import jmespath
+from jmespath.exceptions import JMESPathError
+
+from airlock.cli._access import sandbox_argument
+from airlock.cli._output import json_option, print_json, printable
+from airlock.events import Event, Kind, Verdict
+from airlock.host import journal
+from airlock.host.journal import Note, Occasion, Reader, Record
+from airlock.host.journal.wording import describe, outcome
+from airlock.host.paths import SandboxPaths
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.codec import encode
+
+POLL_SECONDS = 0.25
+COLOURS = {"allow": "green", "deny": "red", "error": "yellow"}
+
+# A query sees every field, or contains(host, ...) would fail at the first record that has no host.
+BLANK = dict.fromkeys(encode(Note(Occasion.CREATED)), "") | encode(Event(Kind.DNS, Verdict.ALLOW)) | {"verdict": ""}
+
+
+@click.command()
+@sandbox_argument(removed_too=True)
+@click.option("-f", "--follow", is_flag=True, help="Keep printing records as they come.")
+@click.option("--denied", is_flag=True, help="Only what Guard refused.")
+@click.option("--after", type=click.IntRange(0), default=0, metavar="CURSOR", help="Start after this sequence number.")
+@click.option(
+    "--query", metavar="JMESPATH", help="Only records for which this is true, such as \"host == 'github.com'\"."
+)
+@json_option
+@click.option("--page", type=click.IntRange(1), hidden=True, help="For guard_events: so many records, and the cursor.")
+def logs(
+    place: SandboxPaths, follow: bool, denied: bool, after: int, query: str | None, as_json: bool, page: int | None
+) -> None:
+    """Show a sandbox's journal. Each line starts with its sequence number, which is the cursor for --after."""
+    reader, wanted = Reader(place.journal, after), _Filter(denied, query)
+    if page:
+        events = list(itertools.islice(filter(wanted, _read(reader)), page))
+        losses = {"missed": reader.missed, "damaged": reader.damaged}
+        print_json({"events": events, "cursor": reader.cursor, "more": len(events) == page, **losses})
+        return
+    while True:
+        for record in filter(wanted, _read(reader)):
+            if as_json:
+                print_json(record)
+            else:
+                click.echo(_line(record))
+        _tell_losses(place, reader)
+        if not follow:
+            return
+        time.sleep(POLL_SECONDS)
+
+
+@click.command()
+@sandbox_argument(removed_too=True)
+@json_option
+def audit(place: SandboxPaths, as_json: bool) -> None:
+    """Check that no record of a sandbox's journal was edited, dropped, reordered or cut off. Exits 1 if one was."""
+    result = journal.audit(place.journal, place.journal_anchor)
+    if as_json:
+        print_json(result)
+    else:
+        for finding in result.findings:
+            click.echo(f"{finding.fault}: {printable(finding.message)}")
+        state = "NOT INTACT" if result.findings else "intact"
+        click.echo(f"{place.name}: {state}; {result.records} records, head {result.seq} {printable(result.hash)}")
+        if result.complete_from > 1:
+            click.echo(f"Retention has removed Guard's records before {result.complete_from}.")
+        if result.forgotten:
+            click.echo(f"Retention has also removed the host's {result.forgotten} oldest records.")
+    if result.findings:
+        raise SystemExit(1)
+
+
+class _Filter:
+    def __init__(self, denied: bool, query: str | None) -> None:
+        self._denied = denied
+        try:
+            self._query = None if query is None else jmespath.compile(query)
+        except JMESPathError as error:
+            raise Failure(f"the query is not JMESPath: {error}") from None
+
+    def __call__(self, record: Record) -> bool:
+        if self._denied and record.get("verdict") != "deny":
+            return False
+        if self._query is None:
+            return True
+        try:
+            result = self._query.search(BLANK | record)
+        except (JMESPathError, TypeError) as error:
+            raise Failure(f"the query fails on record {record['seq']}: {error}") from None
+        if not isinstance(result, bool | str):
+            raise Failure("the query must give true or false for one record, as \"verdict == 'deny'\" does")
+        return bool(result)
+
+
+def _read(reader: Reader) -> Iterator[Record]:
+    yield from reader.read()
+    if reader.cursor > reader.newest:
+        raise Failure(f"the journal ends at {reader.newest}, before the cursor {reader.cursor}; start again from 0")
+
+
+def _line(record: Record) -> str:
+    word = outcome(record)
+    marked = click.style(f"{printable(word):<8}", fg=COLOURS.get(word, "cyan"))
+    return f"{record['seq']:>6}  {printable(record['time'][:19])}Z  {marked}  {printable(describe(record))}"
+
+
+def _tell_losses(place: SandboxPaths, reader: Reader) -> None:
+    if reader.missed or reader.damaged:
+        what = f"{reader.damaged} lines fail their hash" if reader.damaged else f"{reader.missed} records are gone"
+        click.echo(f"airlock: {what}; `airlock audit {place.name}` says why", err=True)
+        reader.missed = reader.damaged = 0
+
+
+COMMANDS = [logs, audit]

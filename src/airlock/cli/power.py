@@ -1,0 +1,36 @@
+"""airlock start, stop, rm."""
+
+from __future__ import annotations
+
+import click
+
+from airlock.cli._access import actor, sandbox_argument
+from airlock.host import lifecycle
+from airlock.host.paths import SandboxPaths
+
+
+@click.command()
+@sandbox_argument()
+def start(place: SandboxPaths) -> None:
+    """Start a sandbox behind its Guard, now and after each reboot."""
+    with lifecycle.holding(place) as instance:
+        lifecycle.start(instance)
+
+
+@click.command()
+@sandbox_argument()
+def stop(place: SandboxPaths) -> None:
+    """Stop a sandbox. It keeps its files."""
+    with lifecycle.holding(place) as instance:
+        lifecycle.stop(instance)
+
+
+@click.command()
+@sandbox_argument()
+def rm(place: SandboxPaths) -> None:
+    """Remove a sandbox with its snapshots and secrets. Mounted folders and the journal stay."""
+    with lifecycle.holding(place) as instance:
+        lifecycle.remove(instance, actor=actor())
+
+
+COMMANDS = [start, stop, rm]

@@ -1,0 +1,133 @@
+"""airlock proposals, approve, deny, revoke."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from typing import Any
+
+import click
+
+from airlock.cli._access import visible
+from airlock.cli._deciding import by_option, seconds_of
+from airlock.cli._output import json_option, print_json, print_table
+from airlock.host import grants, lifecycle, proposals
+from airlock.host.grants import Appraisal
+from airlock.host.instance import Instance
+from airlock.host.network import host_network
+from airlock.host.paths import SandboxPaths
+from airlock.host.proposals import Standing
+from airlock.host.store import Store
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.codec import encode
+
+View = dict[str, Any]
+
+_CURRENT = (Standing.PENDING, Standing.STALE, Standing.APPROVED)
+
+id_argument = click.argument("proposal_id", metavar="ID")
+check_option = click.option("--check", is_flag=True, help="Say whether it would work, and change nothing.")
+
+
+@click.command("proposals")
+@click.argument("name", required=False)
+@click.option("--all", "past_too", is_flag=True, help="Also those that were denied, revoked or have expired.")
+@json_option
+def list_proposals(name: str | None, past_too: bool, as_json: bool) -> None:
+    """List what guests have asked for, what each would gain by it, and the grants in force."""
+    places = [place for place in visible() if name in (None, place.name)]
+    if name is not None and not places:
+        raise Failure(f"you have no sandbox {name!r} on this host; `airlock list` shows those you have")
+    found = {place.name: [each for each in _views(place) if past_too or each["state"] in _CURRENT] for place in places}
+    if as_json:
+        print_json([view for views in found.values() for view in views])
+        return
+    for sandbox, views in found.items():
+        for view in views:
+            _show(view)
+        if sum(view["state"] == Standing.PENDING for view in views) >= proposals.MAX_PENDING:
+            click.echo(f"{sandbox} has no room for more. Its further proposals show only in `airlock logs {sandbox}`.")
+    if not any(found.values()):
+        click.echo("No proposal waits, and no grant is in force.")
+
+
+@click.command()
+@id_argument
+@click.option("--for", "seconds", metavar="DURATION", callback=seconds_of, help="Such as 8h. Default: until revoked.")
+@by_option
+@check_option
+@json_option
+def approve(proposal_id: str, seconds: int | None, by: str, check: bool, as_json: bool) -> None:
+    """Verify a proposal, and allow its destinations at once."""
+    _decide(proposal_id, as_json, lambda instance: grants.approve(instance, proposal_id, by, seconds, check))
+
+
+@click.command()
+@id_argument
+@by_option
+@check_option
+@json_option
+def deny(proposal_id: str, by: str, check: bool, as_json: bool) -> None:
+    """Turn a proposal down. Repeats of it are counted, and do not come up again."""
+    _decide(proposal_id, as_json, lambda instance: grants.deny(instance, proposal_id, by, check))
+
+
+@click.command()
+@id_argument
+@by_option
+@check_option
+@json_option
+def revoke(proposal_id: str, by: str, check: bool, as_json: bool) -> None:
+    """Take an approval back. The flows that needed it end at once."""
+    _decide(proposal_id, as_json, lambda instance: grants.revoke(instance, proposal_id, by, check))
+
+
+def _decide(proposal_id: str, as_json: bool, decide: Callable[[Instance], bool]) -> None:
+    holders = (place for place in visible() if any(each.id == proposal_id for each in proposals.read(Store(place))))
+    if not (place := next(holders, None)):
+        raise Failure(f"this host has no proposal {proposal_id!r}; `airlock proposals --all` lists them")
+    with lifecycle.holding(place) as instance:
+        changed = decide(instance)
+        (view,), policy_hash = _views(place, proposal_id), instance.store.revision().hash
+    if as_json:
+        print_json({"changed": changed, "proposal": view, "hash": policy_hash})
+    else:
+        _show(view)
+        click.echo(f"The policy of {place.name} is {policy_hash}")
+
+
+def _views(place: SandboxPaths, only: str | None = None) -> Iterator[View]:
+    store = Store(place)
+    revision = store.revision()
+    if not (found := [each for each in proposals.read(store, revision) if only in (None, each.id)]):
+        return
+    network, ends = host_network(), {grant.id: grant.expires for grant in revision.grants}
+    for proposal in found:
+        is_waiting = proposal.state in (Standing.PENDING, Standing.STALE)
+        appraisal = grants.appraise(proposal, revision, network) if is_waiting else Appraisal()
+        yield {"sandbox": place.name, "expires": ends.get(proposal.id), **encode(proposal), **encode(appraisal)}
+
+
+def _show(view: View) -> None:
+    """The guest's words come last and on one line, where they cannot pass for Airlock's."""
+    decided = f" by {view['decided_by']}" if view["decided_by"] and view["state"] != Standing.EXPIRED else ""
+    until = f" until {_time(view['expires'])}" if view["expires"] else ""
+    rows = [
+        ("Proposal", view["id"]),
+        ("Sandbox", view["sandbox"]),
+        ("State", view["state"] + decided + until),
+        ("Asked", _time(view["time"]) + (f", {view['count']:,} times in all" if view["count"] > 1 else "")),
+        *(("Allow", entry) for entry in view["entries"]),
+        *(("Gains", gain) for gain in view["gains"]),
+        *(("Refused", objection) for objection in view["objections"]),
+        ("Guest says", '"' + " ".join(view["reason"].split()) + '"'),
+    ]
+    print_table((), rows)
+    click.echo()
+
+
+def _time(when: float) -> str:
+    return datetime.fromtimestamp(when).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
+
+
+COMMANDS = [list_proposals, approve, deny, revoke]

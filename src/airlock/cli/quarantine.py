@@ -1,0 +1,49 @@
+"""airlock quarantine, release."""
+
+from __future__ import annotations
+
+import click
+
+from airlock.cli._access import sandbox_argument
+from airlock.cli._deciding import by_option
+from airlock.cli._output import json_option, print_json
+from airlock.host import lifecycle, quarantine
+from airlock.host.paths import SandboxPaths
+from airlock.host.status import statuses
+from airlock.host.store import Store
+
+
+@click.command("quarantine")
+@sandbox_argument()
+@click.option("--reason", default="asked for by an operator", help="For the journal and the incident report.")
+@by_option
+@json_option
+def impose(place: SandboxPaths, reason: str, by: str, as_json: bool) -> None:
+    """Cut a sandbox off, freeze it, take a snapshot and write an incident report."""
+    store = Store(place)
+    quarantine.mark(store, quarantine.new_mark(reason, by))
+    quarantine.cut(store)
+    with lifecycle.holding(place) as instance:
+        quarantine.contain(instance)
+    (found,) = statuses([place])
+    if as_json:
+        print_json(found)
+    else:
+        click.echo(f"{place.name} is quarantined. The report is {found.incident_report}")
+
+
+@click.command()
+@sandbox_argument()
+@by_option
+@json_option
+def release(place: SandboxPaths, by: str, as_json: bool) -> None:
+    """Lift a quarantine or a pause. The sandbox goes on where it was frozen."""
+    with lifecycle.holding(place) as instance:
+        quarantine.release(instance, by)
+    if as_json:
+        print_json(*statuses([place]))
+    else:
+        click.echo(f"{place.name} is released.")
+
+
+COMMANDS = [impose, release]

@@ -1,0 +1,129 @@
+"""`airlock report`: what every sandbox on this host did lately. playbooks/report.yml makes a page of it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+import click
+
+from airlock.cli._output import json_option, print_json, print_table
+from airlock.host import paths, proposals
+from airlock.host.journal import Audit, Occasion, Reader, Record, audit
+from airlock.host.journal.activity import MAX_ROWS, Activity, activity
+from airlock.host.paths import SandboxPaths
+from airlock.host.proposals import Proposal
+from airlock.host.status import statuses
+from airlock.host.store import Store
+from airlock.watchdog.metrics import budgets
+from airlock.watcher.review import progress_of
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+
+FORMAT = 1
+MAX_RULES = 60
+
+
+@dataclass(frozen=True)
+class Budget:
+    name: str
+    spent: int | None  # None while Guard is not running
+    limit: int
+
+
+@dataclass(frozen=True)
+class Incident:
+    time: str
+    cause: str
+    report: str  # a path; a pause has none
+
+
+@dataclass(frozen=True)
+class Summary:
+    name: str
+    audit: Audit
+    activity: Activity
+    pruned: bool  # whether retention reaches into the period
+    incidents: tuple[Incident, ...]
+    state: str = "removed"
+    detail: str = ""
+    owner: str = ""
+    hash: str = ""
+    allows: tuple[str, ...] = ()
+    budgets: tuple[Budget, ...] = ()
+    proposals: tuple[Proposal, ...] = ()
+
+
+@click.command()
+@click.option("--hours", type=click.IntRange(1, 24 * 366), default=24, show_default=True, help="How far back to look.")
+@json_option
+def report(hours: int, as_json: bool) -> None:
+    """Sum up what each sandbox did, including those that were removed meanwhile."""
+    end = datetime.now(UTC)
+    start = end - timedelta(hours=hours)
+    summaries = list(_summaries(start, end))
+    if as_json:
+        print_json({"format": FORMAT, "start": start.isoformat(), "end": end.isoformat(), "sandboxes": summaries})
+    else:
+        print_table(("NAME", "STATE", "JOURNAL", "ALLOWED", "DENIED", "INCIDENTS"), map(_row, summaries))
+
+
+def _row(each: Summary) -> tuple[object, ...]:
+    journal = "NOT INTACT" if each.audit.findings else "intact"
+    return each.name, each.state, journal, each.activity.allowed, sum(each.activity.denials), len(each.incidents)
+
+
+def _summaries(start: datetime, end: datetime) -> Iterator[Summary]:
+    present = {place.name for place in paths.sandboxes()}
+    lately = {path.parent.name for path in paths.LOGS.glob("*/*.jsonl") if path.stat().st_mtime >= start.timestamp()}
+    for place in map(SandboxPaths, sorted(present | lately)):
+        summary = _from_journal(place, start, end)
+        try:
+            yield _with_status(place, summary) if place.name in present else summary
+        except Failure as failure:  # one damaged sandbox must not hide the others
+            yield dataclasses.replace(summary, state="unknown", detail=str(failure))
+
+
+def _from_journal(place: SandboxPaths, start: datetime, end: datetime) -> Summary:
+    checked = audit(place.journal, place.journal_anchor)
+    oldest = next(Reader(place.journal, checked.complete_from - 1).read(), None)
+    pruned = checked.complete_from > 1 and oldest is not None and datetime.fromisoformat(oldest["time"]) > start
+    incidents: list[Incident] = []
+
+    def records() -> Iterator[Record]:
+        for record in Reader(place.journal).read():
+            stopping = record["source"] != "guard" and record["reason"] in (Occasion.QUARANTINED, Occasion.PAUSED)
+            if stopping and datetime.fromisoformat(record["time"]) >= start:
+                path = place.incidents / f"{record.get('subject')}.txt"
+                incidents.append(Incident(record["time"], record.get("detail", ""), str(path) if path.exists() else ""))
+            yield record
+
+    return Summary(place.name, checked, activity(records(), start, end), pruned, tuple(incidents[-MAX_ROWS:]))
+
+
+def _with_status(place: SandboxPaths, summary: Summary) -> Summary:
+    (status,), store = statuses([place]), Store(place)
+    revision, watcher = store.revision(), store.record().sandbox.guard.watcher
+    rules = [str(rule) for rule in (*revision.policy.egress, *revision.granted)]
+    if len(rules) > MAX_RULES:
+        rules[MAX_RULES:] = [f"and {len(rules) - MAX_RULES:,} more"]
+    if revision.opened:
+        rules.insert(0, f"anything within the boundary, until {datetime.fromtimestamp(revision.opened, UTC):%F %R}")
+    spending = [Budget(name, getattr(status.usage, name, None), limit) for name, limit in budgets(revision).items()]
+    if watcher:
+        progress = progress_of(place)
+        spending.append(Budget("watcher_tokens", progress.tokens if progress else 0, watcher.tokens_per_day))
+    return dataclasses.replace(
+        summary,
+        state=status.state,
+        detail=status.cause,
+        owner=status.owner,
+        hash=status.hash,
+        allows=tuple(rules),
+        budgets=tuple(spending),
+        proposals=tuple(proposals.read(store, revision)),
+    )
+
+
+COMMANDS = [report]

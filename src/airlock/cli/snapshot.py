@@ -1,0 +1,67 @@
+"""airlock snapshot."""
+
+from __future__ import annotations
+
+import time
+
+import click
+
+from airlock.cli._access import actor, caller, sandbox_argument
+from airlock.cli._output import json_option, print_json, print_table
+from airlock.host import lifecycle, snapshots
+from airlock.host.instance import Instance
+from airlock.host.paths import SandboxPaths
+from airlock.host.states import Step
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+
+
+@click.group()
+def snapshot() -> None:
+    """Take, list, restore and delete snapshots of a sandbox's own files. Mounted folders are not in them."""
+
+
+@snapshot.command()
+@sandbox_argument()
+@click.argument("name", metavar="[SNAPSHOT]", default=lambda: time.strftime("%Y%m%d-%H%M%S"))
+def create(place: SandboxPaths, name: str) -> None:
+    """Take a snapshot, and print its name."""
+    with lifecycle.holding(place) as instance:
+        snapshots.take(instance, name)
+    click.echo(name)
+
+
+@snapshot.command("list")
+@sandbox_argument()
+@json_option
+def list_snapshots(place: SandboxPaths, as_json: bool) -> None:
+    """List a sandbox's snapshots."""
+    found = Instance(place).backend.snapshots(place.name)
+    if as_json:
+        print_json(found)
+    else:
+        print_table(("SNAPSHOT", "CREATED"), [(each.name, each.created) for each in found])
+
+
+@snapshot.command()
+@sandbox_argument()
+@click.argument("name", metavar="SNAPSHOT")
+def restore(place: SandboxPaths, name: str) -> None:
+    """Put a sandbox's files back as they were. A running sandbox restarts."""
+    with lifecycle.holding(place) as instance:
+        if caller() is not None:
+            instance.require(Step.SNAPSHOT)  # what a quarantine preserves is root's to overwrite
+        snapshots.restore(instance, name, actor())
+
+
+@snapshot.command()
+@sandbox_argument()
+@click.argument("name", metavar="SNAPSHOT")
+def delete(place: SandboxPaths, name: str) -> None:
+    """Delete a snapshot."""
+    if caller() is not None and name.startswith("incident-"):
+        raise Failure("only root can delete an incident's snapshot; use sudo")
+    with lifecycle.holding(place) as instance:
+        snapshots.delete(instance, name)
+
+
+COMMANDS = [snapshot]

@@ -1,0 +1,73 @@
+"""airlock list, status."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+import click
+
+from airlock.cli._access import sandbox_argument, visible
+from airlock.cli._output import json_option, print_json, print_table
+from airlock.host.paths import SandboxPaths
+from airlock.host.status import Status, statuses
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.sizes import format_size
+
+
+@click.command("list")
+@json_option
+def list_sandboxes(as_json: bool) -> None:
+    """List the sandboxes on this host."""
+    found = statuses(visible())
+    if as_json:
+        print_json(found)
+        return
+    rows = [(each.name, each.state, each.owner, each.image, each.hash[:12], _remarks(each)) for each in found]
+    print_table(("NAME", "STATE", "OWNER", "IMAGE", "POLICY", "NOTE"), rows)
+
+
+@click.command()
+@sandbox_argument()
+@json_option
+def status(place: SandboxPaths, as_json: bool) -> None:
+    """Show a sandbox's state, policy hash, resources and spending."""
+    (found,) = statuses([place])
+    if as_json:
+        print_json(found)
+        return
+    disk = f"{format_size(found.disk)} disk" if found.disk else "no disk limit (the pool has no quotas)"
+    usage = found.usage
+    rows = [
+        ("Name", found.name),
+        ("State", found.state),
+        ("Note", _remarks(found)),
+        ("Report", found.incident_report),
+        ("Owner", found.owner),
+        ("Instance", f"{found.backend} {found.type} from {found.image}"),
+        ("Agent", found.agent),
+        ("Resources", f"{found.cpus} CPUs, {format_size(found.memory)} memory, {disk}, {found.processes} processes"),
+        ("Policy", found.hash),
+        ("Revision", found.revision),
+        *(("Grant", grant) for grant in found.grants),
+        *(("Mount", mount) for mount in found.mounts),
+        *(("Port", port) for port in found.ports),
+        ("Traffic", usage and f"{usage.bytes_in:,} bytes in, {usage.bytes_out:,} out, {usage.flows} open flows"),
+        ("Model", usage and usage.model_requests and f"{usage.model_requests:,} requests, {usage.tokens:,} tokens"),
+    ]
+    print_table((), [row for row in rows if row[1]])
+
+
+def _remarks(found: Status) -> str:
+    remarks = (
+        found.cause,
+        "orphan: not in the inventory" if found.orphan else "",
+        f"open to all public hosts until {_time(found.open_until)}" if found.open_until else "",
+        f"expires {_time(found.expires)}" if found.expires else "",
+    )
+    return "; ".join(filter(None, remarks))
+
+
+def _time(when: float) -> str:
+    return datetime.fromtimestamp(when).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
+
+
+COMMANDS = [list_sandboxes, status]

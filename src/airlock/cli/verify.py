@@ -1,0 +1,100 @@
+"""`airlock verify`: check a policy file. It needs no host."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import click
+
+from airlock.cli._output import json_option, print_json, printable
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.agents import AGENTS
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.boundary import Boundary, read_boundary
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.build import build_revision
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.canonical import document
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.config import GuardConfig, read_guard
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.contradictions import Contradictory
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan import idle_rules
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.policy import read_policy
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.network import Network
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.node import Node
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.problems import Invalid, Problem
+from ansible_collections.airlock.sandbox.plugins.plugin_utils import yaml_files
+from ansible_collections.airlock.sandbox.plugins.plugin_utils.library import Library
+
+_ONLY_IN_A_POLICY = {"version", "network", "model"}
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--boundary", "boundary_file", type=click.Path(path_type=Path), help="A file with a guard_boundary.")
+@click.option("--agent", type=click.Choice(list(AGENTS)), help="The sandbox's agent, which supplies the model.")
+@json_option
+def verify(file: Path, boundary_file: Path | None, agent: str | None, as_json: bool) -> None:
+    """Check a GuardPolicy, or a sandbox's guard block, and report every contradiction.
+
+    Without --boundary, only what every host blocks is blocked. The exit status is 1 if the file is refused.
+    """
+    try:
+        revision = build_revision(*_read(file, boundary_file), {}, agent=agent or "")
+    except (Invalid, Contradictory) as refusal:
+        _refuse(refusal, as_json)
+        raise SystemExit(1) from None
+    notes = list(idle_rules(revision))
+    if as_json:
+        found = {"policy": document(revision.policy), "hash": revision.hash, "revision": revision.digest}
+        print_json({"ok": True, "errors": [], "contradictions": [], "notes": notes, **found})
+        return
+    click.echo(f"ok: no contradictions; hash {revision.hash}")
+    for note in notes:
+        click.echo(f"note: {printable(note)}")
+
+
+def _read(file: Path, boundary_file: Path | None) -> tuple[GuardConfig, Network, Boundary]:
+    """Raises Invalid with the problems of both files."""
+    problems: list[Problem] = []
+    guard, boundary = GuardConfig(), Boundary()
+    try:
+        guard = yaml_files.load(file).read(lambda node: _read_document(node, file.parent))
+    except Invalid as invalid:
+        problems += invalid.problems
+    try:
+        boundary = yaml_files.load(boundary_file).read(_read_boundary) if boundary_file else boundary
+    except Invalid as invalid:
+        problems += invalid.problems
+    if problems:
+        raise Invalid(problems)
+    return guard, Network(), boundary
+
+
+def _read_document(node: Node, folder: Path) -> GuardConfig:
+    keys = node.value.keys() if isinstance(node.value, Mapping) else set()
+    if not node.given:
+        node.refuse("is empty; write a GuardPolicy or a guard block")
+    if keys & _ONLY_IN_A_POLICY:
+        return GuardConfig(policy=read_policy(node), origin=node.origin)
+    block = node.fields("guard")["guard"] if "guard" in keys else node
+    return read_guard(block, Library([folder], Node(None)).document)
+
+
+def _read_boundary(node: Node) -> Boundary:
+    """The boundary itself, or a file of variables that has one."""
+    if not node.given:
+        node.refuse("is empty; write a boundary, or leave --boundary out")
+    return read_boundary(node.entries().get("guard_boundary", node))
+
+
+def _refuse(refusal: Invalid | Contradictory, as_json: bool) -> None:
+    errors = refusal.problems if isinstance(refusal, Invalid) else ()
+    contradictions = refusal.contradictions if isinstance(refusal, Contradictory) else ()
+    if as_json:
+        print_json({"ok": False, "errors": errors, "contradictions": [each.data() for each in contradictions]})
+        return
+    for error in errors:
+        click.echo(printable(error))
+    for each in contradictions:
+        click.echo(printable(f"{each.origin}: {each.kind}: {each.message}"))
+        click.echo(printable(f"    counterexample: {each.counterexample}"))
+
+
+COMMANDS = [verify]

@@ -1,0 +1,1 @@
+"""What Airlock keeps and does on a host. No other code writes host state."""

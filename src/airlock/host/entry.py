@@ -1,0 +1,70 @@
+"""Running a command in a guest as people and agents do: as its user, with the sandbox's environment.
+
+Agent loops do this all day, so it reads one small file and loads none of the policy code.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from airlock.host import backends, files
+from airlock.host.paths import SandboxPaths
+from airlock.host.states import State, Step, require
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import (
+    GUEST_ID,
+    GUEST_USER,
+    Backend,
+    Power,
+)
+
+_SSHD = """
+test -x /usr/sbin/sshd || { echo "airlock: this sandbox needs openssh-server among its packages" >&2; exit 125; }
+mkdir -p /run/sshd && ssh-keygen -A >/dev/null && exec /usr/sbin/sshd -i -f /dev/null "$@"
+"""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Stored once a guest is handed over and has its settings."""
+
+    environment: Mapping[str, str]
+    workspace: str  # where it is mounted, if it is
+
+
+def command(place: SandboxPaths, argv: Sequence[str], root: bool = False, cwd: str | None = None) -> list[str]:
+    """The host command that does it."""
+    entry = _admitted(place)
+    user, uid, home = ("root", 0, "/root") if root else (GUEST_USER, GUEST_ID, f"/home/{GUEST_USER}")
+    variables = {"HOME": home, "USER": user, "LOGNAME": user, **entry.environment}
+    return _backend(place).command(place.name, argv, variables, uid, cwd or entry.workspace or home)
+
+
+def console(place: SandboxPaths) -> list[str]:
+    _admitted(place)
+    return _backend(place).console_command(place.name)
+
+
+def ssh_server(place: SandboxPaths, public_key: str) -> list[str]:
+    """The host command that serves one SSH connection on its own streams, to the holder of this key."""
+    pairs = (re.sub(r'(["\\])', r"\\\1", f"{name}={value}") for name, value in _admitted(place).environment.items())
+    settings = (
+        f"AuthorizedKeysCommand /bin/echo {public_key}",
+        f"AuthorizedKeysCommandUser {GUEST_USER}",
+        "AuthenticationMethods publickey",
+        "Subsystem sftp internal-sftp",
+        "SetEnv " + " ".join(f'"{pair}"' for pair in pairs),
+    )
+    return command(place, ["/bin/sh", "-c", _SSHD, "sshd", *(f"-o{line}" for line in settings)], root=True, cwd="/")
+
+
+def _backend(place: SandboxPaths) -> Backend:
+    return backends.named("lima" if place.lima.exists() else "incus")
+
+
+def _admitted(place: SandboxPaths) -> Entry:
+    entry, power = files.load(place.entry, Entry), _backend(place).power(place.name)
+    require(place.name, State.of(place, power, handed_over=bool(entry) or power is Power.STOPPED), Step.ENTER)
+    assert entry
+    return entry

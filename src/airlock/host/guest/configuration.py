@@ -1,0 +1,63 @@
+"""Writes a sandbox's settings into its guest, in one command that can be repeated."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import GUEST_ID, GUEST_USER
+
+from . import clients, first_run
+from .settings import BUNDLE, Settings, client_environment, environment
+from .shell import HOME, Call, GuestError, Shell
+
+_OWNER = f"{GUEST_ID}:{GUEST_ID}"
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", re.DOTALL)
+
+
+def configure(shell: Shell, settings: Settings) -> None:
+    if clashes := sorted(settings.env.keys() & settings.placeholders.keys()):
+        raise GuestError(f"env sets {', '.join(clashes)}, where a placeholder goes; move it to secrets")
+    calls = (_trust(settings), *_environment(settings), *_clients(settings), *_user_files(settings))
+    shell.run("write the guest's settings", "configuration", *calls)
+
+
+def _trust(settings: Settings) -> Call:
+    return (
+        "trust",
+        BUNDLE,
+        *(pem + "\n" for pem in _CERTIFICATE.findall(settings.ca_certificate + settings.ca_bundle)),
+    )
+
+
+def _environment(settings: Settings) -> Iterator[Call]:
+    for_clients = client_environment(settings)
+    yield ("put", "/etc/airlock/clients.sh", "644", _exports(for_clients))
+    yield ("put", "/etc/profile.d/airlock.sh", "644", _exports(environment(settings)))
+    kept = " ".join(for_clients)
+    yield ("put", "/etc/sudoers.d/airlock-environment", "440", f'Defaults:{GUEST_USER} env_keep += "{kept}"\n')
+
+
+def _clients(settings: Settings) -> Iterator[Call]:
+    registries, placeholders = settings.registries, settings.placeholders
+    yield ("put", clients.GITCONFIG, "644", clients.gitconfig(settings.revision.policy.credentials, placeholders))
+    yield ("include_gitconfig", clients.GITCONFIG)
+    yield ("put", clients.NPMRC, "644", clients.npmrc(registries.get("npm"), placeholders))
+    if apt := registries.get("apt"):
+        yield ("point_apt", *(url.rstrip("/") for url in apt.urls))
+        yield ("if_apt", "put", clients.APT_AUTH, "644", clients.apt_auth(apt, placeholders))
+    for manager in ("dnf", "apk"):
+        if registry := registries.get(manager):
+            yield (f"point_{manager}", clients.index_url(registry, placeholders))
+
+
+def _user_files(settings: Settings) -> Iterator[Call]:
+    for path, text in first_run.home_files(settings.agent, settings.placeholders).items():
+        yield ("seed", f"{HOME}/{path}", _OWNER, text)
+    for path, value in settings.planted.items():
+        yield ("plant", re.sub("^~", HOME, path), _OWNER, value + "\n")
+
+
+def _exports(variables: Mapping[str, str]) -> str:
+    return "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())

@@ -1,0 +1,36 @@
+"""What each agent needs in order to start work without a question, and without calls that Guard would refuse."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+
+VARIABLES: Mapping[str, Mapping[str, str]] = {
+    "claude": {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"},
+    "opencode": {"OPENCODE_DISABLE_AUTOUPDATE": "1", "OPENCODE_DISABLE_MODELS_FETCH": "1"},
+    "pi": {"PI_SKIP_VERSION_CHECK": "1"},
+}
+
+# Codex's own sandbox needs kernel features that a container lacks; here the whole guest is the sandbox.
+_CODEX_CONFIG = 'sandbox_mode = "danger-full-access"\ncheck_for_update_on_startup = false\n'
+
+
+def home_files(agent: str, placeholders: Mapping[str, str]) -> dict[str, str]:
+    """By path in the user's home. With no placeholder the agent keeps its own way of logging in."""
+    if agent == "claude" and (key := placeholders.get("ANTHROPIC_API_KEY")):
+        approved = {"customApiKeyResponses": {"approved": [key[-20:]], "rejected": []}}
+        return {".claude.json": json.dumps({"hasCompletedOnboarding": True} | approved)}
+    if agent == "claude" and "CLAUDE_CODE_OAUTH_TOKEN" in placeholders:
+        return {".claude.json": json.dumps({"hasCompletedOnboarding": True})}
+    if agent == "codex":
+        files = {".codex/config.toml": _CODEX_CONFIG}
+        if key := placeholders.get("CODEX_API_KEY"):  # only `codex exec` reads the variable
+            files[".codex/auth.json"] = json.dumps({"OPENAI_API_KEY": key})
+        return files
+    if agent == "gemini" and "GEMINI_API_KEY" in placeholders:
+        settings = {
+            "security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": False}},
+            "privacy": {"usageStatisticsEnabled": False},
+        }
+        return {".gemini/settings.json": json.dumps(settings)}
+    return {}

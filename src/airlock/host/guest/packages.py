@@ -1,0 +1,26 @@
+"""Packages on apt, dnf and apk."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.packages import MANAGERS, native_packages
+
+from .shell import INSTALL_SECONDS, GuestError, Shell
+
+
+def package_manager(shell: Shell) -> str:
+    """Its name is also that of its preset."""
+    manager = shell.run("find the package manager", "packages", ("package_manager",)).strip()
+    if manager not in MANAGERS:
+        raise GuestError("packages and agents need an image with apt, dnf or apk; this one has none")
+    return manager
+
+
+def install_packages(shell: Shell, names: Sequence[str]) -> None:
+    """Needs no network if all are there, and finishes an installation that was killed."""
+    if not names:
+        return
+    manager = package_manager(shell)
+    call = (f"{manager}_install", *native_packages(names, manager))
+    shell.run(f"install {', '.join(names)}", "packages", call, timeout=INSTALL_SECONDS, preset=manager)

@@ -1,0 +1,37 @@
+"""A guest's first steps, and what its provisioning policy must allow."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import GUEST_ID, GUEST_USER
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.sandbox import Sandbox
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.allow import AllowRule
+
+from .agents import INSTALLERS
+from .packages import package_manager
+from .shell import HOME, Shell
+
+_NETWORK_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Needs:
+    presets: tuple[str, ...]
+    rules: tuple[AllowRule, ...] = ()
+
+
+def provisioning_needs(shell: Shell, sandbox: Sandbox) -> Needs | None:
+    if sandbox.agent:
+        installer = INSTALLERS[sandbox.agent]
+        return Needs((package_manager(shell), *installer.presets), installer.rules)
+    return Needs((package_manager(shell),)) if sandbox.profile.packages else None
+
+
+def create_user(shell: Shell) -> None:
+    shell.run(f"create the user {GUEST_USER}", "user", ("create_user", GUEST_USER, str(GUEST_ID), HOME))
+
+
+def wait_for_network(shell: Shell) -> None:
+    call = ("wait_for_network", str(_NETWORK_SECONDS))
+    shell.run("bring up the guest's network", "network", call, timeout=2 * _NETWORK_SECONDS)

@@ -1,0 +1,51 @@
+PREFIX=/opt/airlock
+
+installed() { if have "$1"; then echo yes; fi; }
+
+# Written last, so that an interrupted installation does not count as one.
+launcher() {
+    name=$1
+    shift
+    "$@" --version >/dev/null
+    put "/usr/local/bin/$name" 755 "#!/bin/sh
+exec $* \"\$@\"
+"
+}
+
+node_is_at_least() {
+    node -e 'const [a, b] = process.versions.node.split("."), [x, y] = process.argv[1].split(".")
+             process.exit((a - x || b - y) < 0 ? 1 : 0)' "$1"
+}
+
+# npm would otherwise wait over a minute before it reports a refusal.
+npm_install() {
+    npm install --global --prefix "$prefix" --cache "$prefix/cache" --no-audit --no-fund --loglevel error \
+        --fetch-retry-mintimeout 1000 --fetch-retry-maxtimeout 5000 "$@"
+}
+
+# npm_agent COMMAND PACKAGE OLDEST_NODE FALLBACK_NODE
+npm_agent() {
+    prefix=$PREFIX/$1
+    rm -rf "$prefix"
+    # Without a tag, npm on an old Node quietly picks an old release.
+    npm_install "$2@latest"
+    runtime=
+    if ! node_is_at_least "$3"; then
+        [ ! -f /etc/alpine-release ] || fail "$1 needs Node $3; use a newer Alpine image"
+        # Kept off PATH: the distribution's npm runs only on the distribution's Node.
+        npm_install --ignore-scripts "node-linux-$(node -p process.arch)@$4"
+        runtime=$prefix/bin/node
+    fi
+    rm -rf "$prefix/cache"
+    launcher "$1" ${runtime:+"$runtime"} "$prefix/bin/$1"
+}
+
+# script_agent COMMAND URL
+script_agent() {
+    prefix=$PREFIX/$1
+    rm -rf "$prefix"
+    mkdir -p "$prefix"
+    curl --fail --silent --show-error --location --output "$prefix/install" "$2"
+    HOME=$prefix bash "$prefix/install"
+    launcher "$1" "$prefix/.local/bin/$1"
+}

@@ -1,0 +1,107 @@
+# trust BUNDLE PEM...: the bundle is a link to the system's, so that it follows the distribution's roots.
+trust() {
+    anchors=/usr/local/share/ca-certificates system=/etc/ssl/certs/ca-certificates.crt update="update-ca-certificates"
+    if have update-ca-trust; then
+        anchors=/etc/pki/ca-trust/source/anchors system=/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem
+        update="update-ca-trust"
+    fi
+    mkdir -p "${1%/*}" "${system%/*}"
+    ln -sf "$system" "$1"
+    shift
+    if ! changed trust "$@"; then return; fi
+
+    rm -f "$anchors"/airlock-managed-[0-9]*.crt
+    number=0
+    for certificate; do
+        number=$((number + 1))
+        put "$anchors/airlock-managed-$number.crt" 644 "$certificate"
+    done
+    if have "$update"; then
+        "$update" >/dev/null
+    else
+        [ -e "$system.stock" ] || cat "$system" >"$system.stock" 2>/dev/null || true
+        cat "$system.stock" "$anchors"/airlock-managed-[0-9]*.crt >"$system"
+    fi
+    remember trust "$@"
+}
+
+# changed TOPIC VALUE..., remember TOPIC VALUE...: for steps that are slow, or whose result the user may edit.
+changed() { [ "$(printf %s "$*")" != "$(cat "/etc/airlock/applied/$1" 2>/dev/null)" ]; }
+remember() { put "/etc/airlock/applied/$1" 600 "$*"; }
+
+include_gitconfig() {
+    grep -qsF "$1" /etc/gitconfig || printf '\n[include]\n\tpath = %s\n' "$1" >>/etc/gitconfig
+}
+
+# make_folder FOLDER OWNER: only the folders that are new change hands.
+make_folder() {
+    [ -n "$1" ] && [ ! -d "$1" ] || return 0
+    make_folder "${1%/*}" "$2"
+    mkdir "$1"
+    chown "$2" "$1"
+}
+
+# seed PATH OWNER TEXT: a file that is the user's from then on.
+seed() {
+    if [ -e "$1" ] || [ -L "$1" ]; then return; fi
+    make_folder "${1%/*}" "$2"
+    put "$1" 600 "$3"
+    chown "$2" "$1"
+}
+
+# plant PATH OWNER TEXT: once, and never over a file of the user's, which may be in a mount.
+plant() {
+    planted=/etc/airlock/applied/planted
+    if grep -qsxF -e "$1" "$planted"; then return; fi
+    seed "$@"
+    [ "$(cat "$1")" = "$(printf %s "$3")" ] || fail "$1 exists already; give the canary file another path"
+    mkdir -p "${planted%/*}"
+    (umask 077 && printf '%s\n' "$1" >>"$planted")
+}
+
+# mirror_for SOURCE URL...: SOURCE if it is one of them; else the first that is, as it is, a security archive or not.
+mirror_for() {
+    source=$1
+    shift
+    bare=$(printf '%s\n' "${source%/}" | sed 's|//[^/]*@|//|')
+    if printf '%s\n' "$@" | grep -qxF "$bare"; then
+        printf '%s\n' "$source"
+        return
+    fi
+    case $source in *security*) kind=-e ;; *) kind=-ve ;; esac
+    { printf '%s\n' "$@" | grep "$kind" security || printf '%s\n' "$1"; } | head -n 1
+}
+
+if_apt() { if have apt-get; then "$@"; fi; }
+
+# Only the distribution's own sources move, and they keep their suites, components and keys.
+point_apt() {
+    changed apt "$@" || return 0
+    for file in /etc/apt/sources.list /etc/apt/sources.list.d/debian.sources /etc/apt/sources.list.d/ubuntu.sources \
+        /etc/apt/mirrors/*.list; do
+        [ -f "$file" ] || continue
+        for source in $(grep -v '^ *#' "$file" | grep -oE 'https?://[^[:space:]]+' | sort -u); do
+            literal=$(printf '%s\n' "$source" | sed 's/[][\.*^$+?(){}|#]/\\&/g')
+            sed -Ei "s#$literal([[:space:]]|\$)#$(mirror_for "$source" "$@")\\1#g" "$file"
+        done
+    done
+    remember apt "$@"
+}
+
+point_dnf() {
+    changed dnf "$1" || return 0
+    for file in /etc/yum.repos.d/fedora*.repo; do
+        [ -f "$file" ] || continue
+        sed -Ei -e 's/^metalink=/#&/' -e "s,^#?baseurl=.*/((releases|updates)/.*\\\$releasever),baseurl=@/\\1," \
+            -e "s|^baseurl=@|baseurl=$1|" "$file"
+        # One that the mirror does not carry.
+        grep -q '^baseurl=' "$file" || sed -i 's/^enabled=1/enabled=0/' "$file"
+    done
+    remember dnf "$1"
+}
+
+point_apk() {
+    [ -f /etc/apk/repositories ] && changed apk "$1" || return 0
+    sed -Ei "s#https?://.*/((v[0-9.]+|edge|latest-stable)/(main|community|testing))#$1/\\1#" /etc/apk/repositories
+    remember apk "$1"
+}

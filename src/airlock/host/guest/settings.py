@@ -1,0 +1,63 @@
+"""What a guest is told, and the environment that follows from it. No real secret belongs here."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.link import PROXY_PORT
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.revision import Revision
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.codec import encode
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.registries import Registry
+
+from . import clients, first_run
+
+BUNDLE = "/etc/airlock/ca-bundle.pem"
+
+# For the runtimes that carry their own roots and ignore the system's.
+_TRUST_VARIABLES = (
+    "AWS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "DENO_CERT",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "SSL_CERT_FILE",
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    revision: Revision
+    ca_certificate: str  # PEM
+    ca_bundle: str = ""  # PEM: the text of the boundary's
+    placeholders: Mapping[str, str] = field(default_factory=dict)  # by variable; canary credentials too
+    env: Mapping[str, str] = field(default_factory=dict)
+    registries: Mapping[str, Registry] = field(default_factory=dict)
+    agent: str = ""
+    planted: Mapping[str, str] = field(default_factory=dict, repr=False)  # by path, absolute or under ~/
+
+    @property
+    def digest(self) -> str:
+        """Of what reaches the guest, so that a change of policy alone does not touch it."""
+        shown = {name: value for name, value in vars(self).items() if name != "revision"}
+        derived = (environment(self), clients.gitconfig(self.revision.policy.credentials, self.placeholders))
+        return hashlib.sha256(json.dumps(encode((shown, derived)), sort_keys=True).encode()).hexdigest()
+
+
+def environment(settings: Settings) -> dict[str, str]:
+    """For every command and login shell. The sandbox's `env` may override all but a placeholder."""
+    agent_variables = first_run.VARIABLES.get(settings.agent, {})
+    return {**client_environment(settings), **agent_variables, **settings.env, **settings.placeholders}
+
+
+def client_environment(settings: Settings) -> dict[str, str]:
+    """The part that Airlock's own installers run with."""
+    variables = dict.fromkeys(_TRUST_VARIABLES, BUNDLE) | clients.variables(settings.registries, settings.placeholders)
+    if settings.revision.dns_disabled:
+        proxy = f"http://{settings.revision.link.gate}:{PROXY_PORT}"
+        proxies = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "localhost,127.0.0.1,::1"}
+        variables |= proxies | {name.upper(): value for name, value in proxies.items()} | {"NODE_USE_ENV_PROXY": "1"}
+    return variables

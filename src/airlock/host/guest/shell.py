@@ -1,0 +1,58 @@
+"""Calls the functions in scripts/ as a guest's root, and distrusts what comes back."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import GUEST_USER, Backend, Failure
+
+HOME = f"/home/{GUEST_USER}"
+INSTALL_SECONDS = 3600
+_STEP_SECONDS = 600  # under emulation, merely updating the trust store takes minutes
+
+_MAX_OUTPUT = 64 * 1024
+_MAX_QUOTED = 600
+_UNREACHABLE = re.compile(
+    r"resolv|\b(E?403|ENOTFOUND|EAI_AGAIN|ECONN\w+)\b|DNS|refused|t connect|temporary error", re.IGNORECASE
+)
+
+Call = Sequence[str]  # a shell function and its arguments
+
+
+class GuestError(Failure):
+    """A step failed in a guest. The message is safe to print."""
+
+
+@dataclass(frozen=True)
+class Shell:
+    backend: Backend
+    name: str
+
+    def run(self, purpose: str, script: str, *calls: Call, timeout: float = _STEP_SECONDS, preset: str = "") -> str:
+        """What the calls print. `preset` is the cure to offer if they fail for want of a network."""
+        try:
+            result = self.backend.run(self.name, ["/bin/sh"], stdin=program(script, *calls), timeout=timeout)
+        except Failure as failure:
+            raise GuestError(f"could not {purpose}: {_quoted(str(failure))}") from failure
+        if result.status == 0:
+            return result.stdout[-_MAX_OUTPUT:]
+        output = (result.stderr or result.stdout)[-_MAX_OUTPUT:]
+        cure = ""
+        if preset and _UNREACHABLE.search(output):
+            cure = f" Its source could not be reached: the policy needs the preset {preset} (network.allowPresets)."
+        raise GuestError(f"could not {purpose}.{cure} The guest said: {_quoted(output)}")
+
+
+def program(script: str, *calls: Call) -> str:
+    """It travels on standard input, so that no value shows in a process list."""
+    parts = [(files(__package__) / "scripts" / f"{name}.sh").read_text() for name in ("common", script)]
+    return "\n".join(["{", *parts, *map(shlex.join, calls), "} </dev/null\n"])
+
+
+def _quoted(output: str) -> str:
+    """The end of it, on one line, with no control character and no brace for a template engine to find."""
+    return re.sub(r"[^ -z|~]", "?", " ".join(output.split())[-_MAX_QUOTED:])

@@ -1,0 +1,84 @@
+"""What a stretch of a journal adds up to, in a bounded size whatever the guest did. No I/O."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from .chain import Record
+from .notes import Occasion
+from .wording import describe, destination
+
+SLICES = 48
+MAX_ROWS = 25
+_MAX_COUNTED = 10_000
+
+
+@dataclass
+class Destination:
+    name: str
+    reason: str  # of the denials; empty for what was allowed
+    count: int = 0
+    bytes_out: int = 0
+    bytes_in: int = 0
+
+
+@dataclass(frozen=True)
+class Moment:
+    time: str
+    source: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Activity:
+    reached: tuple[Destination, ...]  # the largest uploads first
+    refused: tuple[Destination, ...]  # the most frequent first
+    denials: tuple[int, ...]  # in each of SLICES equal parts of the time
+    allowed: int
+    notes: tuple[Moment, ...]  # the host's latest
+
+
+def activity(records: Iterable[Record], start: datetime, end: datetime) -> Activity:
+    places: dict[tuple[str, str], Destination] = {}
+    denials = [0] * SLICES
+    notes: deque[Moment] = deque(maxlen=MAX_ROWS)
+    for record in records:
+        part = (datetime.fromisoformat(record["time"]) - start) / (end - start)
+        if part < 0:
+            continue
+        if record["source"] != "guard":
+            if record["reason"] != Occasion.JOURNAL_PRUNED:
+                notes.append(Moment(record["time"], record["source"], describe(record)))
+            continue
+        count = record.get("count", 1)
+        if record["verdict"] == "deny":
+            denials[min(int(part * SLICES), SLICES - 1)] += count
+            _place(places, record, record.get("reason", "denied")).count += count
+        if record["kind"] == "transfer":  # even one that was cut short has moved its bytes
+            place = _place(places, record, "")
+            place.bytes_out += record.get("bytes_out", 0)
+            place.bytes_in += record.get("bytes_in", 0)
+        elif record["verdict"] == "allow" and record["kind"] in ("connect", "request"):
+            _place(places, record, "").count += count
+    reached = sorted((place for place in places.values() if not place.reason), key=lambda p: (-p.bytes_out, -p.count))
+    refused = sorted((place for place in places.values() if place.reason), key=lambda place: -place.count)
+    return Activity(_top(reached), _top(refused), tuple(denials), sum(place.count for place in reached), tuple(notes))
+
+
+def _place(places: dict[tuple[str, str], Destination], record: Record, reason: str) -> Destination:
+    key = (destination(record) or "(unnamed)", reason)
+    if key not in places and len(places) >= _MAX_COUNTED:
+        key = ("(others)", reason)
+    return places.setdefault(key, Destination(*key))
+
+
+def _top(places: list[Destination]) -> tuple[Destination, ...]:
+    """The rest become one row, so that the totals still add up."""
+    if len(places) <= MAX_ROWS:
+        return tuple(places)
+    rest = places[MAX_ROWS - 1 :]
+    sums = (sum(getattr(place, name) for place in rest) for name in ("count", "bytes_out", "bytes_in"))
+    return (*places[: MAX_ROWS - 1], Destination(f"({len(rest):,} more)", "", *sums))

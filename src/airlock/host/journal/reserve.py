@@ -1,0 +1,37 @@
+"""Disk space set aside, so that the host can still record why it cut a sandbox when the disk is full."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+SIZE = 512 * 1024
+_STEP = 16 * 1024
+
+
+@dataclass(frozen=True)
+class Reserve:
+    path: Path
+
+    def fill(self) -> None:
+        """Raises while the disk has no room for all of it."""
+        descriptor = os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600)
+        try:
+            if os.fstat(descriptor).st_size < SIZE:
+                os.posix_fallocate(descriptor, 0, SIZE)
+        finally:
+            os.close(descriptor)
+
+    def spend_on(self, write: Callable[[], None]) -> None:
+        """Give space back in small steps, since whatever filled the disk will take the rest."""
+        while True:
+            try:
+                return write()
+            except OSError as error:
+                left = self.path.stat().st_size if self.path.exists() else 0
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not left:
+                    raise
+                os.truncate(self.path, max(0, left - _STEP))

@@ -1,0 +1,97 @@
+"""A journal's files: its segments, the host's records kept from pruned ones, and the anchor."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from airlock.host.files import flush
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile import codec
+
+from .chain import FORMAT, Head
+
+FILE_MODE = 0o640
+
+
+class JournalError(OSError):
+    """The journal cannot be written or read."""
+
+
+@dataclass(frozen=True)
+class Anchor:
+    """What the journal is known to hold. It never runs ahead of the disk, so no crash looks like a cut-off tail."""
+
+    version: int = FORMAT
+    head: Head = Head()  # noqa: RUF009 - it is frozen
+    floor: int = 1  # from here on no record is pruned
+    kept: str = hashlib.sha256().hexdigest()  # the digest of the host's records from below the floor
+    forgotten: int = 0  # how many of those were dropped in turn
+
+
+@dataclass(frozen=True)
+class Files:
+    folder: Path
+
+    def segment(self, number: int) -> Path:
+        return self.folder / f"{number:012}.jsonl"
+
+    def segments(self) -> list[int]:
+        names = (name.partition(".") for name in os.listdir(self.folder))  # noqa: PTH208 - runs at each append
+        return sorted(int(stem) for stem, _, suffix in names if suffix == "jsonl" and _is_number(stem))
+
+    def kept(self, floor: int) -> Path:
+        return self.folder / f"{floor:012}.kept"
+
+    def read_kept(self, floor: int) -> bytes:
+        try:
+            return self.kept(floor).read_bytes()
+        except FileNotFoundError:
+            return b""
+
+
+@dataclass(frozen=True)
+class Store(Files):
+    anchor_path: Path
+
+    def anchor(self) -> Anchor | None:
+        """None if it is missing or mangled."""
+        try:
+            data = json.loads(self.anchor_path.read_bytes())
+            if data["version"] != FORMAT:
+                raise JournalError(f"{self.anchor_path} has format {data['version']!r}: upgrade Airlock on this host")
+            return codec.decode(Anchor, data)
+        except (FileNotFoundError, ValueError, TypeError, KeyError):
+            return None
+
+    def save(self, anchor: Anchor) -> None:
+        self.anchor_path.parent.mkdir(parents=True, exist_ok=True)
+        replace(self.anchor_path, json.dumps(codec.encode(anchor)).encode() + b"\n")
+
+    @contextlib.contextmanager
+    def lock(self, name: str, *, wait: bool = True) -> Iterator[None]:
+        """Excludes other threads as well as other processes. Raises BlockingIOError if it may not wait."""
+        descriptor = os.open(self.folder / f".{name}.lock", os.O_CREAT | os.O_RDWR, 0o600)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            yield
+        finally:
+            os.close(descriptor)
+
+
+def _is_number(stem: str) -> bool:
+    return len(stem) == 12 and stem.isascii() and stem.isdigit()
+
+
+def replace(path: Path, content: bytes) -> None:
+    draft = path.with_name(f".{path.name}.new")
+    draft.touch(FILE_MODE)
+    draft.write_bytes(content)
+    flush(draft)
+    draft.replace(path)
+    flush(path.parent)

@@ -1,0 +1,43 @@
+"""A record in words. The result holds a guest's text as it is: escape it for wherever it is shown."""
+
+from __future__ import annotations
+
+from .chain import Record
+
+
+def outcome(record: Record) -> str:
+    """Guard's verdict, or who wrote a note."""
+    return str(record.get("verdict", record["source"]))
+
+
+def destination(record: Record) -> str:
+    host = str(record.get("host") or record.get("address", ""))
+    if not record.get("port"):
+        return host
+    return f"[{host}]:{record['port']}" if ":" in host else f"{host}:{record['port']}"
+
+
+def describe(record: Record) -> str:
+    if record["source"] == "guard":
+        what = [record["kind"], record.get("method"), destination(record) + record.get("path", "")]
+        remarks = [record.get("reason")]
+    else:
+        what = [record["reason"], record.get("subject")]
+        remarks = []
+    remarks += [wording.format(record[name]) for name, wording in _REMARKS.items() if record.get(name)]
+    said = ", ".join(filter(None, remarks))
+    words = " ".join(filter(None, [*what, *record.get("entries", ()), said and f"({said})"]))
+    return f"{words}: {record['detail']}" if record.get("detail") else words
+
+
+_REMARKS = {
+    "rule": "rule {}",
+    "status": "status {}",
+    "credential": "credential {}",
+    "bytes_out": "{:,} B out",
+    "bytes_in": "{:,} B in",
+    "tokens": "{:,} tokens",
+    "count": "{:,} times",
+    "actor": "by {}",
+    "policy_hash": "policy {:.12}",
+}

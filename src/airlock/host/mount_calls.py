@@ -1,0 +1,100 @@
+"""The kernel's mount calls, by descriptor, so that no path is looked up again after it was checked.
+
+They need Linux 5.12 and glibc 2.36.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import os
+import re
+import struct
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path, PurePath
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_groups_lock = threading.RLock()
+
+_AT_EMPTY_PATH, _AT_RECURSIVE = 0x1000, 0x8000
+_OPEN_TREE_CLONE = 0x1
+_MOVE_BY_DESCRIPTORS = 0x4 | 0x40  # MOVE_MOUNT_F_EMPTY_PATH and MOVE_MOUNT_T_EMPTY_PATH
+_RDONLY, _NOSUID, _NODEV = 0x1, 0x2, 0x4  # the same in mount(2) and mount_setattr(2)
+_MS_PRIVATE = 1 << 18
+_MNT_DETACH, _UMOUNT_NOFOLLOW = 0x2, 0x8
+
+
+@contextmanager
+def opened(path: PurePath | str, folder: int | None = None) -> Iterator[int]:
+    """A handle on exactly this entry. A link there is not followed."""
+    descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def acting_as(uid: int, gid: int, groups: Sequence[int] = ()) -> Iterator[None]:
+    """Within, the kernel judges this thread's use of files as that user's, and new files are theirs."""
+    if os.geteuid() != 0:  # a caller who is not root has no rights but their own
+        yield
+        return
+    with _groups_lock:  # the ids belong to the thread, the groups to the process
+        own_groups = os.getgroups()
+        os.setgroups(groups)
+        own_gid, own_uid = _libc.setfsgid(gid), _libc.setfsuid(uid)
+        try:
+            if _libc.setfsuid(uid) % 2**32 != uid:  # the call reports no failure, only the id in force
+                raise OSError(errno.EPERM, f"cannot act as user {uid}")
+            yield
+        finally:
+            _libc.setfsuid(own_uid)
+            _libc.setfsgid(own_gid)
+            os.setgroups(own_groups)
+
+
+def bind(source: int, target: int, *, read_only: bool) -> None:
+    """Show `source`, and all that is mounted below it, at `target`."""
+    flags = _OPEN_TREE_CLONE | os.O_CLOEXEC | _AT_EMPTY_PATH | _AT_RECURSIVE
+    tree = _checked(_libc.open_tree(source, b"", flags))
+    try:
+        restrict(tree, read_only=read_only)
+        _checked(_libc.move_mount(tree, b"", target, b"", _MOVE_BY_DESCRIPTORS))
+    finally:
+        os.close(tree)
+
+
+def restrict(tree: int, *, read_only: bool) -> None:
+    """Private as well, so that what is mounted or unmounted here happens in neither the user's folder nor a guest."""
+    attributes = struct.pack("4Q", _NOSUID | _NODEV | (_RDONLY if read_only else 0), 0, _MS_PRIVATE, 0)
+    size = ctypes.c_size_t(len(attributes))
+    _checked(_libc.mount_setattr(tree, b"", _AT_EMPTY_PATH | _AT_RECURSIVE, attributes, size))
+
+
+def mount_scratch(target: Path) -> None:
+    """An empty file system in memory."""
+    _checked(_libc.mount(b"airlock", bytes(target), b"tmpfs", ctypes.c_ulong(_NOSUID | _NODEV), b"mode=0700"))
+
+
+def unmount(target: Path) -> None:
+    """All that is mounted at `target` and below, in use or not."""
+    while target.resolve() in mount_points():
+        with opened(target) as tree:
+            restrict(tree, read_only=False)
+        _checked(_libc.umount2(bytes(target), _MNT_DETACH | _UMOUNT_NOFOLLOW))
+
+
+def mount_points(process: str = "thread-self") -> set[Path]:
+    """As that process sees them. A service with a namespace of its own asks about process 1."""
+    fields = (line.split(b" ")[4] for line in Path("/proc", process, "mountinfo").read_bytes().splitlines())
+    unescaped = (re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), field) for field in fields)
+    return {Path(os.fsdecode(path)) for path in unescaped}
+
+
+def _checked(result: int) -> int:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result

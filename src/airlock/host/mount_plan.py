@@ -1,0 +1,230 @@
+"""The mount policy: which of a sandbox's mounts may be made on this host. Changes nothing."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePath, PurePosixPath
+
+from airlock.host import paths
+from airlock.host.mount_calls import acting_as
+from airlock.host.mount_sources import Refused, as_owner, canonical, guest_written, is_folder, names_in, walked
+from airlock.host.owner import STAND_IN, Owner
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import GUEST_USER
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.sandbox import Sandbox
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.mounts import Mount
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.paths import expand, with_name
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.problems import Invalid, Problem
+
+CREDENTIALS = ("~/.ssh", "~/.gnupg", "~/.aws", "~/.config/gcloud", "~/.kube", "~/.docker")
+# Whoever writes these configures the next sandbox.
+BACKEND_STATE = (
+    *("~/.lima", "~/.local/share/incus", "~/.config/incus", "~/.config/agentctl"),
+    *("/var/lib/incus", "/var/cache/incus", "/var/log/incus", "/run/incus", "/etc/airlock"),
+)
+KERNEL = ("/proc", "/sys")
+
+# In the guest, nothing is mounted on or in the first, and nothing on the second.
+GUEST_SYSTEM = ("/etc", "/usr", "/bin", "/sbin", "/lib", "/lib64", "/boot", "/dev", "/proc", "/sys")
+GUEST_RESERVED = ("/", "/var", "/root", "/run", "/home", f"/home/{GUEST_USER}")
+
+GIT = PurePath(".git")
+GIT_HOOKS, GIT_CONFIG = GIT / "hooks", GIT / "config"
+
+
+@dataclass(frozen=True)
+class Share:
+    """A mount that the policy permits."""
+
+    mount: Mount
+    source: Path  # canonical; it may not exist yet
+    guest_path: PurePosixPath
+    read_only_paths: tuple[PurePath, ...] = ()  # relative to the source
+    hidden: frozenset[PurePath] = frozenset()  # likewise
+
+
+def plan(sandbox: Sandbox, owner: Owner) -> list[Share]:
+    """Raises Invalid with every mount that is refused."""
+    if not sandbox.profile.mounts:
+        return []
+    shares: list[Share] = []
+    problems: list[Problem] = []
+    judge = _Judge(sandbox, owner)
+    for mount in sandbox.profile.mounts:
+        try:
+            with blaming(mount), as_owner(owner):
+                shares.append(judge.share(mount))
+        except Invalid as invalid:
+            problems += invalid.problems
+    problems += [problem for pair in itertools.combinations(shares, 2) for problem in _overlaps(*pair)]
+    if problems:
+        raise Invalid(problems)
+    return shares
+
+
+@contextmanager
+def blaming(mount: Mount) -> Iterator[None]:
+    """Turns a refusal into a problem at the line where the mount was written."""
+    try:
+        yield
+    except Refused as refusal:
+        raise Invalid([_problem(mount, str(refusal))]) from None
+    except OSError as error:
+        cause = ": ".join(str(part) for part in (error.filename, error.strerror) if part)
+        raise Invalid([_problem(mount, f"{cause}; name a folder that the sandbox's owner can open")]) from None
+
+
+def is_handed_over(folder: int, owner: Owner) -> bool:
+    """An empty folder of root's is given to root's stand-in. One that holds files is never changed."""
+    return owner.name == "root" and os.fstat(folder).st_uid == 0 and not names_in(folder)
+
+
+class _Judge:
+    def __init__(self, sandbox: Sandbox, owner: Owner) -> None:
+        self._name = sandbox.name
+        self._policy = sandbox.profile.mount_policy
+        self._owner = owner
+        self._home = _real(owner.home)
+        self._untrusted = guest_written()
+        built_in = (*CREDENTIALS, *BACKEND_STATE, *KERNEL, *map(str, _airlock_state()))
+        self._denied = self._places(self._policy.deny_paths, "denyPaths") | self._places(built_in, "the built-in list")
+
+    def share(self, mount: Mount) -> Share:
+        written = self._expand(mount.host_path)
+        source = canonical(written, self._untrusted)
+        self._check_reach(source, mount)
+        hidden = self._check_denied(source)
+        self._check_roots(source)
+        guest_path = self._expand(mount.guest_path) if mount.guest_path else written
+        _check_guest_path(guest_path)
+        if not source.exists():
+            self._check_missing(source, mount)
+            return Share(mount, source, guest_path, hidden=hidden)
+        with walked(source) as folder:
+            self._check_access(source, folder, mount)
+            inner = self._read_only_paths(mount, source, folder) if mount.writable else ()
+        return Share(mount, source, guest_path, inner, hidden)
+
+    def _expand(self, text: str) -> PurePosixPath:
+        return expand(text, self._name, self._owner.home)
+
+    def _places(self, written: tuple[str, ...], listed_in: str) -> dict[Path, str]:
+        """Each denied path as the entry that bears its name, and as what that leads to."""
+        entries = [_real(path.parent) / path.name for path in map(self._expand, written)]
+        return dict.fromkeys([*entries, *map(_real, entries)], listed_in)
+
+    def _check_reach(self, source: Path, mount: Mount) -> None:
+        if source == Path("/"):
+            raise Refused("/ is never mounted; name the folder that the sandbox needs")
+        if source == self._home and not self._policy.allow_home:
+            raise Refused(f"{source} is the owner's home; name a folder inside it, or set mountPolicy.allowHome")
+        if source == self._home and mount.writable:
+            raise Refused(f"{source} is the owner's home, which mounts only read-only; remove writable")
+
+    def _check_denied(self, source: Path) -> frozenset[PurePath]:
+        """Gives what must be hidden, which only the home folder can hold."""
+        for denied, listed_in in self._denied.items():
+            if source.is_relative_to(denied):
+                raise Refused(f"{source} is denied, by {denied} in {listed_in}; name another folder")
+            if denied.is_relative_to(source) and source != self._home:
+                raise Refused(f"{source} contains {denied}, which {listed_in} denies; name a folder further down")
+        return frozenset(denied.relative_to(source) for denied in self._denied if denied.is_relative_to(source))
+
+    def _check_roots(self, source: Path) -> None:
+        for layer in self._policy.allowed_roots:
+            if not any(self._is_under(source, root) for root in layer.paths):
+                raise Refused(
+                    f"{source} is outside the allowedRoots at {layer.origin}; name a folder under"
+                    f" {' or '.join(layer.paths)}"
+                )
+
+    def _is_under(self, source: Path, root: str) -> bool:
+        try:
+            return source.is_relative_to(canonical(self._expand(root), self._untrusted))
+        except (Refused, OSError):  # a planted link, or a root that is closed to this owner, admits nothing
+            return False
+
+    def _check_missing(self, source: Path, mount: Mount) -> None:
+        if not self._policy.create_missing or (mount.writable and mount.read_only_paths):
+            also = " and its readOnlyPaths" if self._policy.create_missing else ", or set mountPolicy.createMissing"
+            raise Refused(f"{source} does not exist; create it{also}")
+        nearest = next(filter(Path.exists, source.parents))
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK, effective_ids=True):
+            raise Refused(f"{source} does not exist, and {self._owner.name} cannot create it in {nearest}; create it")
+
+    def _check_access(self, source: Path, folder: int, mount: Mount) -> None:
+        if not is_folder(folder):
+            raise Refused(f"{source} is not a folder; mount the folder that holds it")
+        if mount.writable and is_handed_over(folder, self._owner):
+            return
+        verb, mode = ("write to", os.W_OK) if mount.writable else ("read", os.R_OK)
+        with acting_as(self._owner.uid, self._owner.gid):  # no other group is mapped into the guest
+            if os.access(".", mode | os.X_OK, dir_fd=folder, effective_ids=True):
+                return
+        user = STAND_IN if self._owner.name == "root" else self._owner.name
+        raise Refused(
+            f"the guest acts as {user} on this host, who cannot {verb} {source};"
+            f" set owner to the folder's user, or give it to {user} with chown -R or setfacl"
+        )
+
+    def _read_only_paths(self, mount: Mount, source: Path, folder: int) -> tuple[PurePath, ...]:
+        if mount.read_only_paths is None:
+            return _git_paths(folder)
+        inner = tuple(PurePath(with_name(text, self._name)) for text in mount.read_only_paths)
+        for path in inner:
+            if not _exists(path, folder):
+                raise Refused(f"{source / path} in readOnlyPaths does not exist, so a guest could make it; create it")
+        return inner
+
+
+def _git_paths(folder: int) -> tuple[PurePath, ...]:
+    """Staging creates those that are missing. In a worktree or submodule, .git is a file that names the real one."""
+    try:
+        if not _exists(GIT, folder):
+            return ()
+        with walked(GIT, folder) as git:
+            inner = (GIT_HOOKS, GIT_CONFIG) if is_folder(git) else (GIT,)
+        for path in inner:
+            _exists(path, folder)
+    except Refused as refusal:
+        raise Refused(f"{refusal} under readOnlyPaths") from None
+    return inner
+
+
+def _exists(path: PurePath, folder: int) -> bool:
+    """Refuses a path with a link in it."""
+    try:
+        with walked(path, folder):
+            return True
+    except FileNotFoundError:
+        return False
+
+
+def _check_guest_path(path: PurePosixPath) -> None:
+    if str(path) in GUEST_RESERVED or any(map(path.is_relative_to, GUEST_SYSTEM)):
+        raise Refused(f"in the guest it would shadow {path}; set guestPath to a place such as /workspace or /mnt/data")
+
+
+def _overlaps(first: Share, second: Share) -> Iterator[Problem]:
+    sides = (("host", first.source, second.source), ("guest", first.guest_path, second.guest_path))
+    for side, one, other in sides:
+        if one.is_relative_to(other) or other.is_relative_to(one):
+            cause = f"its {side} path {other} overlaps {one}, of the mount at {first.mount.origin}"
+            yield _problem(second.mount, f"{cause}; keep one, or move them apart")
+
+
+def _airlock_state() -> tuple[Path, ...]:
+    anyone = paths.SandboxPaths("any")
+    parents = (anyone.staging, anyone.guard_state, anyone.namespace, Path(paths.OWNER_COMMAND))
+    return (paths.STATE, paths.LOGS, paths.RUN, *(path.parent for path in parents))
+
+
+def _real(path: PurePath | str) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _problem(mount: Mount, message: str) -> Problem:
+    return Problem.at(mount.origin, f"mount {mount.host_path}", message)

@@ -1,0 +1,95 @@
+"""Finding and opening a mount's source as its owner, in folders that a guest may have written to."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+from airlock.host import files, paths
+from airlock.host.mount_calls import acting_as, opened
+from airlock.host.owner import Owner
+
+MAX_LINKS = 40  # as in the kernel
+
+
+class Refused(Exception):
+    """A mount that cannot be made as written. The message gives the cause and the cure."""
+
+
+@dataclass(frozen=True)
+class _Ledger:
+    folders: tuple[str, ...] = ()
+
+
+def guest_written() -> set[Path]:
+    """Every folder that a guest on this host could ever write to. What it planted outlives its sandbox."""
+    return set(map(Path, (files.load(_ledger(), _Ledger) or _Ledger()).folders))
+
+
+def note_guest_written(folders: Iterable[Path]) -> None:
+    with files.locked(_ledger().with_suffix(".lock")):
+        files.save(_ledger(), _Ledger(tuple(sorted(map(str, guest_written().union(folders))))))
+
+
+def _ledger() -> Path:
+    return paths.STATE / "guest-written.json"
+
+
+def as_owner(owner: Owner) -> AbstractContextManager[None]:
+    """A mount skips the folders above its source, so root must not walk where the owner could not."""
+    if owner.name == "root":
+        return acting_as(0, 0)
+    return acting_as(owner.uid, owner.gid, os.getgrouplist(owner.name, owner.gid))
+
+
+def canonical(path: PurePath, untrusted: Collection[Path]) -> Path:
+    """The path without links; its end need not exist. Refuses a link inside any of the `untrusted` folders."""
+    resolved, pending, links = Path("/"), list(reversed(path.parts)), 0
+    while pending:
+        part = pending.pop()
+        step = resolved.parent if part == ".." else Path("/") if part.startswith("/") else resolved / part
+        if not step.is_symlink():
+            resolved = step
+            continue
+        if holder := next((folder for folder in step.parents if folder in untrusted), None):
+            raise Refused(
+                f"{step} is a link, and a guest could have planted it, since {holder} has been mounted writable;"
+                " remove the link, or name the real folder"
+            )
+        if (links := links + 1) > MAX_LINKS:
+            raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
+        pending += reversed(step.readlink().parts)
+    return resolved
+
+
+@contextmanager
+def walked(path: PurePath, start: int | None = None, *, create: bool = False) -> Iterator[int]:
+    """Opens one name after another and refuses every link, so the handle is on `path` and nothing else."""
+    with ExitStack() as stack:
+        handle = start
+        for name in path.parts:
+            if create:
+                with suppress(FileExistsError):
+                    os.mkdir(name, 0o700, dir_fd=handle)
+            handle = stack.enter_context(opened(name, handle))
+            if stat.S_ISLNK(os.fstat(handle).st_mode):
+                raise Refused(f"{name} in {path} is a link, which may lead anywhere; remove it, or name its target")
+        assert handle is not None
+        yield handle
+
+
+def is_folder(handle: int) -> bool:
+    return stat.S_ISDIR(os.fstat(handle).st_mode)
+
+
+def names_in(folder: int) -> list[str]:
+    readable = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=folder)
+    try:
+        return sorted(os.listdir(readable))  # noqa: PTH208 (a descriptor)
+    finally:
+        os.close(readable)

@@ -1,0 +1,154 @@
+"""Staging: each permitted source is bind-mounted under a folder of root's, which is all that a backend sees."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+from airlock.host import files
+from airlock.host.mount_calls import acting_as, bind, mount_points, mount_scratch, opened, restrict, unmount
+from airlock.host.mount_plan import GIT, GIT_CONFIG, GIT_HOOKS, Share, blaming, is_handed_over, plan
+from airlock.host.mount_sources import as_owner, names_in, note_guest_written, walked
+from airlock.host.owner import Owner
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Disk
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.sandbox import Sandbox
+
+_RECORD = "protected.json"
+
+
+@dataclass(frozen=True)
+class _Protected:
+    sources: Mapping[str, str]  # by mount point
+
+
+def check(sandbox: Sandbox, owner: Owner) -> None:
+    """Raises Invalid with every mount that is refused. Changes nothing."""
+    plan(sandbox, owner)
+
+
+def stage(sandbox: Sandbox, owner: Owner, staging: Path) -> tuple[Disk, ...]:
+    """Checks again and mounts afresh, in the host's mount namespace. A failure leaves nothing staged."""
+    unstage(staging)
+    shares = plan(sandbox, owner)
+    if not shares:
+        return ()
+    note_guest_written(share.source for share in shares if share.mount.writable)
+    staging.mkdir(mode=0o700, parents=True)
+    targets = {staging.resolve() / str(index): share for index, share in enumerate(shares)}
+    create = sandbox.profile.mount_policy.create_missing
+    try:
+        disks = tuple(_stage(share, owner, target, create) for target, share in targets.items())
+        files.save(staging / _RECORD, _Protected(_protected_points(targets)))
+    except BaseException:
+        unstage(staging)
+        raise
+    return disks
+
+
+def replaced_paths(staging: Path, mounted: Collection[Path]) -> list[str]:
+    """The read-only paths that have been replaced since staging, given the host's mount points.
+
+    The kernel protects a mount point from rename only in a namespace that has the mount, and guest root can
+    leave the one it was given. That cannot be prevented, but it also takes the host's mount away, and so it shows.
+    """
+    protected = files.load(staging / _RECORD, _Protected) or _Protected({})
+    return [source for point, source in protected.sources.items() if Path(point) not in mounted]
+
+
+def unstage(staging: Path) -> None:
+    """Nothing here descends into a folder, so no fault can delete a user's file."""
+    if not staging.exists():
+        return
+    for entry in staging.iterdir():
+        unmount(entry)
+        if entry.is_dir():
+            entry.rmdir()
+        else:
+            entry.unlink()  # the record, or a draft of it
+    staging.rmdir()
+
+
+def _stage(share: Share, owner: Owner, target: Path, create: bool) -> Disk:
+    target.mkdir()
+    read_only = not share.mount.writable
+    with blaming(share.mount), ExitStack() as stack:
+        with as_owner(owner):
+            is_new = create and not share.source.exists()
+            source = stack.enter_context(walked(share.source, create=is_new))
+        if (is_new or not read_only) and is_handed_over(source, owner):
+            os.chown(".", owner.uid, owner.gid, dir_fd=source)
+        if share.hidden:
+            _mount_without(share.hidden, source, target)
+        else:
+            with opened(target) as place:
+                bind(source, place, read_only=read_only)
+        if share.mount.read_only_paths is None and GIT_HOOKS in share.read_only_paths:
+            _complete_git(source, owner)
+        _protect(share.read_only_paths, target, owner)
+    recursive = any(target in point.parents for point in mount_points())
+    return Disk(str(target), str(share.guest_path), read_only, recursive)
+
+
+def _protected_points(targets: Mapping[Path, Share]) -> dict[str, str]:
+    return {
+        str(target / path): str(share.source / path)
+        for target, share in targets.items()
+        for path in share.read_only_paths
+    }
+
+
+def _complete_git(source: int, owner: Owner) -> None:
+    """What does not exist cannot be mounted over, and the guest would be free to make it."""
+    with acting_as(owner.uid, owner.gid), walked(GIT, source) as git:
+        with suppress(FileExistsError):
+            os.mkdir(GIT_HOOKS.name, dir_fd=git)
+        with suppress(FileExistsError):
+            os.mknod(GIT_CONFIG.name, stat.S_IFREG | 0o644, dir_fd=git)
+
+
+def _protect(read_only: Collection[PurePath], target: Path, owner: Owner) -> None:
+    """The folders on the way become mount points too. Else a guest could rename .git and make a new one."""
+    on_the_way = {folder for path in read_only for folder in path.parents[:-1]}
+    for path in sorted({*on_the_way, *read_only}):
+        with opened(target) as root, ExitStack() as stack:
+            with as_owner(owner):
+                place = stack.enter_context(walked(path, root))
+            bind(place, place, read_only=path in read_only)
+
+
+def _mount_without(hidden: Collection[PurePath], source: int, target: Path) -> None:
+    """A read-only view that lacks the hidden paths. Covering them would miss those that are made later."""
+    mount_scratch(target)
+    _mirror(hidden, source, target)
+    with opened(target) as view:
+        restrict(view, read_only=True)
+
+
+def _mirror(hidden: Collection[PurePath], folder: int, copy: Path) -> None:
+    """Mounts each entry by itself. A folder that could hold a hidden path is rebuilt the same way."""
+    status = os.fstat(folder)
+    os.chown(copy, status.st_uid, status.st_gid)
+    copy.chmod(stat.S_IMODE(status.st_mode))
+    for name in names_in(folder):
+        if PurePath(name) in hidden:
+            continue
+        below = {path.relative_to(name) for path in hidden if path.parts[0] == name}
+        with suppress(FileNotFoundError), opened(name, folder) as entry:  # an entry may go while we list
+            _mirror_entry(below, entry, copy / name)
+
+
+def _mirror_entry(hidden: Collection[PurePath], entry: int, copy: Path) -> None:
+    kind = stat.S_IFMT(os.fstat(entry).st_mode)
+    if kind == stat.S_IFLNK:
+        copy.symlink_to(os.readlink("", dir_fd=entry))
+    elif kind == stat.S_IFDIR and hidden:
+        copy.mkdir()
+        _mirror(hidden, entry, copy)
+    elif kind in (stat.S_IFDIR, stat.S_IFREG):
+        (copy.mkdir if kind == stat.S_IFDIR else copy.touch)()
+        with opened(copy) as place:
+            bind(entry, place, read_only=True)

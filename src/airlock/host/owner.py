@@ -1,0 +1,54 @@
+"""Whose sandbox it is: whose home `~` means, and who owns the files that the guest writes."""
+
+from __future__ import annotations
+
+import pwd
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from airlock.host import files, paths
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+
+STAND_IN = "airlock-workspace"  # owns root's workspaces, since host root is never mapped into a guest
+SUDOERS = Path("/etc/sudoers.d/airlock")
+
+
+@dataclass(frozen=True)
+class Owner:
+    name: str
+    home: str
+    uid: int
+    gid: int
+
+    @classmethod
+    def named(cls, name: str) -> Owner:
+        user = _account(name)
+        holder = _account(STAND_IN) if user.pw_uid == 0 else user
+        gid = holder.pw_gid or _account(STAND_IN).pw_gid
+        return cls(name, user.pw_dir, holder.pw_uid, gid)
+
+
+def _account(name: str) -> pwd.struct_passwd:
+    try:
+        return pwd.getpwnam(name)
+    except KeyError:
+        raise Failure(f"this host has no user {name!r}; create the account or name another owner") from None
+
+
+def delegate_ids(owner: Owner) -> None:
+    """Let root map the owner's two ids into a guest."""
+    for path, number in ((Path("/etc/subuid"), owner.uid), (Path("/etc/subgid"), owner.gid)):
+        with files.locked(paths.RUN / ".subids.lock"):
+            lines = path.read_text().splitlines()
+            if f"root:{number}:1" not in lines:
+                files.write(path, "\n".join([*lines, f"root:{number}:1", ""]), 0o644)
+
+
+def admit(owners: Callable[[], Iterable[Owner]]) -> None:
+    """Let exactly these users run the owners' entry point, which confines each to their own sandboxes."""
+    with files.locked(paths.RUN / ".sudoers.lock"):  # asked under it, or a slower play would write an older list
+        uids = sorted({owner.uid for owner in owners()})
+        rules = "".join(f"#{uid} ALL=(root) NOPASSWD: {paths.OWNER_COMMAND}\n" for uid in uids)
+        header = "# Written by Airlock. A line that starts with #NUMBER names a user id.\n"
+        files.update(SUDOERS, header + rules, 0o440)

@@ -1,0 +1,135 @@
+"""A guest's first boot, and keeping its settings and software current afterwards. There is no open window."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import nullcontext
+
+from airlock.host import files, guest
+from airlock.host.entry import Entry
+from airlock.host.instance import Instance
+from airlock.host.network import host_network
+from airlock.host.states import Step
+from airlock.host.store import Record, Store, load_site
+from airlock.host.vault import Vault
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.build import provisioning_revision
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.deployment import draft, unresolved
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.revision import Revision
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.built_in import WORKSPACE
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.presets import needed_registries
+
+# Lets a published port reach a server that listens on 127.0.0.1.
+_REACH_LOOPBACK = """
+mkdir -p /etc/sysctl.d && echo net.ipv4.conf.all.route_localnet=1 > /etc/sysctl.d/airlock.conf
+echo 1 > /proc/sys/net/ipv4/conf/all/route_localnet
+"""
+
+
+def first_boot(instance: Instance) -> None:
+    """Can be repeated from the top until the guest is handed over."""
+    instance.require(Step.HAND_OVER)
+    store, shell = instance.store, guest.Shell(instance.backend, instance.name)
+    sandbox = store.record().sandbox
+    prepares = sandbox.agent or sandbox.profile.packages or unresolved(sandbox, load_site().registries)
+    instance.go_down(force=True)
+    instance.switch(_provisioning(store, guest.Needs(())) if prepares else _own(store))
+    instance.go_up()
+    guest.wait_for_network(shell)
+    guest.create_user(shell)
+    store.progress(discovered=guest.image_registries(shell) | dict(store.record().guest.discovered))
+    if prepares:
+        needs = guest.provisioning_needs(shell, sandbox) or guest.Needs(())
+        _discover(store, [*unresolved(sandbox, {}), *needed_registries(needs.presets)], shell)
+        own = _own(store)  # a contradiction shows before the long part
+        if needs.presets:
+            instance.switch(_provisioning(store, needs))
+            furnish(instance)
+        instance.go_down()
+        instance.switch(own)
+    store.progress(handed_over=True)
+
+
+def pending(record: Record, revision: Revision, vault: Vault) -> list[str]:
+    """What `furnish` would do."""
+    done, sandbox = record.guest, record.sandbox
+    steps = ["write the guest's settings"] if done.settings != _digest(record, revision, vault) else []
+    steps += [f"install {name}" for name in sandbox.profile.packages if name not in done.packages]
+    return steps + ([f"install {sandbox.agent}"] if sandbox.agent not in ("", done.agent) else [])
+
+
+def furnish(instance: Instance) -> None:
+    """Settings, packages, then the agent, under whichever policy is in force."""
+    store, shell = instance.store, guest.Shell(instance.backend, instance.name)
+    record, revision, vault = store.record(), store.revision(), Vault.of(store)
+    done, sandbox = record.guest, record.sandbox
+    waiting = instance.unlocked if done.handed_over else nullcontext
+    with waiting():
+        guest.wait_for_network(shell)
+    if done.settings != (digest := _digest(record, revision, vault)):
+        if done.handed_over:
+            files.save(instance.place.entry, _entry(record, revision, vault))
+        with waiting():
+            guest.configure(shell, settings(record, revision, vault))
+            if revision.ports:
+                instance.backend.run(instance.name, ["/bin/sh", "-c", _REACH_LOOPBACK])
+        store.progress(settings=digest)
+    missing = [name for name in sandbox.profile.packages if name not in done.packages]
+    with waiting():
+        guest.install_packages(shell, missing)
+    store.progress(packages=(*done.packages, *missing))
+    if sandbox.agent not in ("", done.agent):
+        with waiting():
+            guest.install_agent(shell, sandbox.agent)
+        store.progress(agent=sandbox.agent)
+
+
+def settings(record: Record, revision: Revision, vault: Vault) -> guest.Settings:
+    # The image's own package sources are set up already.
+    found = {name: registry for name, registry in record.guest.discovered.items() if name in ("npm", "pypi")}
+    return guest.Settings(
+        revision=revision,
+        ca_certificate=vault.authority.certificate if vault.authority else "",
+        ca_bundle=revision.boundary.ca_bundle,
+        placeholders=vault.for_guest(revision),
+        env=record.sandbox.env,
+        registries=found | dict(load_site().registries),
+        agent=record.sandbox.agent,
+        planted={path: vault.canaries[path] for path in revision.canaries.files},
+    )
+
+
+def _digest(record: Record, revision: Revision, vault: Vault) -> str:
+    extras = (bool(revision.ports), record.guest.handed_over, _entry(record, revision, vault).workspace)
+    return " ".join(map(str, (settings(record, revision, vault).digest, *extras)))
+
+
+def _entry(record: Record, revision: Revision, vault: Vault) -> Entry:
+    mounted = any(mount.guest_path == WORKSPACE for mount in record.sandbox.profile.mounts)
+    return Entry(guest.environment(settings(record, revision, vault)), WORKSPACE if mounted else "")
+
+
+def _discover(store: Store, presets: Iterable[str], shell: guest.Shell) -> None:
+    record = store.record()
+    unknown = [name for name in presets if name not in record.site(load_site()).registries]
+    store.progress(discovered={**record.guest.discovered, **guest.discover_registries(store.name, unknown, shell)})
+
+
+def _own(store: Store) -> Revision:
+    record = store.record()
+    return draft(record.sandbox, record.site(load_site()), host_network())
+
+
+def _provisioning(store: Store, needs: guest.Needs) -> Revision:
+    record = store.record()
+    site, sandbox = record.site(load_site()), record.sandbox
+    revision = provisioning_revision(
+        sandbox.guard,
+        sandbox.profile.network,
+        site.boundary,
+        site.registries,
+        presets=needs.presets,
+        rules=needs.rules,
+        host_network=host_network(),
+    )
+    Vault.of(store).require(revision.secret_names)
+    return revision

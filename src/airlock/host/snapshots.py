@@ -1,0 +1,49 @@
+"""Snapshots hold a guest's files. Restoring one brings back no device, policy or budget."""
+
+from __future__ import annotations
+
+import re
+
+from airlock.host import lifecycle
+from airlock.host.instance import Instance
+from airlock.host.journal import Note, Occasion
+from airlock.host.states import State, Step
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+
+
+def exists(instance: Instance, snapshot: str) -> bool:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}", snapshot):
+        raise Failure(f"{snapshot!r} is not a snapshot's name; use up to 63 letters, digits and ._-")
+    return any(each.name == snapshot for each in instance.backend.snapshots(instance.name))
+
+
+def take(instance: Instance, snapshot: str) -> None:
+    instance.require(Step.SNAPSHOT)
+    if exists(instance, snapshot):
+        raise Failure(f"{instance.name} has a snapshot {snapshot} already; delete it, or choose another name")
+    instance.backend.take_snapshot(instance.name, snapshot)
+
+
+def delete(instance: Instance, snapshot: str) -> None:
+    instance.require(Step.SNAPSHOT)
+    _require(instance, snapshot)
+    instance.backend.delete_snapshot(instance.name, snapshot)
+
+
+def restore(instance: Instance, snapshot: str, actor: str) -> None:
+    """It is stopped meanwhile, so it never runs on the snapshot's own configuration."""
+    instance.require(Step.RESTORE)
+    _require(instance, snapshot)
+    store, backend = instance.store, instance.backend
+    instance.go_down(force=True)
+    store.progress(settings="", packages=(), agent="")  # the snapshot may be from before any of these
+    backend.restore_snapshot(instance.name, snapshot)
+    backend.define(instance.machine(store.record(), store.revision().hash))
+    store.note(Note(Occasion.RESTORED, actor=actor, subject=snapshot))
+    if store.record().running and instance.state() is not State.QUARANTINED:
+        lifecycle.start(instance)
+
+
+def _require(instance: Instance, snapshot: str) -> None:
+    if not exists(instance, snapshot):
+        raise Failure(f"{instance.name} has no snapshot {snapshot}; `airlock snapshot list {instance.name}` shows them")

@@ -1,0 +1,87 @@
+"""What `airlock list` and `airlock status` tell."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from airlock.control import Usage
+from airlock.host import incident, pulse
+from airlock.host.instance import Instance
+from airlock.host.paths import SandboxPaths
+from airlock.host.states import State
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Power
+
+
+@dataclass(frozen=True)
+class Status:
+    name: str
+    state: State
+    cause: str  # why it is cut or quarantined
+    power: Power | None
+    owner: str
+    backend: str
+    type: str
+    image: str
+    agent: str
+    hash: str
+    base_hash: str
+    revision: str
+    orphan: bool
+    created: float  # Unix times
+    expires: float | None
+    open_until: float | None
+    grants: tuple[str, ...]
+    incident: str
+    incident_report: str
+    cpus: int
+    memory: int
+    disk: int | None
+    processes: int
+    mounts: tuple[str, ...]
+    ports: tuple[str, ...]
+    usage: Usage | None
+
+
+def statuses(places: Sequence[SandboxPaths]) -> list[Status]:
+    pulses = pulse.pulses([place.name for place in places])
+    return [_status(Instance(place), pulses[place.name]) for place in places]
+
+
+def _status(instance: Instance, beat: pulse.Pulse) -> Status:
+    store, state = instance.store, instance.state(beat)
+    record, revision, mark = store.record(), store.revision(), store.mark()
+    sandbox, machine = record.sandbox, instance.machine(record, revision.hash)
+    return Status(
+        name=instance.name,
+        state=state,
+        cause=mark.cause if mark else beat.cause if state is State.CUT else "",
+        power=instance.backend.power(instance.name),
+        owner=record.owner.name,
+        backend=sandbox.backend,
+        type=sandbox.type,
+        image=sandbox.image,
+        agent=sandbox.agent,
+        hash=revision.hash,
+        base_hash=revision.base_hash,
+        revision=revision.digest,
+        orphan=record.orphan,
+        created=record.created,
+        expires=record.expires,
+        open_until=revision.opened,
+        grants=tuple(f"{grant.id}: {' '.join(map(str, grant.rules))}" for grant in revision.grants),
+        incident=mark.incident if mark else "",
+        incident_report=str(incident.report_path(store, mark)) if mark and not mark.pause else "",
+        cpus=machine.cpus,
+        memory=machine.memory,
+        disk=machine.disk,
+        processes=machine.processes,
+        mounts=tuple(
+            f"{each.host_path} at {each.guest_path or each.host_path}{'' if each.writable else ', read-only'}".replace(
+                "{{.Name}}", instance.name
+            )
+            for each in sandbox.profile.mounts
+        ),
+        ports=tuple(f"{port.listener} to {port.guest}" for port in revision.ports),
+        usage=beat.usage,
+    )

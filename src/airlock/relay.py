@@ -1,0 +1,133 @@
+"""Published ports. The relay listens on the host, runs inside the airlock, and so is under the lease like Guard.
+
+    python -m airlock.relay GUEST_ADDRESS PROTOCOL:HOST_PORT:GUEST_PORT...
+
+It tries the guest's address and then the guest's loopback, where development servers listen.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import socket
+import struct
+import sys
+from collections import OrderedDict
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.link import GATE
+
+LOOPBACK = "127.0.0.1"
+MAX_UDP_PEERS = 1024
+
+Address = tuple[str, int]
+Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+
+def _socket(kind: socket.SocketKind) -> socket.socket:
+    """Tied to the gate, so that 127.0.0.1 is the guest's and not the airlock's own."""
+    made = socket.socket(socket.AF_INET, kind | socket.SOCK_NONBLOCK)
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, GATE.encode())
+    return made
+
+
+async def _connect(target: Address) -> Stream:
+    made = _socket(socket.SOCK_STREAM)
+    try:
+        await asyncio.get_running_loop().sock_connect(made, target)
+    except BaseException as error:
+        made.close()
+        if isinstance(error, ConnectionRefusedError) and target[0] != LOOPBACK:
+            return await _connect((LOOPBACK, target[1]))
+        raise
+    return await asyncio.open_connection(sock=made)
+
+
+async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    while data := await reader.read(65536):
+        writer.write(data)
+        await writer.drain()
+    writer.write_eof()
+
+
+async def _carry(target: Address, from_client: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
+    ends = [client]
+    try:
+        _reset_on_close(client, True)
+        from_guest, guest = await asyncio.wait_for(_connect(target), 10)
+        ends.append(guest)
+        _reset_on_close(guest, True)
+        async with asyncio.TaskGroup() as copies:
+            copies.create_task(_copy(from_client, guest))
+            copies.create_task(_copy(from_guest, client))
+        for end in ends:
+            _reset_on_close(end, False)
+    except* OSError:
+        for end in ends:
+            end.transport.abort()
+    finally:
+        for end in ends:
+            end.close()
+
+
+def _reset_on_close(end: asyncio.StreamWriter, resets: bool) -> None:
+    """A stream that broke must not end as if it were complete, even if it is this process that ends."""
+    if not end.is_closing():
+        end.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", resets, 0))
+
+
+class _UdpPeer:
+    """One client's own socket to the guest, by which answers find their way back."""
+
+    def __init__(self, listener: socket.socket, client: Any, target: Address) -> None:
+        self._listener, self._client, self._target = listener, client, target
+        self._socket, self._last = _socket(socket.SOCK_DGRAM), b""
+        asyncio.get_running_loop().add_reader(self._socket.fileno(), self._answer)
+
+    def send(self, datagram: bytes) -> None:
+        self._last = datagram
+        with suppress(OSError):  # there is no route while the gate is down
+            self._socket.connect(self._target)
+            self._socket.send(datagram)
+
+    def close(self) -> None:
+        asyncio.get_running_loop().remove_reader(self._socket.fileno())
+        self._socket.close()
+
+    def _answer(self) -> None:
+        try:
+            self._listener.sendto(self._socket.recv(65535), self._client)
+        except OSError as error:
+            if isinstance(error, ConnectionRefusedError) and self._target[0] != LOOPBACK:
+                self._target = (LOOPBACK, self._target[1])
+                self.send(self._last)
+
+
+def _forward(listener: socket.socket, target: Address, peers: OrderedDict[Any, _UdpPeer]) -> None:
+    with suppress(OSError):
+        datagram, client = listener.recvfrom(65535)
+        peers[client] = peer = peers.pop(client, None) or _UdpPeer(listener, client, target)
+        if len(peers) > MAX_UDP_PEERS:
+            peers.popitem(last=False)[1].close()
+        peer.send(datagram)
+
+
+async def _serve(guest: str, *published: str) -> None:
+    ports = {(protocol, int(outer)): int(inner) for protocol, outer, inner in (each.split(":") for each in published)}
+    for descriptor in range(3, 3 + int(os.environ["LISTEN_FDS"])):
+        listener = socket.socket(fileno=descriptor)
+        listener.setblocking(False)
+        protocol = "tcp" if listener.type == socket.SOCK_STREAM else "udp"
+        port = ports[protocol, listener.getsockname()[1]]
+        target = (guest, port)
+        if protocol == "tcp":
+            await asyncio.start_server(partial(_carry, target), sock=listener, backlog=1024)
+        else:
+            asyncio.get_running_loop().add_reader(descriptor, _forward, listener, target, OrderedDict())
+    await asyncio.Event().wait()
+
+
+if __name__ == "__main__":
+    asyncio.run(_serve(*sys.argv[1:]))

@@ -1,0 +1,5 @@
+import asyncio
+
+from airlock.watchdog.daemon import Watchdog
+
+asyncio.run(Watchdog().run())

@@ -1,0 +1,171 @@
+"""One sandbox's heartbeat. Each has its own task, so a slow one delays no other."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+from airlock.control import Beat, Cut, Status
+from airlock.events import Event, Kind
+from airlock.host import mounts, proposals, quarantine
+from airlock.host.pulse import Pulse
+from airlock.host.store import Mark
+from airlock.watchdog.dossier import Dossier, Papers
+from airlock.watchdog.guard_client import GuardClient
+from airlock.watchdog.jobs import start_due_jobs
+from airlock.watchdog.lease import Lease
+from airlock.watchdog.recorder import Recorder
+from airlock.watchdog.thresholds import Alarm, LastMinute
+from airlock.watcher.review import review
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.boundary import HostNetwork
+
+BEATS_PER_TIMEOUT = 4
+QUARANTINED = "it is quarantined"
+
+
+class Monitor:
+    def __init__(self, dossier: Dossier, host_network: Callable[[], HostNetwork]) -> None:
+        self._dossier, self._place, self._host_network = dossier, dossier.place, host_network
+        self._boot = self._place.watched.stat().st_mtime_ns
+        self._last_minute, self._woken = LastMinute(), asyncio.Event()
+        self._tripped: Mark | None = None  # a quarantine whose mark is not on disk yet
+        self._proposed: deque[Event] = deque(maxlen=2 * proposals.MAX_PENDING)  # not filed yet
+        self._stamp = ""
+        self._replaced: set[str] = set()  # each trips once, so that a release holds
+        with ExitStack() as parts:
+            self._lease = parts.enter_context(closing(Lease(self._place, lambda note: self._recorder.note(note))))
+            self._recorder: Recorder = parts.enter_context(closing(Recorder(dossier, self._react)))
+            self._guard = parts.enter_context(closing(GuardClient(self._place)))
+            self._parts = parts.pop_all()
+        jobs = (self._run(), self._watch(), self._file_proposals(), self._recorder.keep_synced())
+        self._tasks = [asyncio.create_task(job) for job in jobs]
+
+    def is_current(self) -> bool:
+        """Whether its airlock still stands, and all its tasks with it."""
+        with suppress(FileNotFoundError):
+            return self._place.watched.stat().st_mtime_ns == self._boot and not any(task.done() for task in self._tasks)
+        return False
+
+    def close(self) -> None:
+        for task in self._tasks:
+            if not task.cancel() and (error := task.exception()):
+                traceback.print_exception(error)
+        self._parts.close()
+        if self._tripped:
+            asyncio.get_running_loop().run_in_executor(None, quarantine.mark, self._dossier.store, self._tripped)
+        if self._proposed:
+            asyncio.get_running_loop().run_in_executor(None, proposals.receive, self._dossier.store, self._proposed)
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def check_mounts(self, mounted: Collection[Path]) -> None:
+        if replaced := set(mounts.replaced_paths(self._place.staging, mounted)) - self._replaced:
+            self._replaced |= replaced
+            cause = f"read-only path replaced: {', '.join(sorted(replaced))}; inspect it before you use that folder"
+            self._trip(quarantine.new_mark(cause, "watchdog"))
+
+    def pulse(self) -> Pulse:
+        is_open, usage = self._lease.runs, self._dossier.metrics.usage
+        return Pulse(is_open, "" if is_open else self._lease.cause, self._stamp, not self._lease.has_link(), usage)
+
+    async def _run(self) -> None:
+        interval = 0.25
+        while True:
+            self._woken.clear()
+            try:
+                papers = await self._dossier.papers()
+                interval = min(1, papers.revision.timeout_ms / 1000 / BEATS_PER_TIMEOUT)
+                await self._beat(papers)
+            except (Failure, OSError) as error:
+                self._lease.cause = str(error)  # and with no renewal, the kernel does the rest
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._woken.wait(), interval)
+
+    async def _beat(self, papers: Papers) -> None:
+        if self._tripped:
+            await asyncio.to_thread(quarantine.mark, self._dossier.store, self._tripped)
+            self._tripped = None
+            await start_due_jobs(self._dossier)
+        await self._lease.secure(papers)
+        if obstacle := self._obstacle():
+            self._lease.revoke(obstacle, seal=obstacle == QUARANTINED)
+        status = await self._ask_guard(papers, Cut() if obstacle else Beat())
+        self._dossier.metrics.usage = status.usage
+        if obstacle or self._is_quarantined():
+            return
+        if status.error:
+            raise Failure(f"Guard says: {status.error}")
+        self._lease.renew(papers)
+        self._heed(
+            self._last_minute.check(papers.record.sandbox.guard.thresholds, status.usage.bytes_out, time.monotonic())
+        )
+
+    def _obstacle(self) -> str:
+        if self._is_quarantined():
+            return QUARANTINED
+        if not self._lease.has_link():
+            return f"its link is gone; `airlock start {self._place.name}` restarts it on a new one"
+        return self._recorder.trouble()
+
+    def _is_quarantined(self) -> bool:
+        return bool(self._tripped) or self._dossier.store.mark_file.exists()
+
+    async def _ask_guard(self, papers: Papers, command: Beat | Cut) -> Status:
+        """The answer of a Guard that enforces the stored revision, with the stored secrets."""
+        network = self._host_network()
+        expected = (papers.revision.digest, f"{papers.stamp} {hash(network)}")
+        if self._lease.runs:
+            self._lease.cause = "Guard does not answer"
+        status = await self._guard.send(command)
+        if (status.digest, status.stamp) != expected:
+            refusal = (await self._guard.send(papers.vault.for_guard(papers.revision, network, expected[1]))).error
+            status = await self._guard.send(command)
+            if (status.digest, status.stamp) != expected:
+                raise Failure(f"Guard does not take the stored revision: {refusal}")
+        self._stamp = papers.stamp
+        return status
+
+    def _react(self, events: Sequence[Event]) -> None:
+        self._last_minute.count(events)
+        self._proposed += (event for event in events if event.kind is Kind.PROPOSAL)
+        for event in events:
+            if event.kind is Kind.CANARY:
+                self._trip(quarantine.new_mark(f"{event.reason}: {event.rule}", "watchdog"))
+
+    async def _file_proposals(self) -> None:
+        """One batch a second, so that a flood costs one thread and one write."""
+        while True:
+            await asyncio.sleep(1)
+            if batch := [self._proposed.popleft() for _ in range(len(self._proposed))]:
+                with suppress(Failure, OSError):  # the journal has them, and `airlock proposals` names a damaged file
+                    await asyncio.to_thread(proposals.receive, self._dossier.store, batch)
+
+    async def _watch(self) -> None:
+        while True:
+            watcher = None
+            with suppress(Failure, FileNotFoundError):  # the heartbeat reports damaged papers
+                papers = await self._dossier.papers()
+                if (watcher := papers.record.sandbox.guard.watcher) and not self._is_quarantined():
+                    self._heed(await review(self._place, watcher, papers.revision.boundary, papers.vault.values))
+            await asyncio.sleep(watcher.interval_seconds if watcher else 1)
+
+    def _heed(self, alarm: Alarm | None) -> None:
+        if alarm:
+            self._recorder.note(alarm.note, alarm.source)
+        if alarm and alarm.action != "warn":
+            cause = f"{alarm.note.reason}: {alarm.note.detail}"
+            self._trip(quarantine.new_mark(cause, alarm.source, pause=alarm.action == "pause"))
+
+    def _trip(self, mark: Mark) -> None:
+        """The cut comes first and waits for no disk."""
+        self._lease.revoke(QUARANTINED, seal=True)
+        if not self._tripped or self._tripped.pause:
+            self._tripped = mark
+        self.wake()

@@ -1,0 +1,71 @@
+"""The operator's optional thresholds on denials and volume. No I/O."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from airlock.events import Event, Verdict
+from airlock.host.journal import Note, Occasion, Source
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.config import Thresholds
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+
+MINUTE = 60.0
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """Journal the note, then take the action: warn (nothing more), pause or quarantine."""
+
+    action: str
+    source: Source
+    note: Note
+
+
+@dataclass(frozen=True)
+class _Totals:
+    time: float
+    denials: int
+    bytes_out: int
+
+
+class LastMinute:
+    """What one sandbox did in the last minute, as running totals sampled at each heartbeat."""
+
+    def __init__(self) -> None:
+        self._denials = 0
+        self._samples: deque[_Totals] = deque()
+        self._warned = -MINUTE
+
+    def count(self, events: Iterable[Event]) -> None:
+        # What is refused only because the sandbox is cut says nothing about the guest.
+        self._denials += sum(e.count for e in events if e.verdict is Verdict.DENY and e.reason != Reason.CUT)
+
+    def check(self, thresholds: Thresholds | None, bytes_out: int, now: float) -> Alarm | None:
+        """`bytes_out` is Guard's lifetime total, which shows an upload while it runs. `now` is monotonic."""
+        latest = _Totals(now, self._denials, bytes_out)
+        self._samples.append(latest)
+        while self._samples[0].time < now - MINUTE:
+            self._samples.popleft()
+        excess = _excess(thresholds, self._samples[0], latest) if thresholds else ""
+        if not thresholds or not excess:
+            return None
+        if thresholds.action == "warn":
+            if now < self._warned + MINUTE:
+                return None
+            self._warned = now
+        self._samples = deque([latest])  # so that a release is not undone by what it forgave
+        return Alarm(
+            thresholds.action, "watchdog", Note(Occasion.THRESHOLD_EXCEEDED, excess, subject=thresholds.action)
+        )
+
+
+def _excess(thresholds: Thresholds, first: _Totals, last: _Totals) -> str:
+    for amount, unit, most in (
+        (last.denials - first.denials, "denials", thresholds.denials_per_minute),
+        (last.bytes_out - first.bytes_out, "bytes out", thresholds.bytes_out_per_minute),
+    ):
+        if most is not None and amount > most:
+            return f"{amount:,} {unit} within a minute; the threshold is {most:,}"
+    return ""

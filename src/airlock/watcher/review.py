@@ -1,0 +1,126 @@
+"""The watchdog's side of the watcher: what is new in the journal, the token budget, and what to do with an answer."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from ipaddress import ip_address, ip_network
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from airlock.host import files, paths
+from airlock.host.journal import Note, Occasion, Reader
+from airlock.host.paths import SandboxPaths
+from airlock.watchdog.thresholds import Alarm
+from airlock.watcher import channel, prompt
+from airlock.watcher.ask import most_tokens
+from airlock.watcher.channel import FAILED, FINE, Answer, Question
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy import hosts
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.boundary import Boundary
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.config import ACTIONS, Watcher
+
+ATTEMPTS = 3  # a provider's bad minute is not yet a failure
+
+
+@dataclass(frozen=True)
+class Progress:
+    cursor: int
+    day: str = ""
+    tokens: int = 0  # spent on that day
+    failures: int = 0  # in a row
+
+
+def socket_path() -> Path:
+    return paths.RUN / ".watcher.sock"
+
+
+def progress_path(place: SandboxPaths) -> Path:
+    return place.state / "watcher.json"
+
+
+def progress_of(place: SandboxPaths) -> Progress | None:
+    progress, today = files.load(progress_path(place), Progress), datetime.now(UTC).date().isoformat()
+    # A clock that is set back does not refill the budget.
+    return dataclasses.replace(progress, day=today, tokens=0) if progress and progress.day < today else progress
+
+
+async def review(
+    place: SandboxPaths, settings: Watcher, boundary: Boundary, secrets: Mapping[str, str]
+) -> Alarm | None:
+    """Call it at once and then every `settings.interval_seconds` seconds, never twice at a time for one sandbox."""
+    progress, activity, cursor = await asyncio.to_thread(_news, place)
+    if not activity:
+        return None
+    question = _question(settings, boundary, secrets, activity)
+    reserved = progress.tokens + most_tokens(question).tokens
+    if reserved > settings.tokens_per_day:
+        answer = Answer(FAILED, f"what is left of the day's {settings.tokens_per_day:,} tokens is too little", 0)
+    else:
+        # Charged beforehand, so that a crash never makes a request free.
+        await asyncio.to_thread(_save, place, dataclasses.replace(progress, tokens=reserved))
+        answer = await _consult(question, reserved - progress.tokens)
+    failures = progress.failures + 1 if answer.verdict == FAILED else 0
+    retry = 0 < failures < ATTEMPTS
+    after = Progress(progress.cursor if retry else cursor, progress.day, progress.tokens + answer.tokens, failures)
+    await asyncio.to_thread(_save, place, after)
+    return _alarm(settings, answer, failures, f"records {progress.cursor + 1} to {cursor}")
+
+
+def _alarm(settings: Watcher, answer: Answer, failures: int, span: str) -> Alarm | None:
+    if answer.verdict == FINE:
+        return None
+    if answer.verdict == FAILED:
+        if failures < ATTEMPTS or (failures > ATTEMPTS and settings.on_failure == "warn"):
+            return None
+        action, reason = settings.on_failure, Occasion.WATCHER_FAILED
+    else:
+        action, reason = min(answer.verdict, settings.max_action, key=ACTIONS.index), Occasion.WATCHER_FLAGGED
+    return Alarm(action, "watcher", Note(reason, f"{span}: {answer.remark}", subject=action))
+
+
+def _news(place: SandboxPaths) -> tuple[Progress, str, int]:
+    progress = progress_of(place)
+    reader = Reader(place.journal, progress.cursor if progress else 0)
+    activity = prompt.summary(reader.read())
+    if progress is None:  # what came before the watcher, perhaps in an earlier sandbox of this name, is not its concern
+        progress, activity = Progress(reader.cursor), ""
+        _save(place, progress)
+    return progress, activity, reader.cursor
+
+
+def _save(place: SandboxPaths, progress: Progress) -> None:
+    if place.state.exists():  # the sandbox may have been removed while the model thought
+        files.save(progress_path(place), progress)
+
+
+def _question(settings: Watcher, boundary: Boundary, secrets: Mapping[str, str], activity: str) -> Question:
+    body = prompt.request_body(settings, activity)
+    question = Question(settings.url, settings.api, body, secrets.get(settings.from_env, ""), boundary.ca_bundle)
+    proxy, host = boundary.upstream_proxy, urlsplit(settings.url).hostname or ""
+    if proxy is None or any(_covers(pattern, host) for pattern in proxy.no_proxy):
+        return question
+    address = hosts.destination(proxy.host, proxy.port)
+    return dataclasses.replace(question, proxy=address, proxy_credential=secrets.get(proxy.credential, ""))
+
+
+def _covers(pattern: str, host: str) -> bool:
+    if "/" in pattern:
+        return hosts.is_address(host) and ip_address(host) in ip_network(pattern)
+    return hosts.covers(pattern, host)
+
+
+async def _consult(question: Question, reserved: int) -> Answer:
+    try:
+        reader, writer = await asyncio.open_unix_connection(socket_path(), limit=channel.MAX_ANSWER)
+    except OSError as error:
+        return Answer(FAILED, f"airlock-watcher.socket takes no connection: {error.strerror}", 0)
+    try:
+        with contextlib.closing(writer):
+            writer.write(channel.line(question))
+            return channel.parse_answer(await asyncio.wait_for(reader.readline(), channel.TIMEOUT))
+    except (OSError, ValueError):
+        return Answer(FAILED, "the watcher's process gave no valid answer in time", reserved)

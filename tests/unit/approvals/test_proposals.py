@@ -1,0 +1,215 @@
+import json
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from airlock.host import proposals, quarantine
+from airlock.host.proposals import MAX_PAST, MAX_PENDING
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decider
+from tests.unit.approvals.helpers import ALICE, BOB, Box, ask, run
+from tests.unit.policy.helpers import INTERCEPT, NO_HOST, revision
+
+DOCS = "docs.example.com:443"
+
+
+def reaches(box, host="docs.example.com", port=443):
+    return Decider(box.store.revision(), NO_HOST).connect(host, port).allowed
+
+
+def test_the_host_parses_entries_again_and_spells_them_its_own_way():
+    box = Box()
+    proposed = box.propose("https://Docs.Example.com/", "b\u00fccher.example:443,80", DOCS)
+    assert box.proposals()[0].entries == (DOCS, "xn--bcher-kva.example:80,443")
+    assert [note["subject"] for note in box.notes("proposed")] == [proposed]
+    assert not reaches(box)
+
+
+@pytest.mark.parametrize("entries", [(), ("*.com",), (DOCS, "a.example/path"), ("a.example\nGains nothing",)])
+def test_an_event_with_any_bad_entry_is_not_filed(entries):
+    box = Box()
+    proposals.receive(box.store, [box.event(*entries), box.event("good.example")])
+    assert [each.entries for each in box.proposals()] == [("good.example",)]
+
+
+def test_an_event_for_another_policy_or_from_provisioning_is_not_filed():
+    box = Box()
+    proposals.receive(box.store, [box.event(DOCS, base_hash="0" * 64)])
+    box.enforce(replace(box.store.revision(), provisioning=True))
+    proposals.receive(box.store, [box.event(DOCS)])
+    assert box.proposals() == []
+
+
+def test_repeats_are_counted_and_never_change_what_an_id_means():
+    box = Box()
+    first = box.propose(DOCS, "a.example", reason="first")
+    assert box.propose("a.example", "https://docs.example.com", reason="second", count=4) == first
+    assert box.propose(DOCS, "a.example", "b.example") != first
+    kept = box.proposals()[0]
+    assert (kept.id, kept.entries, kept.reason, kept.count) == (first, ("a.example", DOCS), "first", 5)
+
+
+def test_a_flood_is_capped_and_pushes_out_nothing_that_waits():
+    box = Box()
+    first = box.propose(DOCS)
+    proposals.receive(box.store, [box.event(f"h{number}.example") for number in range(3 * MAX_PENDING)])
+    assert len(box.proposals()) == len(box.notes("proposed")) == MAX_PENDING
+    assert "box has no room for more" in run("proposals").output
+    ask("deny", first)
+    box.propose("late.example")
+    assert box.proposals()[-1].entries == ("late.example",)
+
+
+def test_the_past_is_bounded_but_a_grant_is_never_forgotten():
+    box = Box()
+    granted = box.propose(DOCS)
+    ask("approve", granted)
+    for turn in range(5):
+        box.enforce(revision(allow=[f"turn{turn}.example"], grants=box.store.revision().grants))
+        proposals.receive(box.store, [box.event(f"h{number}.example") for number in range(MAX_PENDING)])
+    assert len(box.proposals()) == 1 + MAX_PAST + MAX_PENDING
+    assert ask("revoke", granted)["changed"]
+
+
+def test_the_file_has_a_format_version_and_a_late_event_does_not_bring_back_a_removed_sandbox():
+    box = Box()
+    box.propose(DOCS)
+    assert json.loads((box.store.place.state / "proposals.json").read_text())["format"] == 1
+    late = box.event("late.example")
+    shutil.rmtree(box.store.place.state)
+    proposals.receive(box.store, [late])
+    assert not box.store.place.state.exists()
+
+
+def test_a_listing_shows_real_gains_and_the_guests_words_stay_on_one_harmless_line():
+    guard = {"l7": INTERCEPT | {"http": [{"host": "docs.example.com", "methods": ["GET"]}]}}
+    box = Box(guard=guard)
+    box.propose(DOCS, "pkg.example.com:443", reason="ok\x1b[2J\nState   approved\u202e" + " " * 200 + "Gains none")
+    (shown,) = ask("proposals")
+    assert "requests: docs.example.com:443, GET on any path" in shown["gains"]
+    assert not any("pkg" in gain for gain in shown["gains"])
+    last = run("proposals").output.strip().splitlines()[-1]
+    assert last == r'Guest says  "ok\x1b[2J\nState approved\u202e Gains none"'
+
+
+def test_approval_gives_a_new_hash_over_the_same_base_and_is_journalled_once():
+    box = Box()
+    before, proposed = box.store.revision(), box.propose(DOCS)
+    result = ask("approve", proposed, "--by=carol")
+    assert reaches(box)
+    assert not reaches(box, port=22)
+    assert before.hash != result["hash"] == box.store.revision().hash
+    assert box.store.revision().base_hash == before.base_hash
+    assert not ask("approve", proposed)["changed"]
+    assert [(note["actor"], note["entries"]) for note in box.notes("approved")] == [("carol", [DOCS])]
+    assert box.notes("applied")[-1]["policy_hash"] == result["hash"]
+
+
+@pytest.mark.parametrize(
+    ("entries", "why"),
+    [
+        ([DOCS, "bad.example.net"], "allowed_and_blocked"),
+        (["*.example.org"], "canary_allowed"),
+        (["pkg.example.com:443"], "allows these destinations already"),
+    ],
+)
+def test_a_refused_approval_is_foretold_journalled_and_changes_nothing(entries, why):
+    guard = {"canaries": {"hostnames": ["vault.example.org"]}}
+    box = Box(guard=guard, boundary={"blocked_hosts": ["bad.example.net"]})
+    before, proposed = box.store.revision(), box.propose(*entries)
+    assert why in ask("proposals")[0]["objections"][0]
+    refused = run("approve", proposed, "--by=carol")
+    assert refused.exit_code == 1
+    assert why in refused.output
+    assert box.store.revision() == before
+    assert [(note["actor"], note["subject"]) for note in box.notes("verification_failed")] == [("carol", proposed)]
+
+
+def test_a_proposal_goes_stale_with_its_policy_but_not_with_another_grant():
+    box = Box()
+    first, second, third = box.propose("a.example"), box.propose("b.example"), box.propose(DOCS)
+    ask("approve", first)
+    ask("approve", second)
+    box.enforce(revision(allow=["new.example"], grants=box.store.revision().grants))
+    assert [each["state"] for each in ask("proposals")] == ["approved", "approved", "stale"]
+    assert "the policy has changed" in run("approve", third).output
+    assert not reaches(box)
+    ask("approve", box.propose(DOCS))
+    assert reaches(box)
+
+
+def test_a_denied_proposal_stays_denied_when_repeated_until_a_person_changes_their_mind():
+    box = Box()
+    proposed = box.propose(DOCS)
+    assert ask("deny", proposed, "--by=carol")["changed"]
+    assert box.propose(DOCS) == proposed
+    assert ask("proposals") == []
+    assert not ask("deny", proposed)["changed"]
+    assert [note["actor"] for note in box.notes("declined")] == ["carol"]
+    ask("approve", proposed)
+    assert reaches(box)
+
+
+def test_revoking_brings_back_the_old_hash_and_the_id_is_spent():
+    box = Box()
+    before, proposed = box.store.revision(), box.propose(DOCS)
+    assert "never approved" in run("revoke", proposed).output
+    ask("approve", proposed)
+    assert "airlock revoke" in run("deny", proposed).output
+    assert ask("revoke", proposed)["hash"] == before.hash
+    assert not ask("revoke", proposed)["changed"]
+    assert "is revoked" in run("approve", proposed).output
+    assert box.propose(DOCS) != proposed
+    assert not reaches(box)
+
+
+def test_a_timed_grant_ends_and_repeating_the_approval_never_renews_it(later):
+    box = Box()
+    proposed = box.propose(DOCS)
+    ask("approve", proposed)
+    assert ask("approve", proposed, "--for=1h")["changed"]
+    later(3000)
+    assert not ask("approve", proposed, "--for=1h")["changed"]
+    assert reaches(box)
+    later(700)
+    assert not reaches(box)
+    assert "is expired" in run("approve", proposed, "--for=1h").output
+    assert [note["subject"] for note in box.notes("grant_expired")] == [proposed]
+
+
+@pytest.mark.parametrize("duration", ["", "0s", "15", "-1h", "soon"])
+def test_a_bad_duration_never_becomes_a_grant_without_end(duration):
+    box = Box()
+    assert "not a duration" in run("approve", box.propose(DOCS), f"--for={duration}").output
+    assert not reaches(box)
+
+
+def test_checking_changes_and_journals_nothing():
+    box = Box()
+    good, useless = box.propose(DOCS), box.propose("pkg.example.com:443")
+    assert ask("approve", good, "--check")["changed"]
+    assert ask("deny", good, "--check")["changed"]
+    assert run("approve", useless, "--check").exit_code == 1
+    assert [each.state for each in box.proposals()] == ["pending", "pending"]
+    assert box.notes("approved") == box.notes("declined") == box.notes("verification_failed") == []
+
+
+def test_a_quarantined_sandbox_can_lose_a_grant_but_not_gain_one():
+    box = Box()
+    granted, waiting = box.propose(DOCS), box.propose("a.example")
+    ask("approve", granted)
+    quarantine.mark(box.store, quarantine.new_mark("a test", "root"))
+    assert "while it is quarantined" in run("approve", waiting).output
+    ask("revoke", granted)
+    assert box.store.revision().grants == ()
+
+
+def test_an_owner_sees_only_their_own_and_decides_nothing():
+    mine, theirs = Box("mine", ALICE), Box("theirs", BOB)
+    proposed, _ = mine.propose(DOCS), theirs.propose(DOCS)
+    assert [each["id"] for each in ask("proposals", uid=ALICE)] == [proposed]
+    assert len(ask("proposals")) == 2
+    assert "you have no sandbox" in run("proposals", "theirs", uid=ALICE).output
+    for verb in ("approve", "deny", "revoke"):
+        assert "only root" in run(verb, proposed, uid=ALICE).output
+    assert mine.proposals()[0].state == "pending"

@@ -1,0 +1,44 @@
+"""What a release stored must open whole in every later one. Never change the files in format1/."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from airlock.host import files, paths
+from airlock.host.entry import Entry
+from airlock.host.store import Mark, Record, Store
+from airlock.host.vault import Vault
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.deployment import Site
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.revision import Revision
+
+STORED = Path(__file__).with_name("format1")
+KINDS = {"host": Site, "sandbox": Record, "revision": Revision, "secrets": Vault, "quarantine": Mark, "entry": Entry}
+
+
+def is_within(old, new):
+    if isinstance(old, dict):
+        return all(key in new and is_within(value, new[key]) for key, value in old.items())
+    if isinstance(old, list):
+        return len(old) == len(new) and all(map(is_within, old, new))
+    return old == new
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_a_file_of_format_1_opens_with_nothing_lost(name):
+    (path,) = STORED.rglob(f"{name}.json")
+    assert is_within(json.loads(path.read_text()), json.loads(files.render(files.load(path, KINDS[name]))))
+
+
+def test_a_stored_policy_keeps_its_hash(monkeypatch):
+    monkeypatch.setattr(paths, "STATE", STORED)
+    (place,) = paths.sandboxes()
+    assert Store(place).revision().hash == "b5109aa69d7fd6e2151eeabd212f0dce1718977770999da786948f7841501773"
+
+
+@pytest.mark.parametrize(("text", "cause"), [('{"format": 2}', "newer Airlock"), ('{"format": 1, "inci', "damaged")])
+def test_a_file_that_cannot_be_read_is_refused_and_not_taken_for_absent(tmp_path, text, cause):
+    (tmp_path / "quarantine.json").write_text(text)
+    with pytest.raises(Failure, match=cause):
+        files.load(tmp_path / "quarantine.json", Mark)
