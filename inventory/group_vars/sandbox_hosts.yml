@@ -1,0 +1,5 @@
+---
+sandbox_instances:
+  - name: reviewer
+    image: images:debian/13
+    profiles: [profiles/github.yml]

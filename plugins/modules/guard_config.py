@@ -1,0 +1,90 @@
+#!/usr/bin/python
+"""Stores a host's sandboxes and puts their policies in force."""
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: guard_config
+short_description: Verify and apply the Guard policies of a host's sandboxes
+version_added: 0.1.0
+description:
+  - Merges each sandbox's profiles, makes its policy and verifies it against the host's boundary.
+    A sandbox that is refused keeps its old policy, and holds up no other.
+  - A new policy applies atomically to a running sandbox. Flows that it allows go on, and the others end.
+  - A sandbox on the host that O(sandboxes) does not list stays guarded, and is reported as an orphan.
+  - M(airlock.sandbox.incus_instance) then creates, starts and removes the instances.
+author: The Airlock maintainers (!UNKNOWN)
+extends_documentation_fragment: airlock.sandbox.sandboxes
+options:
+  boundary:
+    description: What the host forbids, as in C(guard_boundary).
+    type: dict
+    default: {}
+  registries:
+    description: The URLs that the registry presets stand for, as in C(sandbox_registries).
+    type: dict
+    default: {}
+  publish_address:
+    description: The host's address on which ports are published.
+    type: str
+    default: 127.0.0.1
+  recreate:
+    description: The sandboxes that may be rebuilt, if a change needs it.
+    type: list
+    elements: str
+    default: []
+  secrets:
+    description: Values by variable name. A host gets only those that its policies bind.
+    type: dict
+    default: {}
+  secret_env:
+    description: The controller's environment variables that a credential's C(from_env) may read.
+    type: list
+    elements: str
+    default: []
+  validate_only:
+    description: Read and verify on the controller, and do not connect to the host.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Let one sandbox reach one host
+  airlock.sandbox.guard_config:
+    sandboxes:
+      - name: reviewer
+        image: images:debian/13
+        overrides:
+          network:
+            allow: [github.com:443]
+"""
+
+RETURN = r"""
+sandboxes:
+  description: For each sandbox, C(changed), its policy's C(hash), and the plan as C(lines).
+  type: dict
+  returned: unless O(validate_only)
+orphans:
+  description: The sandboxes on the host that were not listed.
+  type: list
+  elements: str
+  returned: unless O(validate_only)
+errors:
+  description: Every mistake, with its C(file), C(line), C(field) and C(message).
+  type: list
+  elements: dict
+  returned: when the documents are refused
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._backend.command import BATCH, run_batch
+
+
+def main() -> None:
+    module = AnsibleModule(BATCH, supports_check_mode=True)
+    module.exit_json(outcomes=run_batch(module, "declare"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,145 @@
+#!/usr/bin/python
+"""Installs Guard, the watchdog and the airlock command."""
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: guard_release
+short_description: Install Guard, the watchdog and the airlock command
+version_added: 0.1.0
+description:
+  - Ships this collection's host code as one reproducible archive, and installs it into a venv under C(/opt/airlock).
+  - Dependencies come as wheels from the index that the host's pip is set to use, and must match their pinned hashes.
+  - The switch to a new release is one rename. Running daemons keep the old one until they restart.
+  - Plays that reach one host at the same time take turns.
+author: The Airlock maintainers (!UNKNOWN)
+options:
+  requirements:
+    description: The text of a pip requirements file with hashes.
+    type: str
+    required: true
+  files:
+    description: Text by path, for systemd units and the like. One task for all of them keeps a run short.
+    type: dict
+    default: {}
+  digest:
+    description: The archive's SHA-256. The action plugin sets it.
+    type: str
+  archive:
+    description: The archive, in base64. The action plugin sets it.
+    type: str
+attributes:
+  action:
+    description: An action plugin builds the archive, and sends it only to a host that lacks it.
+    support: full
+  check_mode:
+    description: Reports whether it would install.
+    support: full
+  diff_mode:
+    description: It shows no diff.
+    support: none
+"""
+
+EXAMPLES = r"""
+- name: Install this collection's release, with a copy of the guard role's files/requirements.txt
+  airlock.sandbox.guard_release:
+    requirements: "{{ lookup('ansible.builtin.file', 'requirements.txt') }}"
+"""
+
+RETURN = r"""
+release:
+  description: The folder that holds the release.
+  type: str
+  returned: always
+stale:
+  description: The files that differed.
+  type: list
+  elements: str
+  returned: always
+"""
+
+import base64
+import io
+import os
+import shutil
+import sys
+import zipfile
+from pathlib import Path
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._backend.command import AIRLOCK
+from ..module_utils._backend.installing import installing
+
+HOME = Path("/opt/airlock")
+VENV = HOME / "venv"
+PYTHON = VENV / "bin/python"
+PACKAGES = VENV / "lib" / f"python{sys.version_info.major}.{sys.version_info.minor}" / "site-packages"
+PINS = PACKAGES / "airlock-requirements.txt"
+LAUNCHERS = {
+    AIRLOCK: f'#!/bin/sh\nexec {PYTHON} -I -m airlock "$@"\n',
+    HOME / "as-owner": f'#!/bin/sh\nexec {PYTHON} -I -m airlock --as-owner "$@"\n',
+}
+
+
+def holds(path: Path, text: str) -> bool:
+    return path.exists() and path.read_text() == text
+
+
+def replace(path: Path, text: str, mode: int = 0o644) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.new")
+    draft.write_text(text)
+    draft.chmod(mode)
+    draft.replace(path)
+
+
+def install_requirements(module: AnsibleModule) -> None:
+    if not (PACKAGES / "pip").exists():
+        module.run_command([sys.executable, "-m", "venv", "--clear", str(VENV)], check_rc=True)
+    wanted = HOME / "requirements.txt"
+    wanted.write_text(module.params["requirements"])
+    options = ["--require-hashes", "--no-deps", "--only-binary=:all:", "--no-cache-dir", "--disable-pip-version-check"]
+    module.run_command([str(PYTHON), "-m", "pip", "install", *options, "--requirement", str(wanted)], check_rc=True)
+
+
+def unpack(module: AnsibleModule, release: Path) -> None:
+    draft = HOME / "unpacking"
+    shutil.rmtree(draft, ignore_errors=True)
+    zipfile.ZipFile(io.BytesIO(base64.b64decode(module.params["archive"]))).extractall(draft)
+    module.run_command([str(PYTHON), "-m", "compileall", "-q", str(draft)], check_rc=True)
+    draft.rename(release)
+
+
+def install(module: AnsibleModule, release: Path, stale: dict[Path, str]) -> None:
+    os.umask(0o022)
+    release.parent.mkdir(parents=True, exist_ok=True)
+    if PINS in stale:
+        install_requirements(module)
+    if not release.exists():
+        unpack(module, release)
+    release.touch()
+    module.run_command(["sync", "--file-system", str(HOME)])  # before any file vouches for it
+    for path, text in stale.items():
+        replace(path, text, 0o755 if path in LAUNCHERS else 0o644)
+    # The one before stays, for daemons that have not restarted yet.
+    for old in sorted(set(release.parent.iterdir()) - {release}, key=lambda folder: folder.stat().st_mtime)[:-1]:
+        shutil.rmtree(old)
+
+
+def main() -> None:
+    options = {"requirements": {"required": True}, "files": {"type": "dict", "default": {}}}
+    module = AnsibleModule(options | {"digest": {}, "archive": {"no_log": True}}, supports_check_mode=True)
+    release = HOME / "releases" / module.params["digest"][:16]
+    files = {PINS: module.params["requirements"], PACKAGES / "airlock.pth": f"{release}\n", **LAUNCHERS}
+    files |= {Path(path): text for path, text in module.params["files"].items()}
+    with installing():
+        stale = {path: text for path, text in files.items() if not holds(path, text)}
+        changed = bool(stale) or not release.exists()
+        if changed and module.params["archive"] and not module.check_mode:
+            install(module, release, stale)
+    module.exit_json(changed=changed, release=str(release), stale=list(map(str, stale)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,45 @@
+#!/usr/bin/python
+"""Creates, starts, stops and removes sandboxes' Incus instances."""
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: incus_instance
+short_description: Bring each sandbox's Incus instance to its declared state
+version_added: 0.1.0
+description:
+  - Creates, provisions, starts, stops and removes instances, each behind its own airlock, and repairs drift.
+  - Run M(airlock.sandbox.guard_config) first with the same sandboxes. No instance starts without its policy.
+  - One sandbox's failure stops no other. An instance that Airlock did not create is never changed.
+  - Leaves those with the backend C(lima) to M(airlock.sandbox.lima_instance), but removes a sandbox of either backend.
+author: The Airlock maintainers (!UNKNOWN)
+extends_documentation_fragment: airlock.sandbox.sandboxes
+"""
+
+EXAMPLES = r"""
+- name: Remove a sandbox
+  airlock.sandbox.incus_instance:
+    sandboxes:
+      - name: reviewer
+        state: absent
+"""
+
+RETURN = r"""
+sandboxes:
+  description: For each sandbox, C(changed), its policy's C(hash), the steps as C(lines), and any C(error).
+  type: dict
+  returned: when the documents are valid
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._backend.command import BATCH, run_batch
+
+
+def main() -> None:
+    module = AnsibleModule(BATCH, supports_check_mode=True)
+    module.exit_json(outcomes=run_batch(module, "converge"))
+
+
+if __name__ == "__main__":
+    main()

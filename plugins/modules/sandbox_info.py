@@ -1,0 +1,56 @@
+#!/usr/bin/python
+"""Tells how a host's sandboxes are."""
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: sandbox_info
+short_description: Read the state of a host's sandboxes
+version_added: 0.1.0
+description: Gives what C(airlock list --json) and C(airlock status --json) give.
+author: The Airlock maintainers (!UNKNOWN)
+options:
+  name:
+    description: One sandbox, which must exist. By default, all.
+    type: str
+attributes:
+  check_mode:
+    description: It never changes anything.
+    support: full
+  diff_mode:
+    description: There is no change to show.
+    support: none
+"""
+
+EXAMPLES = r"""
+- name: Read one sandbox's state
+  airlock.sandbox.sandbox_info:
+    name: reviewer
+  register: reviewer
+  failed_when: reviewer.sandboxes[0].state != 'open'
+"""
+
+RETURN = r"""
+sandboxes:
+  description:
+    - For each, its C(name), C(state), C(cause) if it is cut or quarantined, C(owner), policy C(hash), C(revision),
+      resources, C(mounts), C(ports), C(grants) and C(usage).
+  type: list
+  elements: dict
+  returned: always
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._backend.command import airlock
+
+
+def main() -> None:
+    module = AnsibleModule({"name": {}}, supports_check_mode=True)
+    name = module.params["name"]
+    found = [airlock(module, "status", "--json", "--", name)] if name else airlock(module, "list", "--json")
+    module.exit_json(changed=False, sandboxes=found)
+
+
+if __name__ == "__main__":
+    main()

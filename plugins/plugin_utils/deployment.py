@@ -1,0 +1,102 @@
+"""A task's arguments as a checked Deployment, and the secrets that go with it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any
+
+from ..module_utils._policy.agents import key_variable
+from ..module_utils._policy.boundary import HostNetwork, read_boundary
+from ..module_utils._policy.contradictions import Contradictory
+from ..module_utils._policy.deployment import Deployment, Site, draft, secrets_wanted
+from ..module_utils._policy.sandbox import Sandbox, parse_name
+from ..module_utils._profile.environment import check_secrets, parse_env_name
+from ..module_utils._profile.node import Node
+from ..module_utils._profile.problems import Invalid, Problem
+from ..module_utils._profile.registries import read_registries
+from .inventory import read_sandboxes
+
+# A mistake is reported under the inventory's name for the option.
+_VARIABLES = {
+    "boundary": "guard_boundary",
+    "registries": "sandbox_registries",
+    "publish_address": "sandbox_publish_address",
+    "recreate": "sandbox_recreate",
+    "secrets": "guard_secrets",
+    "secret_env": "guard_secret_env",
+}
+SANDBOX_OPTIONS = ("sandboxes", "profile_path", "required_profiles")
+OPTIONS = (*SANDBOX_OPTIONS, *_VARIABLES)
+
+
+@dataclass(frozen=True, repr=False)
+class Checked:
+    deployment: Deployment
+    secrets: Mapping[str, Mapping[str, str]]  # by sandbox, by variable
+
+
+def sandboxes_of(arguments: Mapping[str, Any], bases: Sequence[Path]) -> tuple[Sandbox, ...]:
+    instances, profile_path, required = map(arguments.get, SANDBOX_OPTIONS)
+    return read_sandboxes(instances, profile_path, required, bases)
+
+
+def check(arguments: Mapping[str, Any], bases: Sequence[Path]) -> Checked:
+    """Raises Invalid with every mistake and every contradiction."""
+    root = Node.root({variable: arguments.get(option) for option, variable in _VARIABLES.items()})
+    given = root.entries()
+    site = Site(
+        read_boundary(given["guard_boundary"], bases),
+        read_registries(given["sandbox_registries"]),
+        given["sandbox_publish_address"].parsed(_parse_address, Site.publish_address),
+    )
+    recreate, readable = given["sandbox_recreate"].each(parse_name), given["guard_secret_env"].each(parse_env_name)
+    check_secrets(given["guard_secrets"])
+    try:
+        sandboxes = root.read(lambda _: sandboxes_of(arguments, bases))
+    except Invalid as invalid:
+        raise Invalid([*root.problems, *invalid.problems]) from None
+    secrets = {}
+    problems: list[Problem] = []
+    for sandbox, entry in zip(sandboxes, arguments.get("sandboxes") or (), strict=True):
+        if sandbox.state != "absent":
+            sources = (entry.get("secrets") or {}, arguments.get("secrets") or {}, _environment(sandbox, readable))
+            secrets[sandbox.name] = _verified_secrets(sandbox, site, sources, problems.append)
+    if problems:
+        raise Invalid(problems)
+    return Checked(Deployment(sandboxes, site, recreate), secrets)
+
+
+def _verified_secrets(
+    sandbox: Sandbox, site: Site, sources: Sequence[Mapping[str, str]], refuse: Callable[[Problem], None]
+) -> dict[str, str]:
+    if sandbox.nesting and not site.boundary.allow_nesting:
+        refuse(Problem("", None, sandbox.name, "nesting is not allowed here; set guard_boundary.allow_nesting"))
+    try:
+        wanted = secrets_wanted(sandbox, draft(sandbox, site, HostNetwork()), site)
+    except Contradictory as contradictory:
+        for contradiction in contradictory.contradictions:
+            refuse(Problem("", None, sandbox.name, str(contradiction)))
+        return {}
+    # A key that was pasted or read from a file often ends in a newline.
+    found = {
+        name: value.strip() for source in reversed(sources) for name, value in source.items() if (value or "").strip()
+    }
+    for name in sorted(wanted & found.keys()):
+        if not (found[name].isascii() and found[name].isprintable()):
+            refuse(Problem("", None, sandbox.name, f"the secret {name} cannot go in a header; give one line of ASCII"))
+    return {name: found[name] for name in wanted & found.keys()}
+
+
+def _environment(sandbox: Sandbox, readable: Sequence[str]) -> dict[str, str]:
+    """A policy must not be able to name just any variable of the controller's."""
+    return {name: os.environ.get(name, "") for name in (*readable, key_variable(sandbox.agent, sandbox.agent_auth))}
+
+
+def _parse_address(text: str) -> str:
+    if "%" in text:
+        raise ValueError("must be an IP address with no zone")
+    return str(ip_address(text))

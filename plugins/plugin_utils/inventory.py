@@ -1,0 +1,138 @@
+"""A host's inventory variables as checked sandboxes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..module_utils._policy.config import read_guard
+from ..module_utils._policy.sandbox import AGENT_AUTHS, BACKENDS, STATES, TYPES, Sandbox, parse_name
+from ..module_utils._profile.built_in import WORKSPACE
+from ..module_utils._profile.durations import read_duration
+from ..module_utils._profile.environment import check_secrets, read_env
+from ..module_utils._profile.mounts import Mount, read_inner_paths
+from ..module_utils._profile.node import Node, quoted
+from ..module_utils._profile.paths import parse_host_path
+from ..module_utils._profile.spec import AGENTS, ProfileSpec
+from .library import Library, parse_image
+
+_KEYS = (
+    *("name", "state", "backend", "type", "image", "profiles", "spec", "overrides", "workspace", "guard"),
+    *("agent", "agent_auth", "env", "secrets", "owner", "nesting", "ttl"),
+)
+
+
+def read_sandboxes(
+    instances: object, profile_path: object, required_profiles: object, bases: Iterable[Path]
+) -> tuple[Sandbox, ...]:
+    """From plain data, in its order. Raises Invalid with every problem of every sandbox and file."""
+    variables = {
+        "sandbox_instances": instances,
+        "sandbox_profile_path": profile_path,
+        "sandbox_required_profiles": required_profiles,
+    }
+    return Node.root(variables).read(lambda node: _read_all(node.entries(), bases))
+
+
+def _read_all(variables: Mapping[str, Node], bases: Iterable[Path]) -> tuple[Sandbox, ...]:
+    library = Library(bases, variables["sandbox_profile_path"])
+    required = library.profiles(variables["sandbox_required_profiles"])
+    entries = [(node, _read_sandbox(node, library, required)) for node in variables["sandbox_instances"].items()]
+    _refuse_clashes(entries)
+    return tuple(sandbox for _, sandbox in entries)
+
+
+def _read_sandbox(node: Node, library: Library, required: Sequence[ProfileSpec]) -> Sandbox:
+    fields = node.fields(*_KEYS, required=["name"])
+    sandbox = Sandbox(
+        name=fields["name"].parsed(parse_name, ""),
+        state=fields["state"].choice(STATES, "started"),
+        backend=fields["backend"].choice(BACKENDS, "incus"),
+    )
+    if sandbox.state == "absent" or not isinstance(node.value, Mapping):
+        return sandbox  # the files that it named may be gone already
+    spec_image, profile = library.resolve(fields, required)
+    check_secrets(fields["secrets"])
+    sandbox = replace(
+        sandbox,
+        type=fields["type"].choice(TYPES, "virtual-machine" if sandbox.backend == "lima" else "container"),
+        image=spec_image or fields["image"].parsed(parse_image, ""),
+        profile=_with_workspace(profile, fields["workspace"]),
+        guard=read_guard(fields["guard"], library.document),
+        agent=fields["agent"].choice(AGENTS),
+        agent_auth=fields["agent_auth"].choice(AGENT_AUTHS, "api_key"),
+        env=read_env(fields["env"]),
+        owner=fields["owner"].parsed(_parse_owner, ""),
+        nesting=fields["nesting"].flag(),
+        ttl_seconds=read_duration(fields["ttl"]),
+    )
+    _refuse_contradictions(sandbox, fields)
+    if sandbox.backend == "lima":
+        _refuse_what_lima_lacks(sandbox, fields)
+    return sandbox
+
+
+def _refuse_contradictions(sandbox: Sandbox, fields: Mapping[str, Node]) -> None:
+    if fields["image"].given and fields["spec"].given:
+        fields["image"].refuse("cannot be given with spec, which names its own image; keep one of the two")
+    if not fields["image"].given and not fields["spec"].given:
+        fields["image"].refuse("is required; give an image such as images:debian/13, or a Spec document under spec")
+    if sandbox.agent_auth != "api_key" and not fields["agent"].given:
+        fields["agent_auth"].refuse("has no effect without an agent; set agent, or remove it")
+    if sandbox.nesting and sandbox.type != "container":
+        fields["nesting"].refuse("is for containers, and a virtual machine can run Docker without it; remove it")
+    if sandbox.agent and sandbox.profile.agents and sandbox.agent not in sandbox.profile.agents:
+        fields["agent"].refuse(
+            f"{sandbox.agent} is not among the agents listed at {sandbox.profile.agents_origin};"
+            f" use {' or '.join(sandbox.profile.agents)}, or another profile"
+        )
+    for name in sorted(sandbox.env.keys() & fields["secrets"].entries().keys()):
+        fields["env"].refuse(f"{name} is also a secret, and the guest can read env; remove it from env")
+
+
+def _refuse_what_lima_lacks(sandbox: Sandbox, fields: Mapping[str, Node]) -> None:
+    if sandbox.type == "container":
+        fields["type"].refuse("Lima runs only virtual machines; remove it, or use backend: incus")
+    if sandbox.profile.resources.processes:
+        fields["backend"].refuse("Lima cannot enforce resources.processes; remove that, or use an Incus container")
+
+
+def _refuse_clashes(entries: Iterable[tuple[Node, Sandbox]]) -> None:
+    names: dict[str, Node] = {}
+    listeners: dict[str, Sandbox] = {}
+    for node, sandbox in entries:
+        # A name is also a host name, so its case does not set it apart.
+        if sandbox.name and (first := names.setdefault(sandbox.name.lower(), node)) is not node:
+            node.refuse(f"the name {sandbox.name} is already that of {first.path}; choose another")
+        for port in sandbox.profile.network.ports:
+            if (other := listeners.setdefault(port.listener, sandbox)) is not sandbox:
+                node.refuse(
+                    f"{sandbox.name} publishes host port {port.listener} ({port.origin}), and so does {other.name};"
+                    " give each sandbox its own host port"
+                )
+
+
+def _with_workspace(profile: ProfileSpec, node: Node) -> ProfileSpec:
+    if not node.given:
+        return profile
+    folder, read_only_paths = node, None
+    if isinstance(node.value, Mapping):
+        fields = node.fields("hostPath", "readOnlyPaths", required=["hostPath"])
+        folder, read_only_paths = fields["hostPath"], read_inner_paths(fields["readOnlyPaths"])
+    workspace = Mount(folder.parsed(_parse_workspace, ""), WORKSPACE, True, read_only_paths, node.origin)
+    own = [mount for mount in profile.mounts if not mount.built_in]
+    return replace(profile, mounts=tuple(dict.fromkeys([*own, workspace])))
+
+
+def _parse_workspace(text: str) -> str:
+    if not parse_host_path(text).startswith(("/", "~")):
+        raise ValueError(f"{quoted(text)} is relative, and the folder is on the sandbox's host; start it with ~/ or /")
+    return text
+
+
+def _parse_owner(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.@-]{0,255}", text):
+        raise ValueError(f"{quoted(text)} is not a user's name; name an account on the sandbox's host")
+    return text

@@ -1,0 +1,127 @@
+"""Finds, reads and layers the documents that a sandbox names. Each file is read once."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..module_utils._profile.allow_file import AllowFiles
+from ..module_utils._profile.built_in import BUILT_IN, built_in_profile
+from ..module_utils._profile.files import Once, candidates, existing, named_file
+from ..module_utils._profile.merge import merge
+from ..module_utils._profile.node import Node, quoted, suggestion
+from ..module_utils._profile.spec import ProfileSpec, read_spec
+from . import yaml_files
+
+API_VERSION = "agentctl.dev/v1"
+SUFFIXES = (".yaml", ".yml")
+
+
+@dataclass(frozen=True)
+class _Spec:
+    image: str = ""
+    layers: tuple[ProfileSpec, ...] = ()
+
+
+class Library:
+    def __init__(self, bases: Iterable[Path], search_path: Node) -> None:
+        """A relative path in a variable is looked for in each of `bases`."""
+        self._bases = tuple(bases)
+        self._folders = [folder for folders in search_path.each(self._find_folders) for folder in folders]
+        self._allow_files = AllowFiles(self._bases)
+        self._profile = Once(lambda path: yaml_files.load(path).read(self._read_profile))
+        self._spec = Once(lambda path: yaml_files.load(path).read(self._read_spec_document))
+        self._document = Once(yaml_files.load)
+
+    def resolve(self, fields: Mapping[str, Node], required: Sequence[ProfileSpec] = ()) -> tuple[str, ProfileSpec]:
+        """The image of the field `spec`, if any, and the merge of `required`, `spec` or `profiles`, and `overrides`."""
+        spec, profiles, overrides = fields["spec"], fields["profiles"], fields["overrides"]
+        if spec.given and profiles.value:
+            profiles.refuse("cannot be given with spec, which names its own profiles; keep one of the two")
+        path = named_file(spec, self._bases)
+        document = (spec.attempt(lambda: self._spec(path)) if path else None) or _Spec()
+        layers = [*required, *document.layers, *self.profiles(profiles), *self._overrides(overrides)]
+        return document.image, overrides.attempt(lambda: merge(layers)) or ProfileSpec()
+
+    def profiles(self, node: Node) -> tuple[ProfileSpec, ...]:
+        """Those of a list of names and paths that could be read."""
+        return tuple(filter(None, map(self._named_profile, node.items())))
+
+    def document(self, node: Node) -> Node | None:
+        """The content of the YAML file that a field names."""
+        path = named_file(node, self._bases)
+        document = node.attempt(lambda: self._document(path)) if path else None
+        if document is None:
+            return None
+        node.problems.extend(document.problems)
+        if not document.given:
+            node.refuse(f"{path} is empty; write the document in it, or name another file")
+        return replace(document, problems=node.problems)
+
+    def _named_profile(self, node: Node) -> ProfileSpec | None:
+        name = node.value
+        if isinstance(name, str) and ("/" in name or name.endswith(SUFFIXES)):
+            path = named_file(node, self._bases)
+        else:
+            path = node.parsed(self._search, None)
+        if path:
+            return node.attempt(lambda: self._profile(path))
+        return built_in_profile(name) if isinstance(name, str) and name in BUILT_IN else None
+
+    def _search(self, name: str) -> Path | None:
+        """None for a built-in profile that no file replaces."""
+        found = existing(path for suffix in SUFFIXES for path in candidates(name + suffix, self._folders))
+        if len(found) > 1:
+            raise ValueError(f"the profile {quoted(name)} is both {found[0]} and {found[1]}; rename one of them")
+        if found or name in BUILT_IN:
+            return found[0] if found else None
+        known = {path.stem for folder in self._folders for suffix in SUFFIXES for path in folder.glob(f"*{suffix}")}
+        searched = ", ".join(map(str, self._folders)) or "the search path, which is empty"
+        raise ValueError(
+            f"no profile {quoted(name)} is built in or in {searched}; {suggestion(name, {*known, *BUILT_IN})}"
+        )
+
+    def _find_folders(self, name: str) -> list[Path]:
+        places = candidates(name, self._bases)
+        if folders := [path for path in existing(places) if path.is_dir()]:
+            return folders
+        raise ValueError(f"no such folder: {' or '.join(map(str, places))}; create it or remove it from the list")
+
+    def _overrides(self, node: Node) -> tuple[ProfileSpec, ...]:
+        """Nothing if they are faulty: the stand-ins for refused values would contradict other layers."""
+        known = len(node.problems)
+        layer = read_spec(node, self._allow_files)
+        return (layer,) if len(node.problems) == known else ()
+
+    def _read_profile(self, node: Node) -> ProfileSpec:
+        return read_spec(_body(node, "Profile"), self._allow_files)
+
+    def _read_spec_document(self, node: Node) -> _Spec:
+        fields = _body(node, "Spec").fields("image", "profiles", "overrides", required=["image"])
+        layers = self.profiles(fields["profiles"]) + self._overrides(fields["overrides"])
+        return _Spec(fields["image"].parsed(parse_image, ""), layers)
+
+
+def parse_image(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9/][!-~]{0,1023}", text):
+        raise ValueError(f"{quoted(text)} is not an image; write its name with no spaces, such as images:debian/13")
+    return text
+
+
+def _body(node: Node, kind: str) -> Node:
+    """Checks what surrounds a document's `spec`."""
+    if not node.given:
+        node.refuse(f"is empty; write a {kind} in it, or name another file")
+        return node
+    fields = node.fields("apiVersion", "kind", "metadata", "spec")
+    for key, wanted in (("apiVersion", API_VERSION), ("kind", kind)):
+        if fields[key].value != wanted:
+            found = quoted(str(fields[key].value)) if fields[key].given else "missing"
+            fields[key].refuse(f"is {found}, and must be exactly {wanted}; correct it, or name another file")
+    metadata = fields["metadata"].fields("name", "description", required=["name"] if kind == "Profile" else [])
+    metadata["description"].text()
+    if not metadata["name"].text(default=kind).strip() and kind == "Profile":
+        metadata["name"].refuse("is empty; give the profile a name")
+    return fields["spec"]

@@ -1,0 +1,11 @@
+---
+galaxy_info:
+  author: The Airlock maintainers
+  description: Installs Guard and the airlock command.
+  license: Apache-2.0
+  min_ansible_version: "2.18"
+  platforms:
+    - name: Debian
+      versions: [bookworm, trixie]
+    - name: Ubuntu
+      versions: [noble]

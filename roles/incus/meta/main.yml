@@ -1,0 +1,11 @@
+---
+galaxy_info:
+  author: The Airlock maintainers
+  description: Installs Incus, with Airlock's project and storage pool.
+  license: Apache-2.0
+  min_ansible_version: "2.18"
+  platforms:
+    - name: Debian
+      versions: [bookworm, trixie]
+    - name: Ubuntu
+      versions: [noble]

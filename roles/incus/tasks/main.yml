@@ -1,0 +1,23 @@
+---
+- name: Refuse a host that cannot hold an airlock
+  ansible.builtin.import_tasks: supported.yml
+
+- name: Look for Incus
+  ansible.builtin.command:
+    argv: "{{ ['dpkg-query', '--show', '--showformat=${db:Status-Status}\n'] + incus_packages }}"
+    expand_argument_vars: false
+  register: incus_installed
+  changed_when: incus_installed.stdout_lines != ['installed'] * incus_packages | length
+  failed_when: false
+  check_mode: false
+
+- name: Install Incus
+  ansible.builtin.include_tasks: install.yml
+  when: incus_installed is changed and not ansible_check_mode
+
+- name: Create the project, the pool and local images
+  airlock.sandbox.incus_host:
+    pool_driver: "{{ incus_pool_driver }}"
+    pool_source: "{{ incus_pool_source }}"
+    pool_size: "{{ incus_pool_size }}"
+    images: "{{ incus_images }}"

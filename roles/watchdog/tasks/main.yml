@@ -1,0 +1,13 @@
+---
+- name: Install the watchdog's and the boot unit
+  ansible.builtin.copy:
+    src: "{{ item }}"
+    dest: /etc/systemd/system/{{ item }}
+    mode: "0644"
+  loop: [airlock-watchdog.service, airlock.service]
+
+- name: Run the daemons, on the installed release
+  ansible.builtin.command: /usr/local/bin/airlock host daemons
+  register: watchdog_daemons
+  changed_when: watchdog_daemons.stdout | from_json
+  when: not ansible_check_mode

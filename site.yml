@@ -1,0 +1,3 @@
+---
+- name: Run Airlock
+  ansible.builtin.import_playbook: playbooks/site.yml
