@@ -1,0 +1,131 @@
+"""Finding registries and pointing clients at them; dnf for real, from Debian's package of it."""
+
+import base64
+import subprocess
+from http.server import SimpleHTTPRequestHandler
+
+import pytest
+
+from airlock.host.guest import GuestError, configure, discover_registries, install_packages
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.registries import Registry
+from tests.wire.guest.helpers import settings
+
+SOURCES = """\
+Types: deb
+# http://comment.test/debian
+URIs: http://me:secret@main.test/debian/
+Suites: stable
+Components: main
+
+Types: deb
+URIs: http://main.test/debian-security
+Suites: stable-security
+Components: main
+"""
+FEDORA = """\
+[fedora]
+#baseurl=http://download.example/pub/fedora/linux/releases/$releasever/Everything/$basearch/os/
+metalink=https://mirrors.test/metalink?repo=fedora-$releasever&arch=$basearch
+enabled=1
+gpgcheck=0
+"""
+SPEC = """\
+Name: ShellCheck
+Version: 1
+Release: 1
+Summary: A stand-in
+License: none
+BuildArch: noarch
+%description
+%install
+mkdir -p %{buildroot}/opt && echo installed >%{buildroot}/opt/proof
+%files
+/opt/proof
+"""
+
+
+def found(guest, preset):
+    return discover_registries("guest", [preset], guest.shell)[preset].urls
+
+
+def test_apt_sources_are_found_without_user_info_and_left_as_they_are(debian):
+    debian.write("/etc/apt/sources.list.d/debian.sources", SOURCES)
+    registries = discover_registries("guest", ["apt", "github"], debian.shell)
+    configure(debian.shell, settings(registries=registries))
+    assert registries == {"apt": Registry(("http://main.test/debian", "http://main.test/debian-security"))}
+    assert debian.sh("cat /etc/apt/sources.list.d/debian.sources") == SOURCES
+
+
+def test_apt_follows_the_mirrors_that_are_set_and_keeps_other_sources(debian):
+    debian.write("/etc/apt/sources.list.d/debian.sources", SOURCES)
+    debian.write("/etc/apt/sources.list.d/vendor.list", "deb http://vendor.test/apt stable main\n")
+    for host in ("one.test", "two.test"):
+        mirrors = (f"https://{host}/main", f"https://{host}/security")
+        configure(debian.shell, settings(registries={"apt": Registry(mirrors)}))
+        assert found(debian, "apt") == (*mirrors, "http://vendor.test/apt")
+
+
+def test_apk_is_pointed_at_the_mirror_that_is_set(alpine):
+    alpine.write(
+        "/etc/apk/repositories", "https://cdn.test/alpine/v3.22/main\n@e http://cdn.test/alpine/edge/testing\n"
+    )
+    configure(alpine.shell, settings(registries={"apk": Registry(("https://m.test/a/",))}))
+    assert alpine.sh("cat /etc/apk/repositories") == "https://m.test/a/v3.22/main\n@e https://m.test/a/edge/testing\n"
+
+
+def test_an_image_with_no_known_package_manager_is_refused(alpine):
+    with pytest.raises(GuestError, match="apt, dnf or apk"):
+        install_packages(alpine.shell, ["git"])
+
+
+def test_a_preset_that_no_client_knows_names_the_variable_to_set(alpine):
+    with pytest.raises(GuestError, match=r"set sandbox_registries\.apt"):
+        found(alpine, "apt")
+
+
+class Private(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if self.headers["Authorization"] == "Basic " + base64.b64encode(b"me:secret").decode():
+            return super().do_GET()
+        self.send_response(401)
+        self.send_header("WWW-Authenticate", 'Basic realm="index"')
+        return self.end_headers()
+
+
+def test_pips_index_and_the_hosts_of_its_files_come_from_the_hosts_pip(alpine, serve, tmp_path, monkeypatch):
+    (tmp_path / "simple/pip").mkdir(parents=True)
+    links = ("https://files.test/a/pip-1.whl#sha256=0", "../../pip-2.tar.gz", "https://about.test/")
+    (tmp_path / "simple/pip/index.html").write_text("".join(f'<a href="{link}">x</a>' for link in links))
+    index = serve(tmp_path, Private) + "/simple"
+
+    monkeypatch.setenv("PIP_INDEX_URL", index.replace("//", "//me:secret@"))
+    assert found(alpine, "pypi") == (index, "https://files.test")
+
+    monkeypatch.setenv("PIP_INDEX_URL", index.replace("//", "//me:mistaken@"))
+    with pytest.raises(GuestError, match=r"set sandbox_registries\.pypi") as refusal:
+        found(alpine, "pypi")
+    assert "mistaken" not in str(refusal.value)
+
+
+def test_dnf_installs_a_neutral_name_from_the_fixed_mirror(debian, serve, tmp_path):
+    repository = tmp_path / "mirror/releases/42/Everything/any/os"
+    (tmp_path / "spec").write_text(SPEC)
+    folders = ["-D", f"_topdir {tmp_path}", "-D", f"_dbpath {tmp_path}/db", "-D", f"_rpmdir {repository}"]
+    subprocess.run(["rpmbuild", "--quiet", "-bb", *folders, tmp_path / "spec"], check=True)
+    subprocess.run(["createrepo_c", "--quiet", repository], check=True)
+    debian.sh("rm /usr/bin/apt-get")
+    debian.write("/etc/dnf/vars/releasever", "42")
+    debian.write("/etc/yum.repos.d/fedora.repo", FEDORA.replace("$basearch", "any"))
+    debian.write("/etc/yum.repos.d/fedora-codec.repo", "[codec]\nmetalink=https://mirrors.test/codec\nenabled=1\n")
+    assert found(debian, "dnf") == ("https://dl.fedoraproject.org/pub/fedora/linux",)
+
+    configure(debian.shell, settings(registries={"dnf": Registry(("http://127.0.0.1:1/blocked",))}))
+    with pytest.raises(GuestError, match="needs the preset dnf"):
+        install_packages(debian.shell, ["shellcheck"])
+
+    configure(debian.shell, settings(registries={"dnf": Registry((serve(tmp_path / "mirror"),))}))
+    install_packages(debian.shell, ["shellcheck"])
+    assert debian.sh("cat /opt/proof") == "installed\n"
+
+    debian.sh("rm /etc/yum.repos.d/*")
+    install_packages(debian.shell, ["shellcheck"])
