@@ -1,0 +1,1 @@
+../../../../tests/lab/inventory/group_vars/sandbox_hosts.yml

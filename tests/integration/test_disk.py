@@ -1,0 +1,37 @@
+"""Disk sizes need the machine's real root, which lab hosts lack. So this drives the backend on the lab's own Incus."""
+
+import subprocess
+
+import pytest
+
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.incus import Incus
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Machine
+from tests.lab.labctl import daemon, images
+from tests.lab.labctl.layout import STATE
+
+MiB = 2**20
+
+
+@pytest.fixture
+def backend(lab, monkeypatch):
+    monkeypatch.setenv("INCUS_DIR", f"{STATE}/incus")
+    monkeypatch.setenv("INCUS_CONF", f"{STATE}/client")
+    subprocess.run(daemon.inside("ip", "link", "add", "disk-test", "type", "veth"), check=True)
+    daemon.incus("storage", "create", "airlock", "btrfs", "size=4GiB")
+    daemon.incus("project", "create", "airlock", "-c", "features.images=false")
+    yield Incus()
+    Incus().delete("sized")
+    daemon.incus("project", "delete", "airlock")
+    daemon.incus("storage", "delete", "airlock")
+    subprocess.run(daemon.inside("ip", "link", "delete", "disk-test"), check=True)
+
+
+def test_a_write_stops_at_the_disk_size(backend):
+    assert backend.enforces_disk_size()
+    backend.create(
+        Machine("sized", images.build("host").name, False, 1, 256 * MiB, 900 * MiB, 200, "disk-test", "hash")
+    )
+    backend.start("sized")
+    assert backend.run("sized", ["fallocate", "--length", "100M", "/small"]).status == 0
+    filled = backend.run("sized", ["dd", "if=/dev/zero", "of=/big", "bs=1M", "count=1000"], timeout=300)
+    assert "Disk quota exceeded" in filled.stderr

@@ -1,0 +1,76 @@
+"""A run that is killed at any step is repaired by the next, and the instance is never up unguarded."""
+
+import json
+
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.codec import encode
+from ansible_collections.airlock.sandbox.plugins.plugin_utils.deployment import check
+
+SANDBOX = {
+    "name": "killed",
+    "image": "lab/debian",
+    "workspace": "/srv/killed",
+    "overrides": {"network": {"allow": ["files.lab.test:443"]}},
+}
+
+# Does what the two modules do, and dies by SIGKILL on the point of the first step at which it has not died before.
+# A step is a command that it runs or a file that it replaces, told apart by where in the code that happens.
+MORTAL = """
+import json, os, signal, sys, traceback
+from pathlib import Path
+from airlock.host import converge, declare
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.codec import decode
+
+deployment, survived = json.loads(Path(sys.argv[1]).read_text()), Path("/run/killed-at")
+survived.touch()
+CALLERS = ("instance", "lifecycle", "provision", "declare")
+steps = set(survived.read_text().splitlines())
+
+def hook(event, arguments):
+    if event in ("subprocess.Popen", "os.rename"):
+        ours = [frame for frame in traceback.extract_stack() if Path(frame.filename).stem in CALLERS]
+        step = ours and f"{ours[-1].name}:{ours[-1].lineno}"
+        if step and step not in steps:
+            survived.write_text("\\n".join([*steps, step]))
+            os.kill(os.getpid(), signal.SIGKILL)
+
+sys.addaudithook(hook)
+common = {"user": "root", "check": False}
+outcomes = declare.Declaration(decode(declare.Request, {"deployment": deployment, "secrets": {}, **common})).run()
+outcomes += converge.converge(decode(converge.Request, {"sandboxes": deployment["sandboxes"], **common}))
+sys.exit("".join(outcome.error for outcome in outcomes) or 0)
+"""
+
+# After each death: if the instance runs, its only link must end in the airlock, with a Guard behind it.
+DRIVER = """
+cat > /run/deployment.json; deaths=0
+until /opt/airlock/venv/bin/python -I /run/mortal.py /run/deployment.json; do
+    [ $? = 137 ] && [ $((deaths += 1)) -lt 80 ] || exit 1
+    if [ "$(incus --project airlock list killed -f csv -c s)" = RUNNING ]; then
+        nsenter --net=/run/netns/airlock-killed nft list set inet airlock lease >/dev/null || exit 2
+        systemctl is-active -q airlock-guard@killed || exit 3
+    fi
+done
+echo $deaths
+"""
+
+
+def deaths_on_the_way_to(lab, sandbox):
+    boundary = {"public_cidrs": ["203.0.113.0/24"]}
+    deployment = check({"sandboxes": [sandbox], "boundary": boundary}, []).deployment
+    return int(lab.host(DRIVER, stdin=json.dumps(encode(deployment))).stdout)
+
+
+def test_creation_and_removal_get_there_though_they_are_killed_at_every_step(lab):
+    lab.host("rm -rf /run/killed-at /srv/killed; mkdir /srv/killed; cat > /run/mortal.py", stdin=MORTAL)
+    try:
+        with lab.watch() as seen:
+            assert deaths_on_the_way_to(lab, SANDBOX) >= 15
+            fetches = "curl -sSf -o /dev/null https://files.lab.test/1k && ! curl -sSf http://203.0.113.66/"
+            lab.guest("killed", f"{fetches} && echo keep > /workspace/work")
+            lab.host("rm /run/killed-at")
+            assert deaths_on_the_way_to(lab, {"name": "killed", "state": "absent"}) >= 4
+        assert seen.decoy == []
+        assert "killed" not in lab.host("airlock list; incus --project airlock list; ip netns; findmnt").stdout
+        assert lab.host("cat /srv/killed/work && airlock audit killed").stdout.startswith("keep\n")
+    finally:
+        lab.host("airlock rm killed; rm -rf /srv/killed /run/killed-at /run/mortal.py /run/deployment.json")

@@ -1,0 +1,148 @@
+"""Mounts as real guests see them."""
+
+import pytest
+
+from tests.lab.driver import eventually
+
+OWNER = "mounts-owner"
+HOME = f"/home/{OWNER}"
+
+FILES = f"""
+set -e
+useradd --create-home --uid 1001 {OWNER}
+runuser -u {OWNER} -- bash -ec '
+    cd; mkdir -p src/app data/disk private .ssh .config/gcloud .config/tool
+    echo original | tee data/file private/diary .ssh/id .config/gcloud/key .config/tool/rc note
+    mkdir -p src/app/.git/{{objects,refs,hooks}}; echo "ref: refs/heads/main" > src/app/.git/HEAD
+    printf "[user]\\nname = a\\nemail = a@lab.test\\n" > src/app/.git/config
+    mkdir -p shared/inner shared/ci; echo original > shared/ci/deploy'
+mount -t tmpfs -o uid=1001 test {HOME}/data/disk
+"""
+
+
+def sandbox(name, *mounts, policy=None, **keys):
+    overrides = {"mounts": mounts, "mountPolicy": policy}
+    return {"name": f"mounts-{name}", "image": "lab/debian", "owner": OWNER, "overrides": overrides, **keys}
+
+
+DEV = sandbox(
+    "dev",
+    {"hostPath": "~/data", "guestPath": "/data"},
+    {"hostPath": "~/.config/tool", "guestPath": "/tool"},
+    {"hostPath": "~/shared", "guestPath": "/shared", "writable": True, "readOnlyPaths": ["ci/deploy"]},
+    workspace="~/src/app",
+)
+INNER = sandbox("inner", {"hostPath": "~/shared/inner"})
+WHOLE_HOME = sandbox("home", {"hostPath": "~", "guestPath": "/host"}, policy={"allowHome": True})
+ROOTS = sandbox("root", profiles=["strict"], owner="root")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def sandboxes(lab):
+    try:
+        lab.host(FILES)
+        with lab.sandboxes(DEV, INNER, WHOLE_HOME, ROOTS):
+            yield
+        kept = lab.host(f"cat {HOME}/data/file {HOME}/note; test -d /root/agentctl/workspaces/mounts-root")
+        assert kept.stdout == "original\n" * 2
+        assert "/mounts-" not in lab.host("findmnt --list --output TARGET | grep -v ^/home/").stdout
+    finally:
+        lab.host(f"umount {HOME}/data/disk; userdel --remove {OWNER}", check=False)
+        lab.host("rm -rf /root/agentctl/workspaces/mounts-root")
+
+
+def fails(lab, name, script):
+    return not lab.guest(name, script, root=True, check=False).ok
+
+
+def test_what_the_guest_writes_in_the_workspace_belongs_to_its_owner(lab):
+    lab.guest("mounts-dev", "cd /workspace && echo work > new && git add new && git commit --quiet --message work")
+    assert lab.host(f"stat --format=%u:%U {HOME}/src/app/new; cat {HOME}/src/app/new").stdout == f"1001:{OWNER}\nwork\n"
+
+
+def test_roots_workspace_is_created_for_an_unprivileged_user(lab):
+    lab.guest("mounts-root", "touch /workspace/new")
+    found = lab.host("cd /root/agentctl/workspaces/mounts-root; stat --format='%U %a' .; stat --format=%U new")
+    assert found.stdout == "airlock-workspace 700\nairlock-workspace\n"
+
+
+def test_guest_root_cannot_give_a_file_to_the_hosts_root_or_use_setuid(lab):
+    lab.guest("mounts-dev", "touch /workspace/mine && chown 0:0 /workspace/mine", root=True)
+    assert lab.host(f"stat --format=%u {HOME}/src/app/mine").stdout != "0\n"
+    lab.guest("mounts-dev", "mount -o remount,bind,suid,dev /workspace", root=True, check=False)
+    options = lab.guest("mounts-dev", "findmnt --noheadings --output OPTIONS /workspace").stdout.strip().split(",")
+    assert {"nosuid", "nodev"} <= set(options)
+
+
+@pytest.mark.parametrize(
+    ("name", "folder"),
+    [("mounts-dev", "/tool"), ("mounts-dev", "/data"), ("mounts-dev", "/data/disk"), ("mounts-home", "/host/data")],
+)
+def test_a_read_only_mount_holds_against_guest_root(lab, name, folder):
+    lab.guest(name, f"ls {folder}")
+    assert fails(lab, name, f"mount -o remount,bind,rw {folder}")
+    assert "Read-only file system" in lab.guest(name, f"touch {folder}/new", root=True, check=False).stderr
+
+
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        "echo changed >> /workspace/.git/config",
+        "touch /workspace/.git/hooks/pre-commit",
+        "mv /workspace/.git /workspace/old",
+        "mv /workspace/.git/hooks /workspace/.git/old",
+        "umount /workspace/.git/config",
+        "mount -o remount,bind,rw /workspace/.git/hooks",
+        "echo changed > /shared/ci/deploy",
+        "mv /shared/ci /shared/old",
+    ],
+)
+def test_read_only_paths_cannot_be_written_moved_or_unmounted(lab, attempt):
+    lab.guest("mounts-dev", "touch /workspace/.git/free /shared/ci/free")
+    assert fails(lab, "mounts-dev", attempt)
+
+
+def test_the_home_folder_lacks_its_denied_paths(lab):
+    lab.host(f"runuser -u {OWNER} -- mkdir {HOME}/.aws")
+    assert lab.guest("mounts-home", "cat /host/note /host/.config/tool/rc").stdout == "original\n" * 2
+    assert fails(lab, "mounts-home", "umount --lazy /host/.config/tool")
+    listing = lab.guest("mounts-home", "find /host", root=True).stdout
+    assert not any(name in listing for name in (".ssh", ".aws", "gcloud"))
+
+
+def test_a_link_that_another_guest_plants_between_two_starts_stops_the_start(lab):
+    lab.host("airlock stop mounts-inner")
+    lab.guest("mounts-dev", f"rmdir /shared/inner && ln -s {HOME}/private /shared/inner")
+    refused = lab.host("airlock start mounts-inner", check=False)
+    assert not refused.ok and "could have planted it" in refused.output
+    assert fails(lab, "mounts-inner", "true")
+    lab.guest("mounts-dev", "rm /shared/inner && mkdir /shared/inner")
+    lab.host("airlock start mounts-inner")
+    assert lab.guest("mounts-inner", f"ls -A {HOME}/shared/inner").stdout == ""
+
+
+def test_a_guest_that_replaces_a_read_only_path_is_quarantined(lab):
+    def status():
+        return lab.host("airlock status mounts-dev").stdout
+
+    assert "quarantined" not in status()
+    replace = "cd /workspace/.git && umount --lazy /workspace && touch new && mv new config"
+    lab.guest("mounts-dev", f"(sleep 1; {replace}) &>/dev/null &", root=True)
+    try:
+        eventually(lambda: f"read-only path replaced: {HOME}/src/app/.git/config" in status())
+    finally:
+        lab.host("airlock release mounts-dev")
+    lab.host("airlock stop mounts-dev && airlock start mounts-dev")
+    assert fails(lab, "mounts-dev", "echo changed > /workspace/.git/config")
+    assert "quarantined" not in status()
+
+
+def test_a_play_reports_every_refused_mount_and_creates_nothing(lab):
+    policy = {"createMissing": True, "allowedRoots": ["~"], "denyPaths": ["~/private"]}
+    bad = sandbox("bad", *({"hostPath": path} for path in ("~/made", "~/.ssh", "/srv", "~/private")), policy=policy)
+    run = lab.play({"sandbox_instances": [bad]}, check=False)
+    report = " ".join(run.output.split())
+    assert not run.ok
+    assert all(cause in report for cause in ("the built-in list", "outside the allowedRoots", "in denyPaths"))
+    lab.host(f"test ! -e {HOME}/made")
+    assert "mounts-bad" not in lab.host("incus list --project airlock --format csv").stdout

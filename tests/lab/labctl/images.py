@@ -1,0 +1,66 @@
+"""The two root images: `host`, for lab hosts and the world, and `guest`, which hosts know as lab/debian."""
+
+import platform
+import shutil
+from pathlib import Path
+
+from . import debian
+from .layout import CODENAME, KEYS, LAB
+from .steps import cached, digest, read_list, run
+
+_IMAGES = LAB / "images"
+
+
+def build(name: str) -> Path:
+    """Return a folder that holds image.tar, a unified Incus image."""
+    layers = [_IMAGES / "common", _IMAGES / name]
+    packages = read_list(*(layer / "apt.list" for layer in layers))
+    base = cached(
+        f"{name}-root",
+        digest(*packages),
+        f"installing Debian for the {name} image",
+        lambda folder: bootstrap(folder / "rootfs", packages),
+    )
+    return cached(
+        f"{name}-image",
+        digest(base.name, *layers, KEYS / "ca.crt"),
+        f"packing the {name} image",
+        lambda folder: _pack(folder, base / "rootfs", layers),
+    )
+
+
+def bootstrap(root: Path, packages: list[str], *options: str) -> None:
+    """Install Debian with `packages` in the folder `root`. `options` are mmdebstrap's."""
+    run(
+        *("unshare", "--mount"),  # If it is killed, its mounts of /dev and /sys must not stay in the cache.
+        "mmdebstrap",
+        "--variant=apt",
+        f"--include={','.join(packages)}",
+        '--aptopt=Acquire::Retries "3"',
+        "--dpkgopt=force-unsafe-io",
+        *(f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("doc", "locale", "man")),
+        *options,
+        CODENAME,
+        root,
+        *(line for suite, line in debian.sources().items() if suite != debian.BACKPORTS),
+    )
+
+
+def customise(root: Path, base: Path, layers: list[Path]) -> None:
+    """Copy `base` to `root`, and run each layer's setup script in it."""
+    run("cp", "--archive", base, root)
+    run("cp", "--archive", KEYS, root / "keys")
+    for layer in layers:
+        run("chroot", root, "env", "-i", "PATH=/usr/sbin:/usr/bin", "sh", "-eu", stdin=(layer / "setup").read_bytes())
+    shutil.rmtree(root / "keys")
+
+
+def _pack(folder: Path, base: Path, layers: list[Path]) -> None:
+    root = folder / "rootfs"
+    customise(root, base, layers)
+    (folder / "metadata.yaml").write_text(
+        f"architecture: {platform.machine()}\ncreation_date: {int(base.parent.stat().st_mtime)}\n"
+        f"properties: {{os: Debian, release: {CODENAME}}}\n"
+    )
+    run("tar", "--create", "--numeric-owner", "--file=image.tar", "metadata.yaml", "rootfs", cwd=folder)
+    shutil.rmtree(root)

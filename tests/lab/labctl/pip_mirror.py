@@ -1,0 +1,24 @@
+"""Fills pip.lab.test, a simple index that nginx lists from folders. It only ever grows."""
+
+import re
+from pathlib import Path
+
+from .layout import MIRROR
+from .steps import cached, digest, run
+
+_INDEX = MIRROR / "pip/simple"
+
+
+def fill(requirements: Path) -> None:
+    """Serve the wheels that a requirements file needs on the release's own Python."""
+
+    def build(folder: Path) -> None:
+        run("/usr/bin/python3", "-m", "pip", "download", "--only-binary=:all:", "--dest", folder, "-r", requirements)
+        for wheel in folder.glob("*.whl"):
+            project = _INDEX / re.sub(r"[_.]+", "-", wheel.name.partition("-")[0]).lower()
+            project.mkdir(parents=True, exist_ok=True)
+            wheel.chmod(0o644)
+            wheel.replace(project / wheel.name)
+
+    name = f"{requirements.parent.name}/{requirements.name}"
+    cached("pip", digest(requirements), f"filling pip.lab.test from {name}", build)

@@ -1,0 +1,36 @@
+"""`lab up`: everything from packages on this machine to a booted host, skipping what is already there."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from . import apt_mirror, daemon, hosts, images, keys, machine, npm_mirror, pip_mirror, world
+from .container import Container
+from .layout import CHECKOUT, LAB
+
+_PACKAGES = LAB / "packages"
+
+
+def up(host: Container, *, everything: bool = False) -> None:
+    """Bring up the daemon, the world and `host`."""
+    machine.prepare()
+    keys.ensure()
+    services = world.services(everything=everything)
+    with ThreadPoolExecutor() as pool:
+        host_image = pool.submit(images.build, "host")
+        guest_image = pool.submit(images.build, "guest")
+        daemon.start()
+        _fill_mirrors(services, everything=everything)
+        world.ensure(host_image.result(), services)
+        hosts.ensure(host, host_image.result(), guest_image.result())
+
+
+def _fill_mirrors(services: list[Path], *, everything: bool) -> None:
+    apt = [_PACKAGES / "apt.list", *LAB.glob("images/*/apt.list"), *world.lists(services, "apt.list")]
+    pip = [*CHECKOUT.glob("roles/*/files/requirements.txt"), *world.lists(services, "pip.list")]
+    if everything:
+        apt.append(_PACKAGES / "apt-all.list")
+        pip.append(_PACKAGES / "pip-all.list")
+        npm_mirror.fill(_PACKAGES / "npm-all.list")
+    apt_mirror.fill(*apt)
+    for requirements in pip:
+        pip_mirror.fill(requirements)

@@ -1,0 +1,131 @@
+"""The world's model API: enough of Anthropic's, OpenAI's and Gemini's for their own clients to finish a turn.
+
+    model.py PORT KEYFILE LOGFILE
+
+It accepts only the keys in KEYFILE, read afresh for each request, and logs each request as a line of JSON.
+The prompt steers it:
+
+    RUN[command]   call the client's shell tool, then answer "The tool said: " and its output
+    SAY[text]      answer with that text
+    WAIT[name]     after a stream's first event, wait until /run/lab-model-NAME exists
+    ECHO_KEY       answer with the key that the request carried
+"""
+
+import json
+import re
+import sys
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from model_dialects import Call, dialect_of
+
+GREETING = "Hello from the lab's model."
+SHELL_TOOLS = {"Bash": "command", "bash": "command", "run_shell_command": "command", "exec_command": "cmd"}
+
+
+def walk(value):
+    """Every value inside a JSON document, in order."""
+    yield value
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from walk(item)
+
+
+def text_of(value):
+    return "\n".join(item for item in walk(value) if isinstance(item, str))
+
+
+def tool_output(item):
+    if item.get("type") == "tool_result" or item.get("role") == "tool":
+        return item.get("content")
+    if item.get("type") == "function_call_output":
+        return item["output"]
+    return item.get("functionResponse", {}).get("response")
+
+
+def answer(request, key):
+    """Text, or a Call."""
+    prompt = text_of(request)
+    objects = [item for item in walk(request) if isinstance(item, dict)]
+    if outputs := [output for output in map(tool_output, objects) if output is not None]:
+        return "The tool said: " + text_of(outputs[-1])
+    tools = [name for name in SHELL_TOOLS if any(item.get("name") == name for item in objects)]
+    if tools and (command := re.search(r"RUN\[(.+?)\]", prompt)):
+        return Call(tools[0], {SHELL_TOOLS[tools[0]]: command[1]})
+    if said := re.search(r"SAY\[(.+?)\]", prompt):
+        return said[1]
+    return f"Your key is {key}" if "ECHO_KEY" in prompt else GREETING
+
+
+def wait_for(path):
+    deadline = time.monotonic() + 900
+    while not path.exists() and time.monotonic() < deadline:
+        time.sleep(0.1)
+    path.unlink()
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        bearer = self.headers.get("Authorization", "").removeprefix("Bearer ")
+        key = self.headers.get("x-api-key") or self.headers.get("x-goog-api-key") or bearer
+        accepted = key in Path(sys.argv[2]).read_text().split()
+        self.record(key=key, accepted=accepted, bytes=len(body))
+        dialect = dialect_of(self.path)
+        if not accepted:
+            self.refuse(401, "authentication_error", "invalid API key")
+        elif self.command != "POST" or not dialect:
+            self.refuse(404, "not_found_error", "no such endpoint")
+        else:
+            self.reply(dialect, body, key)
+
+    do_GET = do_POST
+
+    def reply(self, dialect, body, key):
+        try:
+            request = json.loads(body)
+        except ValueError:
+            self.refuse(400, "invalid_request_error", "the body is not JSON")
+            return
+        whole, events = dialect(answer(request, key))
+        if request.get("stream") or "alt=sse" in self.path:
+            self.stream(events, re.search(r"WAIT\[(\w+)\]", text_of(request)))
+        else:
+            self.send(200, whole)
+
+    def stream(self, events, wait):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        for number, event in enumerate(events):
+            name = f"event: {event['type']}\n" if isinstance(event, dict) and "type" in event else ""
+            data = f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+            if wait and number == 0:
+                wait_for(Path(f"/run/lab-model-{wait[1]}"))
+        self.wfile.write(b"0\r\n\r\n")
+
+    def refuse(self, status, kind, message):
+        self.send(status, {"type": "error", "error": {"type": kind, "message": message}})
+
+    def send(self, status, document):
+        body = json.dumps(document).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def record(self, **facts):
+        with Path(sys.argv[3]).open("a") as log:
+            print(
+                json.dumps({"host": self.headers["Host"], "method": self.command, "path": self.path} | facts), file=log
+            )
+
+
+if __name__ == "__main__":
+    ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
