@@ -32,10 +32,11 @@ def build_revision(
     grants: Iterable[Grant] = (),
     opened: float | None = None,
     host_network: HostNetwork = _NO_HOST,
+    stand_in: str = "",
 ) -> Revision:
-    """Raises Contradictory. The caller leaves out grants that have expired."""
+    """Raises Contradictory, but not over a name under `stand_in`. The caller leaves out grants that have expired."""
     revision, found = assemble(guard, network, boundary, registries, agent=agent, agent_auth=agent_auth)
-    return _verified(_amended(revision, grants, opened), host_network, found)
+    return _verified(_amended(revision, grants, opened), host_network, found, stand_in)
 
 
 def amend(revision: Revision, host_network: HostNetwork, *, grants: Iterable[Grant], opened: float | None) -> Revision:
@@ -104,7 +105,10 @@ def _amended(revision: Revision, grants: Iterable[Grant], opened: float | None) 
     return replace(revision, grants=tuple(sorted(grants, key=lambda grant: grant.id)), opened=opened)
 
 
-def _verified(revision: Revision, host_network: HostNetwork, found: Iterable[Contradiction] = ()) -> Revision:
-    if contradictions := [*found, *verify(revision, host_network)]:
+def _verified(
+    revision: Revision, host_network: HostNetwork, found: Iterable[Contradiction] = (), stand_in: str = ""
+) -> Revision:
+    found = [*found, *verify(revision, host_network)]
+    if contradictions := [each for each in found if not (stand_in and stand_in in str(each))]:
         raise Contradictory(contradictions)
     return revision

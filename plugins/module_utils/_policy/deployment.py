@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from .._profile.presets import needed_registries
 from .._profile.registries import Registry
 from .boundary import Boundary, HostNetwork
-from .build import assemble, presets_in_use
-from .contradictions import Contradictory
+from .build import build_revision, presets_in_use
 from .plan import plan
 from .revision import Revision
 from .sandbox import Sandbox
-from .verify import verify
 
 UNDISCOVERED = "to-be-discovered.invalid"
 
@@ -56,20 +54,18 @@ def draft(sandbox: Sandbox, site: Site, host_network: HostNetwork, current: Revi
     A registry that only a first boot can find out has a stand-in name here, and is verified once it is known.
     """
     stand_ins = {name: Registry((f"https://{name}.{UNDISCOVERED}",)) for name in unresolved(sandbox, site.registries)}
-    revision, found = assemble(
+    return build_revision(
         sandbox.guard,
         sandbox.profile.network,
         site.boundary,
         {**site.registries, **stand_ins},
         agent=sandbox.agent,
         agent_auth=sandbox.agent_auth,
+        grants=current.grants if current else (),
+        opened=current.opened if current else None,
+        host_network=host_network,
+        stand_in=UNDISCOVERED if stand_ins else "",
     )
-    if current:
-        revision = replace(revision, grants=current.grants, opened=current.opened)
-    found += verify(revision, host_network)
-    if found := [each for each in found if not (stand_ins and UNDISCOVERED in str(each))]:
-        raise Contradictory(found)
-    return revision
 
 
 def secrets_wanted(sandbox: Sandbox, revision: Revision, site: Site) -> set[str]:

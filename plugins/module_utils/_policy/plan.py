@@ -37,10 +37,6 @@ class Plan:
     changed: tuple[Access, ...] = ()  # settings that are neither
     notes: tuple[str, ...] = ()  # about the result, changed or not
 
-    @property
-    def empty(self) -> bool:
-        return not (self.gained or self.lost or self.changed)
-
     def lines(self) -> list[str]:
         groups = (("+ gains", self.gained), ("- loses", self.lost), ("~ sets", self.changed), ("! note:", self.notes))
         return [f"{mark} {entry}" for mark, entries in groups for entry in entries]

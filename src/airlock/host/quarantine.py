@@ -26,7 +26,7 @@ def mark(store: Store, new: Mark) -> bool:
     with _marking(store):
         if not store.record_file.exists() or ((old := store.mark()) and (new.pause or not old.pause)):
             return False
-        files.save(store.mark_file, new)
+        files.save(store.place.mark, new)
     with suppress(JournalError):  # a full journal must not stop a quarantine
         occasion = Occasion.PAUSED if new.pause else Occasion.QUARANTINED
         store.note(Note(occasion, new.cause, actor=new.actor, subject=new.incident))
@@ -64,7 +64,7 @@ def contain(instance: Instance) -> None:
         raise failure
     with _marking(store):
         if store.mark() == current:
-            files.save(store.mark_file, replace(current, contained=True))
+            files.save(store.place.mark, replace(current, contained=True))
 
 
 def release(instance: Instance, actor: str) -> None:
@@ -73,7 +73,7 @@ def release(instance: Instance, actor: str) -> None:
     with _marking(store):
         lifted = store.mark()
         store.note(Note(Occasion.RELEASED, actor=actor, subject=lifted.incident if lifted else ""))
-        store.mark_file.unlink()
+        store.place.mark.unlink()
         files.flush(store.place.state)
     record = store.record()
     if not (record.running and record.guest.handed_over):
@@ -92,8 +92,8 @@ def _resume(instance: Instance) -> None:
     """The thaw comes last: a guest that trips again at once must find the sandbox's lock free for its next freeze."""
     store = instance.store
     instance.switch(store.stored_revision())  # which starts the units that were stopped
-    pulse.wait_for(instance.name, lambda beat: beat.open or store.mark_file.exists(), "get its lease")
-    if not store.mark_file.exists() and instance.backend.power(instance.name) is Power.FROZEN:
+    pulse.wait_for(instance.name, lambda beat: beat.open or store.place.mark.exists(), "get its lease")
+    if not store.place.mark.exists() and instance.backend.power(instance.name) is Power.FROZEN:
         instance.backend.thaw(instance.name)
 
 

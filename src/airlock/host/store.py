@@ -105,7 +105,6 @@ class Store:
         self.record_file = place.state / "sandbox.json"
         self.revision_file = place.state / "revision.json"
         self.secrets_file = place.state / "secrets.json"
-        self.mark_file = place.mark
 
     def find_record(self) -> Record | None:
         return files.load(self.record_file, Record)
@@ -139,7 +138,7 @@ class Store:
         return " ".join(f"{status.st_ino}.{status.st_mtime_ns}" for status in found)
 
     def mark(self) -> Mark | None:
-        return files.load(self.mark_file, Mark)
+        return files.load(self.place.mark, Mark)
 
     def note(self, *notes: Note) -> None:
         Journal.of(self.place).append("operator", *notes)

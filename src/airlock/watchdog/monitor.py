@@ -115,7 +115,7 @@ class Monitor:
         return self._recorder.trouble()
 
     def _is_quarantined(self) -> bool:
-        return bool(self._tripped) or self._dossier.store.mark_file.exists()
+        return bool(self._tripped) or self._place.mark.exists()
 
     async def _ask_guard(self, papers: Papers, command: Beat | Cut) -> Status:
         """The answer of a Guard that enforces the stored revision, with the stored secrets."""

@@ -51,7 +51,8 @@ def test_a_new_sandbox_gains_all_it_has_and_a_removed_one_loses_it():
     ]
     assert change(None, new) == [everything, []]
     assert between(None, new).lines()[0] == "+ gains destination: a.example:443  (network.allow[0])"
-    assert between(new, new).empty
+    same = between(new, new)
+    assert same.gained == same.lost == same.changed == ()
     assert between(None, None).lines() == []
 
 
