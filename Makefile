@@ -15,7 +15,7 @@ BACKENDS := $(patsubst %,tests/integration/test_%.py,backends lima_module)
 # $(call in_lab,HOST,TESTS) starts from a pristine host, and leaves it to be looked at only if a test fails.
 in_lab = $(AS_ROOT) env LAB_HOST=$(1) sh -c 'tests/lab/lab rm && pytest --durations=10 $(2) && tests/lab/lab rm'
 
-.PHONY: setup demo check lint test fuzz lock $(addprefix test-,unit wire molecule fleet agent-side policy-side host-side backends packaging agents)
+.PHONY: setup demo check lint test bench fuzz lock $(addprefix test-,unit wire molecule fleet agent-side policy-side host-side backends packaging agents)
 
 setup: .venv/.controller
 
@@ -67,6 +67,9 @@ test-packaging: .venv/.dev $(foreach name,packaging core-oldest core-newest,.ven
 
 test-agents: .venv/.dev
 	$(call in_lab,host6,tests/agents)
+
+bench: .venv/.dev
+	$(AS_ROOT) python -m benchmarks $(PARTS)
 
 fuzz: .venv/.dev .venv/.fuzz
 	tests/fuzz/run

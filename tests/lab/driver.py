@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .labctl import hosts, world
 from .labctl.layout import CHECKOUT, CONTROLLER, LAB, ipv4, ipv6
@@ -37,7 +37,7 @@ class Result:
     def output(self) -> str:
         return self.stdout + self.stderr
 
-    def json(self) -> object:
+    def json(self) -> Any:
         return json.loads(self.stdout)
 
     @property
@@ -92,11 +92,19 @@ def _run(
 class Lab:
     """One lab host and the world."""
 
-    def __init__(self) -> None:
-        self._host = host = hosts.selected()
+    def __init__(self, name: str = "") -> None:
+        self._host = host = hosts.selected(name)
         self.name = host.name
         self.address = ipv4(host.number)
         self.address6 = ipv6(host.number)
+
+    @classmethod
+    def pristine(cls, name: str = "") -> "Lab":
+        """A new host of that name, with Airlock installed and no sandbox."""
+        lab = cls(name)
+        lab.command("reset")
+        lab.play({"sandbox_instances": []}, install=True)
+        return lab
 
     def command(
         self,
@@ -107,6 +115,7 @@ class Lab:
         timeout: float = 1800,
     ) -> Result:
         """Run `tests/lab/lab` with these arguments, from the top of the checkout."""
+        env = {"LAB_HOST": self.name, **(env or {})}
         return _run([LAB / "lab", *arguments], stdin=stdin, env=env, check=check, timeout=timeout)
 
     def host(self, script: str, *, stdin: str = "", check: bool = True) -> Result:
@@ -125,7 +134,7 @@ class Lab:
     @contextmanager
     def background(self, *arguments: str) -> Iterator[subprocess.Popen[str]]:
         """Run `tests/lab/lab` with these arguments for the length of the block, with its output on a pipe."""
-        command = [str(LAB / "lab"), *arguments]
+        command = ["env", f"LAB_HOST={self.name}", str(LAB / "lab"), *arguments]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
             try:
                 yield process

@@ -21,7 +21,7 @@ usage: lab VERB …    (LAB_HOST selects the host: host1 by default)
   tools                    install what tests/wire needs on this machine
   down                     remove the whole lab, every host included; the cache stays
   reset                    replace the host with a pristine one
-  reboot                   reboot the host and wait for it
+  reboot [--hard]          reboot the host and wait for it; --hard gives it no time to shut down
   rm                       remove the host
   play [OPTION…]           run site.yml against the host
   playbook FILE [OPTION…]  run another playbook against it
@@ -75,8 +75,8 @@ def _use(arguments: list[str], host: Container) -> None:
     if not daemon.is_up():
         raise LabError(f"the lab is not up: run `{sys.argv[0]} up`")
     match arguments:
-        case ["reboot"]:
-            hosts.reboot(host)
+        case ["reboot"] | ["reboot", "--hard"]:
+            hosts.reboot(host, hard="--hard" in arguments)
         case ["lima"]:
             lima.offer(host)
         case ["fill", kind, file] if kind in _MIRRORS:

@@ -10,9 +10,9 @@ from .layout import HOST_OFFSET, STATE, ipv4
 from .steps import LabError, locked, progress
 
 
-def selected() -> Container:
-    """Return the host that LAB_HOST names."""
-    name = os.environ.get("LAB_HOST") or "host1"
+def selected(name: str = "") -> Container:
+    """Return the host of that name, or else the one that LAB_HOST names."""
+    name = name or os.environ.get("LAB_HOST") or "host1"
     match = re.fullmatch(r"host([1-9][0-9]?)", name)
     if not match:
         raise LabError(f"LAB_HOST must be one of host1 to host99, not {name!r}")
@@ -33,10 +33,10 @@ def delete(host: Container) -> None:
         _forget_connections(host)
 
 
-def reboot(host: Container) -> None:
-    """Shut `host` down cleanly and boot it again."""
+def reboot(host: Container, *, hard: bool) -> None:
+    """Shut `host` down cleanly, or kill all that runs in it, and boot it again."""
     with locked(host.name), progress(f"rebooting {host.name}"):
-        incus("restart", "--timeout=180", host.name)
+        incus("restart", "--force" if hard else "--timeout=180", host.name)
         _forget_connections(host)
         host.wait_for_boot()
 

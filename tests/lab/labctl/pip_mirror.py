@@ -13,7 +13,7 @@ def fill(requirements: Path) -> None:
     """Serve the wheels that a requirements file needs on the release's own Python."""
 
     def build(folder: Path) -> None:
-        run("/usr/bin/python3", "-m", "pip", "download", "--only-binary=:all:", "--dest", folder, "-r", requirements)
+        run("/usr/bin/python3", "-m", "pip", "wheel", "--wheel-dir", folder, "-r", requirements)
         for wheel in folder.glob("*.whl"):
             project = _INDEX / re.sub(r"[_.]+", "-", wheel.name.partition("-")[0]).lower()
             project.mkdir(parents=True, exist_ok=True)

@@ -8,9 +8,11 @@ The prompt steers it:
     RUN[command]   call the client's shell tool, then answer "The tool said: " and its output
     SAY[text]      answer with that text
     WAIT[name]     after a stream's first event, wait until /run/lab-model-NAME exists
+    TICK[count]    end a stream with so many events, 5 ms apart, that each hold the time
     ECHO_KEY       answer with the key that the request carried
 """
 
+import itertools
 import json
 import re
 import sys
@@ -58,6 +60,13 @@ def answer(request, key):
     return f"Your key is {key}" if "ECHO_KEY" in prompt else GREETING
 
 
+def ticks(request):
+    for count in re.findall(r"TICK\[(\d+)\]", text_of(request)):
+        for _ in range(int(count)):
+            time.sleep(0.005)
+            yield {"tick": time.time()}
+
+
 def wait_for(path):
     deadline = time.monotonic() + 900
     while not path.exists() and time.monotonic() < deadline:
@@ -67,6 +76,7 @@ def wait_for(path):
 
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -92,7 +102,7 @@ class Handler(BaseHTTPRequestHandler):
             return
         whole, events = dialect(answer(request, key))
         if request.get("stream") or "alt=sse" in self.path:
-            self.stream(events, re.search(r"WAIT\[(\w+)\]", text_of(request)))
+            self.stream(itertools.chain(events, ticks(request)), re.search(r"WAIT\[(\w+)\]", text_of(request)))
         else:
             self.send(200, whole)
 

@@ -1,0 +1,51 @@
+"""`python -m benchmarks [PART…]` measures, writes results.json, and fails if a ratio misses its target."""
+
+import json
+import operator
+import os
+import platform
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from . import documents, playbook, traffic
+from .measure import Report
+
+PARTS = {"documents": documents, "traffic": traffic, "playbook": playbook}
+_COMPARE = {"≥": operator.ge, "≤": operator.le}
+TARGETS = {
+    "tunnel_rps": ("≥", 0.9),
+    "tunnel_bulk": ("≥", 0.9),
+    "tunnel_connect": ("≥", 0.9),
+    "broker_vs_squid": ("≥", 1.0),
+    "broker_vs_mitmproxy": ("≥", 10),
+    "dns_latency": ("≤", 2),
+    "memory": ("≤", 0.6),
+    "converge_20": ("≤", 2),
+    "create": ("≤", 1.5),
+    "verify_10x_rules": ("≤", 15),
+    "decide_100x_hosts": ("≤", 1.5),
+}
+
+
+def main(parts: list[str]) -> int:
+    if unknown := set(parts) - PARTS.keys():
+        sys.exit(f"no such part: {', '.join(sorted(unknown))}; choose from {', '.join(PARTS)}")
+    report = Report(versions={"machine": f"{os.cpu_count()} cores, {platform.platform()}"})
+    for part in parts or PARTS:
+        PARTS[part].measure(report)
+        Path(__file__).with_name("results.json").write_text(json.dumps(asdict(report), indent=2) + "\n")
+    print()
+    missed = False
+    for key, ratio in report.ratios.items():
+        verdict = ""
+        if key in TARGETS:
+            sign, target = TARGETS[key]
+            met = _COMPARE[sign](ratio, target)
+            verdict, missed = f"{sign} {target}{'' if met else '  MISSED'}", missed or not met
+        print(f"{key:28} {ratio:7.2f}  {verdict}")
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,172 @@
+"""A deployed Guard beside HAProxy, Squid, mitmproxy and dnsmasq.
+
+Each proxy gets the last core, and the client and the origin share the others. The same client runs in the guest's
+network namespace and in each peer's, so all have the same links and the same redirect to cross.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from tests.lab.driver import Lab, eventually
+
+from .measure import Report
+
+SECONDS = 3
+FILES = Path(__file__).with_name("host")
+*_OTHER_CORES, _PROXY_CORE = map(str, sorted(os.sched_getaffinity(0)))
+_UNREACHED = 10**9  # every limit is counted, and none is met
+_CANARY = "vault.canary.test"
+_SANDBOX = {
+    "name": "bench",
+    "overrides": {"network": {"allow": ["files.lab.test:443", "other.lab.test:443"]}},
+    "secrets": {"FILES_KEY": "lab-files-key-0123456789abcdef", "MODEL_KEY": "lab-model-key"},
+    "guard": {
+        "model_endpoint": {"host": "api.anthropic.com", "credential": "model"},
+        "credentials": [
+            {"name": "model", "from_env": "MODEL_KEY"},
+            {"name": "files", "from_env": "FILES_KEY", "hosts": ["other.lab.test"]},
+        ],
+        "l7": {"mode": "intercept", "intercept_ack": True, "http": [{"host": "other.lab.test", "paths": ["/1k"]}]},
+        "canaries": {"hostnames": [_CANARY]},
+        "budget": {"tokens": _UNREACHED, "per": "day"},
+        "limits": {
+            **dict.fromkeys(("requests_per_minute", "dns_queries_per_minute"), _UNREACHED),
+            **dict.fromkeys(("bytes_in", "bytes_out", "max_request_bytes", "max_response_bytes"), "1000GiB"),
+        },
+    },
+}
+_UNITS = {"guard": "airlock-guard@bench", "mitmproxy": "bench-mitmproxy"}
+
+
+class Clients:
+    """Each method takes the name of what carries the traffic, and fails unless every request succeeds."""
+
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+        self.brokered = 0  # requests that Guard has answered
+        self.placeholder = lab.guest("bench", "printenv FILES_KEY").stdout.strip()
+
+    def run(self, via: str, command: str) -> str:
+        enter = f"nsenter --net=/run/netns/{via}" if via != "direct" else ""
+        if via == "guard":
+            pid = self._lab.host("incus --project airlock list bench --format=csv --columns=p").stdout.strip()
+            enter = f"SSL_CERT_FILE=/opt/bench/guest-bundle.crt nsenter --net=/proc/{pid}/ns/net"
+        return self._lab.host(f"cd /opt/bench && {enter} taskset -c {','.join(_OTHER_CORES)} {command}").stdout
+
+    def probe(self, via: str, arguments: str) -> float:
+        return float(self.run(via, f"python3 probes.py {arguments}"))
+
+    def tunnelled(self, via: str) -> float:
+        return self._wrk(via, "https://files.lab.test/1k")[1]
+
+    def decrypted(self, via: str, options: str = "") -> float:
+        count, rate = self._wrk(via, f"{options} -H 'x-api-key: {self.placeholder}' https://other.lab.test/1k")
+        self.brokered += count if via == "guard" else 0
+        return rate
+
+    def bulk(self, via: str) -> float:
+        options = "-sSf --http1.1 --range 0-2147483647 -o /dev/null -w '%{speed_download}'"
+        return float(self.run(via, f"curl {options} https://files.lab.test/huge")) / 1e6
+
+    def _wrk(self, via: str, arguments: str) -> tuple[int, float]:
+        output = self.run(via, f"wrk --threads 1 --connections 16 --duration {SECONDS}s --timeout 10s {arguments}")
+        found = re.search(r"(\d+) requests in.*\nRequests/sec: +([\d.]+)", output)
+        if not found or "Non-2xx" in output or "Socket errors" in output:
+            raise SystemExit(f"requests through {via} failed:\n{output}")
+        return int(found[1]), float(found[2])
+
+
+def measure(report: Report) -> None:
+    lab = Lab.pristine("host8")
+    _start_peers(lab, report)
+    with lab.sandboxes(_SANDBOX), _pinned(lab):
+        bundle = lab.guest("bench", 'cat "$SSL_CERT_FILE"').stdout
+        lab.host("cat > /opt/bench/guest-bundle.crt", stdin=bundle)
+        clients = Clients(lab)
+        _tunnels(clients, report)
+        _broker(lab, clients, report)
+        _delays(lab, clients, report)
+    lab.command("rm")
+
+
+def _tunnels(clients: Clients, report: Report) -> None:
+    for key, unit, job in (("tunnel_rps", "requests/s", clients.tunnelled), ("tunnel_bulk", "MB/s", clients.bulk)):
+        ours, peer = report.take_turns({f"tunnel, {via}, {unit}": partial(job, via) for via in ("guard", "haproxy")})
+        report.ratios[key] = ours / peer
+    ours, peer = report.take_turns(
+        {
+            "tunnel, guard, connections/s": partial(clients.probe, "guard", f"connections {SECONDS}"),
+            "tunnel, squid, connections/s": partial(clients.probe, "squid", f"connections {SECONDS} 3128"),
+        }
+    )
+    report.ratios["tunnel_connect"] = ours / peer
+
+
+def _broker(lab: Lab, clients: Clients, report: Report) -> None:
+    jobs = {f"broker, {via}, requests/s": partial(clients.decrypted, via) for via in ("guard", "squid", "mitmproxy")}
+    jobs["broker with no path repeated, guard, requests/s"] = partial(clients.decrypted, "guard", "-s distinct.lua")
+    ours, squid, mitmproxy, distinct = report.take_turns(jobs)
+    report.ratios["broker_vs_squid"], report.ratios["broker_vs_mitmproxy"] = ours / squid, ours / mitmproxy
+    report.ratios["broker_distinct_vs_squid"] = distinct / squid
+    ours, peer = report.take_turns({f"memory, {via}, MiB": partial(_resident, lab, via) for via in _UNITS}, rounds=1)
+    report.ratios["memory"] = ours / peer
+
+    # The figures count only if the rule, the swap and the journal were really at work.
+    assert lab.guest("bench", "curl -s -o /dev/null -w '%{http_code}' https://other.lab.test/big").stdout == "403"
+    eventually(lambda: _journalled_swaps(lab) >= clients.brokered)
+
+
+def _delays(lab: Lab, clients: Clients, report: Report) -> None:
+    resolvers = {"guard": "guard", "dnsmasq": "haproxy"}  # dnsmasq answers for every peer
+    ours, peer = report.take_turns(
+        {f"dns, {name}, µs": partial(clients.probe, via, "dns") for name, via in resolvers.items()}
+    )
+    report.ratios["dns_latency"] = ours / peer
+
+    keys = {"guard": lab.guest("bench", "printenv MODEL_KEY").stdout.strip(), "direct": "lab-model-key"}
+    report.take_turns({f"token, {via}, µs": partial(clients.probe, via, f"token {key}") for via, key in keys.items()})
+
+    def canary() -> float:
+        taken = clients.probe("guard", f"canary {_CANARY}")
+        eventually(lambda: lab.host("systemctl is-active airlock-contain-bench", check=False).stdout == "inactive\n")
+        lab.host("airlock release bench")
+        return taken
+
+    report.take_turns({"canary to last byte, guard, ms": canary})
+
+
+def _start_peers(lab: Lab, report: Report) -> None:
+    lab.command("fill", "apt", FILES / "apt.list")
+    lab.command("fill", "pip", FILES / "pip.list")
+    for file in filter(Path.is_file, FILES.iterdir()):
+        lab.host(f"mkdir -p /opt/bench && cat > /opt/bench/{file.name}", stdin=file.read_text())
+    lab.host(f"sh -eu /opt/bench/setup {_PROXY_CORE}")
+    eventually(lambda: len(lab.host("ss -Hlnt 'sport >= 8001 and sport <= 8003'").stdout.splitlines()) >= 3)
+    debian = lab.host("dpkg-query --show haproxy squid-openssl dnsmasq-base python3").stdout
+    python = lab.host("/opt/bench/venv/bin/pip freeze | grep ^mitmproxy==").stdout
+    report.versions |= dict(line.split() for line in (debian + python.replace("==", " ")).splitlines())
+
+
+@contextmanager
+def _pinned(lab: Lab) -> Iterator[None]:
+    lab.host(f"taskset -apc {_PROXY_CORE} $(systemctl show -P MainPID {_UNITS['guard']})")
+    move_origin = "for pid in $(pgrep --parent $(cat /run/nginx.pid)); do taskset -pc {} $pid; done"
+    lab.world(move_origin.format(",".join(_OTHER_CORES)))
+    try:
+        yield
+    finally:
+        lab.world(move_origin.format(",".join([*_OTHER_CORES, _PROXY_CORE])))
+
+
+def _resident(lab: Lab, via: str) -> float:
+    return int(lab.host(f"ps -o rss= $(systemctl show -P MainPID {_UNITS[via]})").stdout) / 1024
+
+
+def _journalled_swaps(lab: Lab) -> int:
+    records = map(json.loads, lab.host("airlock logs bench --json").stdout.splitlines())
+    return sum(record.get("count", 1) for record in records if record.get("credential") == "files")
