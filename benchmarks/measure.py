@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-ROUNDS = 5
+ROUNDS = 7
 
 
 @dataclass

@@ -6,11 +6,10 @@ No event holds a header value, a query or a body. Text may be a guest's; escape 
 
 from __future__ import annotations
 
-import dataclasses
 import enum
 import json
-from dataclasses import dataclass
-from typing import Any
+import re
+from typing import Any, NamedTuple
 
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
 
@@ -31,6 +30,7 @@ _ROOM = {
     "detail": 600,
     "base_hash": 64,
 }
+_UNESCAPED = re.compile(r"[ !#-\[\]-~]*")
 _REASONS = frozenset(Reason)
 _NUMBERS = ("port", "status", "bytes_in", "bytes_out", "tokens", "count")
 
@@ -50,8 +50,7 @@ class Verdict(enum.StrEnum):
     ERROR = "error"  # allowed, but the far side failed
 
 
-@dataclass(frozen=True, slots=True)
-class Event:
+class Event(NamedTuple):
     kind: Kind
     verdict: Verdict
     reason: str = ""  # a Reason
@@ -67,24 +66,28 @@ class Event:
     bytes_in: int = 0  # towards the guest
     bytes_out: int = 0  # from the guest
     tokens: int = 0
-    count: int = 1  # repeats folded into this event; the bytes and tokens are their sums
+    # Repeats folded into this event; the bytes and tokens are their sums.
+    count: int = 1  # type: ignore[assignment]
     entries: tuple[str, ...] = ()
     base_hash: str = ""
 
     def data(self) -> dict[str, Any]:
         """JSON data, with defaults left out and text cut to fit."""
-        data = {name: value for name, default in _DEFAULTS.items() if (value := getattr(self, name)) != default}
-        for name in data.keys() & _ROOM.keys():
-            data[name] = _cut(data[name], _ROOM[name])
+        data = {
+            name: _cut(str(value), _ROOM[name]) if name in _ROOM else value
+            for (name, default), value in zip(_DEFAULTS.items(), self, strict=True)
+            if value != default
+        }
         if self.entries:
             data["entries"] = [_cut(entry, _MAX_ENTRY) for entry in self.entries[:MAX_ENTRIES]]
         return data
 
     def line(self) -> bytes:
-        return json.dumps(self.data(), separators=(",", ":")).encode() + b"\n"
+        return _encode(self.data()).encode() + b"\n"
 
 
-_DEFAULTS = {field.name: field.default for field in dataclasses.fields(Event)}
+_DEFAULTS = dict.fromkeys(Event._fields) | Event._field_defaults
+_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def fits_entry(entry: str) -> bool:
@@ -128,6 +131,8 @@ def _valid(name: str, value: object) -> bool:
 
 def _cut(text: str, room: int) -> str:
     """The start of `text` that fits `room` once JSON has escaped it, with no lone surrogate."""
+    if len(text) <= room and _UNESCAPED.fullmatch(text):
+        return text
     text = text[:room].encode(errors="replace").decode()
     while (excess := len(json.dumps(text)) - 2 - room) > 0:
         text = text[: -max(1, excess // 12)]  # one character escapes to at most 12

@@ -24,7 +24,11 @@ POLL_SECONDS = 0.25
 COLOURS = {"allow": "green", "deny": "red", "error": "yellow"}
 
 # A query sees every field, or contains(host, ...) would fail at the first record that has no host.
-BLANK = dict.fromkeys(encode(Note(Occasion.CREATED)), "") | encode(Event(Kind.DNS, Verdict.ALLOW)) | {"verdict": ""}
+BLANK = (
+    dict.fromkeys(encode(Note(Occasion.CREATED)), "")
+    | encode(Event(Kind.DNS, Verdict.ALLOW)._asdict())
+    | {"verdict": ""}
+)
 
 
 @click.command()

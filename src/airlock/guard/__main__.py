@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import functools
+import gc
 import os
 import signal
 import socket
@@ -28,6 +29,7 @@ def main() -> None:
     if len(fifos) != 1 or "STATE_DIRECTORY" not in os.environ:
         sys.exit("Guard needs its sockets, one FIFO and a state directory from systemd: start airlock-guard@NAME")
     sockets = [socket.socket(fileno=fd) for fd in passed if fd not in fifos]
+    gc.freeze()  # what the imports made is never garbage, so the collector need not walk it
     uvloop.run(_serve(Path(os.environ["STATE_DIRECTORY"]), fifos[0], sockets))
 
 

@@ -40,7 +40,7 @@ class Tripwires:
 
     def check_head(self, request: Request) -> None:
         if self._labels:
-            self.check_headers([(request.target.encode("latin-1"), request.authority.encode()), *request.headers])
+            self.check_headers(((request.target.encode("latin-1"), request.authority.encode()), *request.headers))
 
 
 class Watch:

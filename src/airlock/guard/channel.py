@@ -20,6 +20,7 @@ from .tls import Session
 
 READ_SIZE = 64 * 1024
 LINGER_SECONDS = 30
+_MAX_POSTED = 16 * 1024
 
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 _FINISH_ON_CLOSE = struct.pack("ii", 0, 0)
@@ -51,6 +52,7 @@ class Poller:
         self.loop = asyncio.get_running_loop()
         self._epoll = select.epoll()
         self._watchers: dict[int, Callable[[int], None]] = {}
+        self._deferred: list[Callable[[], None]] = []
         self.loop.add_reader(self._epoll.fileno(), self._dispatch)
 
     def add(self, fd: int, watcher: Callable[[int], None]) -> None:
@@ -59,6 +61,17 @@ class Poller:
 
     def forget(self, fd: int) -> None:
         del self._watchers[fd]
+
+    def defer(self, job: Callable[[], None]) -> None:
+        """Until every task that is ready has had its turn."""
+        if not self._deferred:
+            self.loop.call_soon(self._run_deferred)
+        self._deferred.append(job)
+
+    def _run_deferred(self) -> None:
+        jobs, self._deferred = self._deferred, []
+        for job in jobs:
+            job()
 
     def _dispatch(self) -> None:
         for fd, events in self._epoll.poll(0, 128):
@@ -124,6 +137,11 @@ class Channel:
         self._unread = session.decrypt(b"")
         self.tls = session
 
+    @property
+    def quiet(self) -> bool:
+        """Whether `take` is known to have nothing."""
+        return not (self.readable or self._unread or (self.tls is not None and self.tls.closed))
+
     def take(self) -> bytes | None:
         """What has arrived: None if nothing has, empty at the end of the stream."""
         if self._unread:
@@ -141,13 +159,11 @@ class Channel:
     async def read(self) -> bytes:
         """The next bytes, or none at the end of the stream."""
         while True:
-            if self._unread or (self.tls is not None and self.tls.closed):
-                pass
-            elif self.readable:
-                await asyncio.sleep(0)  # a peer that is always ready must not starve the heartbeat
-            else:
+            if self.quiet:
                 self._reader = self.loop.create_future()
                 await self._reader
+            elif not self._unread:
+                await asyncio.sleep(0)  # a peer that is always ready must not starve the heartbeat
             if (data := self.take()) is not None:
                 return data
 
@@ -163,6 +179,17 @@ class Channel:
         if self.tls is not None and data:
             data = self.tls.encrypt(data)
         self._transmit(data)
+
+    def post(self, data: bytes) -> bool:
+        """Take a small message, if nothing waits, to leave together with those of other channels.
+
+        A system call evicts the interpreter from the processor's caches, so calls in a row cost a fifth less in all.
+        """
+        if self.unsent or self.failed or len(data) > _MAX_POSTED:
+            return False
+        self.unsent += data if self.tls is None else self.tls.encrypt(data)
+        self._poller.defer(self._flush)
+        return True
 
     async def write(self, data: bytes) -> None:
         """Send, and wait until the kernel has it all."""
@@ -250,16 +277,26 @@ class Channel:
         if events & _READABLE:
             self.readable = True
             if self._reader is not None and not self._reader.done():
-                self._reader.set_result(None)
+                self._read_ahead(self._reader)
             self.on_readable()
+
+    def _read_ahead(self, reader: asyncio.Future[None]) -> None:
+        """Here and not in the task that waits, for the reason given at `post`."""
+        try:
+            self._unread = self.take() or b""
+        except OSError as error:
+            reader.set_exception(error)
+        else:
+            reader.set_result(None)
 
     def _flush(self) -> None:
         if self.unsent:
-            with contextlib.suppress(OSError):  # `failed` tells whoever waits
+            try:  # noqa: SIM105 - `suppress` costs as much as the call
                 del self.unsent[: self._offer(self.unsent)]
+            except OSError:
+                pass  # `failed` tells whoever waits
         if self.failed or not self.unsent:
-            writers, self._writers = self._writers, []
-            for waiter in writers:
-                if not waiter.done():
+            while self._writers:
+                if not (waiter := self._writers.pop(0)).done():
                     waiter.set_result(None)
             self.on_drained()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import dataclasses
 import sys
 import traceback
 from collections.abc import Callable
@@ -41,7 +40,7 @@ class Guard:
         self.requests, self.proposals = Window(), Window()
         self.active = 0  # requests and tunnels
         self.held = 0  # bytes of request bodies that wait for a verdict
-        self._loop = self.poller.loop
+        self.loop = self.poller.loop
         self._configured = self._tripped = False
         self._lease: asyncio.TimerHandle | None = None
         self._lease_end = 0.0
@@ -59,23 +58,24 @@ class Guard:
         if self._lease is not None:
             self._lease.cancel()
         seconds = self.rules.revision.timeout_ms / 1000
-        self._lease, self._lease_end = self._loop.call_later(seconds, self._stop), self._loop.time() + seconds
+        self._lease, self._lease_end = self.loop.call_later(seconds, self._stop), self.loop.time() + seconds
 
     def cut(self) -> None:
         """This also acknowledges a canary, whose event must have left by then."""
         self._tripped &= self.reporter.alarm_waiting
         self._stop()
+        if not self.reporter.stalled:
+            self.reporter.flush()  # an incident's report quotes the journal, which should not lag a second behind
 
     def require_lease(self) -> None:
-        if self._loop.time() >= self._lease_end:
+        if self.loop.time() >= self._lease_end:
             raise Refused(Reason.CUT)
         if self.reporter.stalled:
             raise Refused(Reason.CUT, detail="Guard's events are not being read, and no traffic may go unrecorded.")
 
     def refused(self, attempt: Event, refusal: Refused) -> None:
         """Record why `attempt` failed. A canary also stops every other flow, without waiting for the watchdog."""
-        event = dataclasses.replace(
-            attempt,
+        event = attempt._replace(
             verdict=refusal.verdict,
             reason=refusal.reason,
             rule=refusal.rule,
@@ -87,7 +87,7 @@ class Guard:
         elif not self._tripped:
             self._tripped = True
             self._stop()
-            self.reporter.alarm(dataclasses.replace(event, kind=Kind.CANARY))
+            self.reporter.alarm(event._replace(kind=Kind.CANARY))
 
     def fault(self, error: BaseException) -> None:
         """A mistake of Guard's own has ended a flow. The error's text may hold a secret, so only its place is told."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import unquote_plus
 
@@ -12,7 +12,7 @@ from airlock.control import Secret
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.policy import Credential
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
 
-from .messages import Headers
+from .messages import Headers, remembered
 from .patterns import substitutes
 from .refusal import Refused
 
@@ -31,11 +31,11 @@ _NO_KEY = (b"", b"bearer", b"token", b"basic")
 _HEADER_VALUE = re.compile(rb"[^\x00-\x1f\x7f]+")
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Swap:
-    headers: list[tuple[bytes, bytes]] = field(default_factory=list)  # what the origin gets
-    credential: str = ""  # the names of what was swapped in
-    echoes: dict[bytes, bytes] = field(default_factory=dict)  # what a response must not show, and what it shows instead
+    headers: Headers = field(repr=False)  # what the origin gets
+    credential: str  # the names of what was swapped in
+    echoes: Mapping[bytes, bytes] = field(repr=False)  # what a response must not show, and what it shows instead
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ class Keyring:
     def __init__(self, secrets: Mapping[str, Secret]) -> None:
         self._keys: dict[str, _Key] = {}
         self._placeholders: dict[bytes, str] = {}
+        self._remembered_swap = remembered(self._swap)
         for name, secret in secrets.items():
             placeholder, value = secret.placeholder.encode(), secret.value.strip().encode()
             if not placeholder:
@@ -57,26 +58,11 @@ class Keyring:
             if _HEADER_VALUE.fullmatch(value):
                 self._keys[name] = _Key(placeholder, value, substitutes(value, placeholder))
 
-    def swap(self, headers: Headers, target: str, bound: Sequence[Credential]) -> Swap:
+    def swap(self, headers: Headers, target: str, bound: tuple[Credential, ...]) -> Swap:
         """Refused if a placeholder is out of place, or if a bound host is shown anybody else's key."""
-        swap, rest, used = Swap(), [], []
-        named = {credential.header.encode() for credential in bound}
-        for name, value in headers:
-            if bound and (name in named or name in KEY_HEADERS) and value.lower() not in _NO_KEY:
-                credential, value = self._swap_one(name, value, bound, swap)
-                used.append(credential)
-            elif bound and name == b"cookie":
-                self.refuse_placeholders([(name, value)])
-                continue  # a session is as good as a key, and could be a stranger's
-            else:
-                rest.append((name, value))
-            swap.headers.append((name, value))
-        self.refuse_placeholders(rest)
-        if bound:
-            self._refuse_other_keys(rest, target, bound)
-        for entry in bound:
-            swap.echoes |= self._keys[entry.name].echoes if entry.name in self._keys else {}
-        swap.credential = ", ".join(dict.fromkeys(used))
+        swap = self._remembered_swap(headers, bound)
+        if bound and "?" in target:
+            self._refuse_keys_in_query(target.partition("?")[2], bound)
         return swap
 
     def check_trailers(self, trailers: Headers, bound: Sequence[Credential]) -> None:
@@ -84,7 +70,7 @@ class Keyring:
         if bound and any(name == b"cookie" or _takes_a_key(name, bound) for name, _ in trailers):
             raise _foreign("a trailer", bound)
 
-    def refuse_placeholders(self, headers: Headers, but: Sequence[str] = ()) -> None:
+    def refuse_placeholders(self, headers: Iterable[tuple[bytes, bytes]], but: Sequence[str] = ()) -> None:
         if self._placeholders:
             values = b"\n".join([value for _, value in headers])
             for pattern, name in self._placeholders.items():
@@ -100,9 +86,32 @@ class Keyring:
         placeholder, named = self._keys[credential.name].placeholder, credential.header.encode()
         names = dict.fromkeys(name for name, _ in headers if name in KEY_HEADERS or name == named) or [named or usual]
         shown = [(name, b"Bearer " + placeholder if name == b"authorization" else placeholder) for name in names]
-        return [*(pair for pair in headers if pair[0] not in names), *shown]
+        return (*(pair for pair in headers if pair[0] not in names), *shown)
 
-    def _swap_one(self, name: bytes, value: bytes, bound: Sequence[Credential], swap: Swap) -> tuple[str, bytes]:
+    def _swap(self, headers: Headers, bound: Sequence[Credential]) -> Swap:
+        passed, rest, used, echoes = [], [], [], dict[bytes, bytes]()
+        named = {credential.header.encode() for credential in bound}
+        for name, value in headers:
+            if bound and (name in named or name in KEY_HEADERS) and value.lower() not in _NO_KEY:
+                credential, value = self._swap_one(name, value, bound, echoes)
+                used.append(credential)
+            elif bound and name == b"cookie":
+                self.refuse_placeholders([(name, value)])
+                continue  # a session is as good as a key, and could be a stranger's
+            else:
+                rest.append((name, value))
+            passed.append((name, value))
+        self.refuse_placeholders(rest)
+        for name, value in rest if bound else ():
+            if _takes_a_key(name, bound) and value.lower() not in _NO_KEY:
+                raise _foreign(f"the header {name.decode()}", bound)
+        for entry in bound:
+            echoes |= self._keys[entry.name].echoes if entry.name in self._keys else {}
+        return Swap(tuple(passed), ", ".join(dict.fromkeys(used)), echoes)
+
+    def _swap_one(
+        self, name: bytes, value: bytes, bound: Sequence[Credential], echoes: dict[bytes, bytes]
+    ) -> tuple[str, bytes]:
         parts = _KEY.fullmatch(value)
         assert parts is not None
         scheme, shown = parts["scheme"] or b"", parts["key"]
@@ -113,24 +122,20 @@ class Keyring:
             if shown == key.placeholder:
                 return credential.name, scheme + key.value
             if scheme.strip().lower() == b"basic" and (pair := _basic(shown, key)):
-                swap.echoes[pair] = shown
+                echoes[pair] = shown
                 return credential.name, scheme + pair
         if missing := [credential for credential in bound if credential.name not in self._keys]:
             raise _missing(missing[0])
         self.refuse_placeholders([(name, value)], but=[credential.name for credential in bound])
         raise _foreign(f"the header {name.decode('latin-1')}", bound)
 
-    def _refuse_other_keys(self, headers: Headers, target: str, bound: Sequence[Credential]) -> None:
-        for name, value in headers:
-            if _takes_a_key(name, bound) and value.lower() not in _NO_KEY:
-                raise _foreign(f"the header {name.decode()}", bound)
-        if "?" in target:
-            own = ["", *(self._keys[entry.name].placeholder.decode() for entry in bound if entry.name in self._keys)]
-            for parameter in re.split("[&;]", target.partition("?")[2]):
-                spelled, _, text = parameter.partition("=")
-                known = unquote_plus(spelled).lower().partition("[")[0].strip()
-                if _KEY_PARAMETER.fullmatch(known) and unquote_plus(text) not in own:
-                    raise _foreign(f"the query parameter {known}", bound)
+    def _refuse_keys_in_query(self, query: str, bound: Sequence[Credential]) -> None:
+        own = ["", *(self._keys[entry.name].placeholder.decode() for entry in bound if entry.name in self._keys)]
+        for parameter in re.split("[&;]", query):
+            spelled, _, text = parameter.partition("=")
+            known = unquote_plus(spelled).lower().partition("[")[0].strip()
+            if _KEY_PARAMETER.fullmatch(known) and unquote_plus(text) not in own:
+                raise _foreign(f"the query parameter {known}", bound)
 
 
 def _takes_a_key(name: bytes, bound: Sequence[Credential]) -> bool:

@@ -128,7 +128,8 @@ def describe(error: OSError) -> str:
 def _client_context(bundle: str, protocols: tuple[str, ...]) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.options |= ssl.OP_NO_RENEGOTIATION
-    context.load_default_certs()
+    # From the folder, which OpenSSL reads as needed: the whole bundle would take megabytes in every Guard.
+    context.load_verify_locations(capath=ssl.get_default_verify_paths().openssl_capath)
     if bundle:
         context.load_verify_locations(cadata=bundle)
     context.set_alpn_protocols(protocols)

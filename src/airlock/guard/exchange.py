@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-import dataclasses
-import functools
 from collections.abc import Coroutine
-from http import HTTPStatus
 from typing import Any
 
-from airlock.events import Event, Kind, Verdict
+from airlock.events import Event, Kind
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decider
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.hosts import INTERNAL
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
@@ -17,17 +14,15 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons im
 from . import http1, internal
 from .core import Guard
 from .dial import describe
-from .judge import Judgement, judge
-from .messages import Destination, GuestSide, OriginSide, Request, coding, is_grpc, size, without
+from .judge import Judgement, attempt, judge
+from .messages import UPGRADED, Destination, GuestSide, OriginSide, Request, coding, is_grpc, remembered, size, without
 from .origins import Origins
 from .passage import Passage
 from .refusal import Refused
-from .reply import Reply, readable
+from .reply import Reply
 from .rules import Rules
 from .spending import Spending
 from .upload import Upload
-
-_MAX_PATH = 512
 
 
 class Exchange:
@@ -35,7 +30,6 @@ class Exchange:
 
     _judged: Judgement
     _passage: Passage
-    _upload: Upload
     _origin: OriginSide
 
     def __init__(
@@ -44,8 +38,10 @@ class Exchange:
         self._guard, self._origins, self._to, self._request, self._guest = guard, origins, to, request, guest
         self._outside = outside
         self._rules = rules = guard.rules
+        self._decider = self._decider_of(rules)
         self._watch = rules.tripwires.watch(coding(request.headers)) if rules.tripwires else None
         self._spending: Spending | None = None
+        self._upload: Upload | None = None  # of a request that has a body, or may get one
         self._address = ""
         self._left = self._responding = self._complete = False
 
@@ -59,73 +55,74 @@ class Exchange:
             with Passage(self._guard, self._to, self._forbidden) as self._passage:
                 await self._carry()
         except Refused as refusal:
-            self._guard.refused(self._event(Kind.TRANSFER if self._left else Kind.REQUEST), refusal)
+            self._record(refusal)
             if not self._responding:
                 answer = refusal.answer(self._to.host == self._rules.model_host, is_grpc(self._request.headers))
                 await answer.send(self._guest)
         except http1.Stale as error:
             # A client tries again when it is turned away as the origin turned Guard away, but not after a 502.
-            self._guard.refused(self._event(Kind.TRANSFER), Refused(Reason.UPSTREAM_FAILED, detail=describe(error)))
+            self._record(Refused(Reason.UPSTREAM_FAILED, detail=describe(error)))
             raise
 
     def _judge(self) -> None:
         try:
-            self._judged = judge(self._rules, self._decider(self._rules), self._to, self._request)
+            self._judged = judge(self._rules, self._decider, self._to, self._request)
         except Refused:
             if self._watch is not None:
                 self._watch.feed(self._guest.take())  # a canary counts, though it was going nowhere
             raise
 
     async def _carry(self) -> None:
-        guard, decision = self._guard, self._judged.decision
-        self._spending = Spending(guard, self._request) if decision.model else None
-        screen = self._spending or self._judged.inspection
-        self._upload = Upload(guard, self._guest, self._passage, decision, self._watch, screen)
-        head_size = self._request.size
-        self._passage.expect_out(self._request.length or 0, head_size)
+        guard, guest, judged, passage = self._guard, self._guest, self._judged, self._passage
+        spending = self._spending = Spending(guard, self._request) if judged.decision.model else None
+        screen, upload = spending or judged.inspection, None
+        if screen or self._request.websocket or not guest.ended or guest.trailers:
+            upload = self._upload = Upload(guard, guest, passage, judged.decision, self._watch, screen)
+        passage.expect_out(self._request.length or 0, judged.size)
         try:
-            await self._upload.prepare()
-            await self._dial()
+            if upload:
+                await upload.prepare()
+                self._catch_up()
+            if spending:
+                spending.check()
+            self._origin, self._address = await self._origins.begin(
+                self._rules, self._decider, self._to, self._judged.decision, self._request.websocket
+            )
             try:
                 self._catch_up()
-                self._passage.count_out(0, head_size)
-                if self._spending:
-                    await self._spending.commit()
-                await self._relay()
+                passage.count_out(0, judged.size)
+                if spending:
+                    await spending.commit()
+                self._origin.request(self._request.with_headers(self._judged.headers))
+                guard.reporter.record(_at(self._judged.event, self._address))
+                self._left = True
+                if upload and not upload.small:
+                    await _together(upload.run(self._origin), self._download())
+                else:
+                    await (upload.run(self._origin) if upload else self._send_head())
+                    await self._download()
             finally:
                 self._origins.end(self._origin)
         finally:
-            self._upload.release()
-            if self._spending:
-                self._passage.tokens = self._spending.settle(self._passage.status or None, self._complete)
-
-    async def _dial(self) -> None:
-        self._catch_up()
-        if self._spending:
-            self._spending.check()
-        self._origin, self._address = await self._origins.begin(
-            self._rules, self._decider(self._rules), self._to, self._judged.decision, self._request.websocket
-        )
+            if upload:
+                upload.release()
+            if spending:
+                passage.tokens = spending.settle(passage.status or None, self._complete)
 
     def _catch_up(self) -> None:
         """A request leaves under the rules, and with the keys, that are in force at that moment."""
         if (rules := self._guard.rules) is not self._rules:
             if self._forbidden(rules):
                 raise Refused(Reason.POLICY_CHANGED)
-            judged = judge(rules, self._decider(rules), self._to, self._request)
-            self._rules, self._judged = rules, dataclasses.replace(judged, inspection=self._judged.inspection)
+            self._decider = self._decider_of(rules)
+            judged = judge(rules, self._decider, self._to, self._request)
+            self._rules, self._judged = rules, judged._replace(inspection=self._judged.inspection)
 
-    async def _relay(self) -> None:
-        swap, inspection = self._judged.swap, self._judged.inspection
-        must_read = swap.echoes or self._spending or (inspection and inspection.rewrites)
-        self._origin.request(self._request.with_headers(readable(swap.headers) if must_read else swap.headers))
-        self._guard.reporter.record(self._event(Kind.REQUEST, self._judged))
-        self._left = True
-        if self._upload.small:
-            await self._upload.run(self._origin)
-            await self._download()
-        else:
-            await _together(self._upload.run(self._origin), self._download())
+    async def _send_head(self) -> None:
+        try:  # noqa: SIM105 - `suppress` is slow, and every request comes by
+            await self._origin.send(b"", True)
+        except OSError:
+            pass  # waiting for the response tells how the origin failed
 
     async def _download(self) -> None:
         try:
@@ -136,14 +133,13 @@ class Exchange:
             raise Refused(Reason.UPSTREAM_FAILED, detail=describe(error)) from None
         self._passage.status = head.status
         bodiless = self._request.method == "HEAD" or head.status in (204, 304)
-        self._passage.expect_in(0 if bodiless else head.length or 0, size(head.headers))
-        self._passage.count_in(0, size(head.headers))
+        self._passage.count_in(0, size(head.headers), 0 if bodiless else head.length or 0)
         if self._judged.decision.credentials:
             head.headers = without(head.headers, b"set-cookie")  # a session that the real key opened
         meter = self._spending.meter if self._spending else None
         reply = Reply(head, bodiless, self._judged.swap.echoes, self._judged.inspection, meter)
         self._guest.respond(head)
-        if head.status == HTTPStatus.SWITCHING_PROTOCOLS:
+        if head.status == UPGRADED and self._upload:
             self._responding = True
             self._upload.reopen()
             await _together(self._upload.run(self._origin), self._return_body(reply))
@@ -162,21 +158,21 @@ class Exchange:
             for count, (piece, end) in enumerate(reply.feed(data, origin.ended)):
                 if count:
                     await asyncio.sleep(0)  # one read may inflate to a thousand pieces
-                trailers = reply.clean(origin.trailers, {}) if end and origin.trailers else ()
+                trailers = reply.clean(origin.trailers, ()) if end and origin.trailers else ()
                 self._passage.count_in(len(piece), size(trailers))
                 self._responding, self._complete = True, end
                 await self._guest.send(piece, end, trailers)
 
     def _forbidden(self, rules: Rules) -> bool:
         """Whether new rules end this exchange."""
-        decider, before = self._decider(rules), self._judged
+        decider, before = self._decider_of(rules), self._judged
         try:
             now = judge(rules, decider, self._to, self._request)
         except Refused:
             return True
         if self._address and not decider.dial(self._to.host, self._to.port, self._address).allowed:
             return True
-        if self._left and self._upload.screened:
+        if self._left and (self._upload is None or self._upload.screened):
             return False
         # What the guest has yet to send would be judged, or counted, under the old rules.
         old, new = self._rules.revision, rules.revision
@@ -184,22 +180,17 @@ class Exchange:
         counted = now.decision.model and not (before.decision.model and (old.budget or not new.budget))
         return bool(inspected or counted or now.swap.credential != before.swap.credential)
 
-    def _decider(self, rules: Rules) -> Decider:
+    def _decider_of(self, rules: Rules) -> Decider:
         return rules.outside if self._outside else rules.guest
 
-    def _event(self, kind: Kind, judged: Judgement | None = None) -> Event:
-        path = self._request.target.partition("?")[0][:_MAX_PATH]
-        if not path.startswith("/"):
-            path = ""  # a URL may hold a password
-        outcome = (judged.decision.reason, judged.decision.rule, judged.swap.credential) if judged else ("", "", "")
-        return _event(kind, self._to.host, self._to.port, self._address, self._request.method[:32], path, *outcome)
+    def _record(self, refusal: Refused) -> None:
+        event = attempt(Kind.TRANSFER if self._left else Kind.REQUEST, self._to, self._request)
+        self._guard.refused(_at(event, self._address), refusal)
 
 
-@functools.lru_cache(256)
-def _event(
-    kind: Kind, host: str, port: int, address: str, method: str, path: str, reason: str, rule: str, credential: str
-) -> Event:
-    return Event(kind, Verdict.ALLOW, reason, host, port, address, method, path, credential=credential, rule=rule)
+@remembered
+def _at(event: Event, address: str) -> Event:
+    return event._replace(address=address)
 
 
 async def _together(upload: Coroutine[Any, Any, None], download: Coroutine[Any, Any, None]) -> None:

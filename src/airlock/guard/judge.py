@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 import string
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import NamedTuple
 from urllib.parse import quote, unquote_plus
 
+from airlock.events import Event, Kind, Verdict
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decider, Decision
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.hosts import canonical_host, destination
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
@@ -17,8 +19,11 @@ from .credentials import Swap
 from .messages import Destination, Headers, Request
 from .patterns import substitutes
 from .refusal import Refused, require
+from .reply import readable
 from .rules import Rules
 
+_REMEMBERED = 32
+_MAX_PATH = 512
 _AUTHORITY = re.compile(
     r"(?:\[(?P<v6>[0-9A-Fa-f.]*:[0-9A-Fa-f:.]+)\]|(?P<name>[\w.-]+))(?::(?P<port>[0-9]{0,5}))?", re.ASCII
 )
@@ -29,11 +34,13 @@ _OVERRIDE = re.compile(rb"x[-_](?:http[-_]method(?:[-_]override)?|method[-_]over
 _OVERRIDE_PARAMETER = re.compile(r"[?&;]\s*(?:[_.]method|\$httpmethod)=", re.IGNORECASE)
 
 
-@dataclass(slots=True)
-class Judgement:
+class Judgement(NamedTuple):
     decision: Decision
     swap: Swap
     inspection: inspect.Inspection | None
+    headers: Headers  # for the origin
+    size: int  # of the guest's head
+    event: Event  # with no address yet
 
 
 def split_authority(authority: str) -> tuple[str, int | None]:
@@ -56,11 +63,32 @@ def take_url(request: Request) -> Destination | None:
 
 
 def judge(rules: Rules, decider: Decider, to: Destination, request: Request) -> Judgement:
+    """A head that has just passed, as a model's client sends again and again, is not judged anew."""
+    head = (decider, to, request.method, request.target, request.authority, request.headers, request.websocket)
+    if (judgement := rules.judged.get(head)) is None:
+        as_it_came = request.authority and request.target.startswith("/")  # or else judging completes the request
+        judgement = _judge(rules, decider, to, request)
+        if len(rules.judged) >= _REMEMBERED:
+            rules.judged.clear()
+        if as_it_came and judgement.inspection is None:  # an inspection has a state of its own
+            rules.judged[head] = judgement
+    return judgement
+
+
+def attempt(kind: Kind, to: Destination, request: Request, reason: str = "", rule: str = "", used: str = "") -> Event:
+    path = request.target.partition("?")[0][:_MAX_PATH]
+    if not path.startswith("/"):
+        path = ""  # a URL may hold a password
+    method = request.method[:32]
+    return Event(kind, Verdict.ALLOW, reason, to.host, to.port, method=method, path=path, credential=used, rule=rule)
+
+
+def _judge(rules: Rules, decider: Decider, to: Destination, request: Request) -> Judgement:
     rules.tripwires.check_head(request)
     named = None if request.target.startswith("/") else take_url(request)
     if not _TARGET.fullmatch(request.target):
         raise Refused(Reason.BAD_REQUEST, detail="The request's target is not a path.")
-    decision = rules.request(decider, to, request.method, _in_ascii(request.target))
+    decision = decider.request(to.host, to.port, to.scheme, request.method, _in_ascii(request.target))
     # A denial of the destination itself says more than a mismatch would.
     route = decision if decision.allowed else decider.connect(to.host, to.port)
     _check_names(rules, to, request, named, route)
@@ -77,8 +105,14 @@ def judge(rules: Rules, decider: Decider, to: Destination, request: Request) -> 
         refuse_overrides(request.headers, request.target)
     swap = rules.keyring.swap(request.headers, request.target, decision.credentials)
     if decision.proxied and to.scheme == "http" and rules.proxy_token:
-        swap.echoes |= substitutes(rules.proxy_token, b"hidden")  # a proxy's error page may quote the request
-    return Judgement(decision, swap, inspect.begin(decision, request))
+        # A proxy's error page may quote the request.
+        swap = replace(swap, echoes={**swap.echoes, **substitutes(rules.proxy_token, b"hidden")})
+    inspection = inspect.begin(decision, request)
+    must_read = swap.echoes or decision.model or (inspection and inspection.rewrites)
+    event = attempt(Kind.REQUEST, to, request, decision.reason, decision.rule, swap.credential)
+    return Judgement(
+        decision, swap, inspection, readable(swap.headers) if must_read else swap.headers, request.size, event
+    )
 
 
 def ruled(decision: Decision) -> bool:

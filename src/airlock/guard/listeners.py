@@ -28,7 +28,7 @@ Handler = Callable[[Channel, socket.socket], Coroutine[Any, Any, None]]
 
 class Listeners:
     def __init__(self, guard: Guard) -> None:
-        self._guard, self._loop = guard, guard.poller.loop
+        self._guard, self._loop = guard, guard.loop
         self._resolver = Resolver(guard)
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

@@ -5,17 +5,21 @@ A side raises OSError when its peer is gone or breaks the protocol.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Protocol
+import functools
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 # Names are in lower case. Host, Content-Length, Expect, pseudo-headers and what concerns one connection
 # are left out: each side writes its own framing, so no two parsers can disagree about it. `te: trailers` stays.
-Headers = Sequence[tuple[bytes, bytes]]
+Headers = tuple[tuple[bytes, bytes], ...]
+Spelling = tuple[bytes, ...]  # header names as HTTP/1 spelled them
+UPGRADED = 101  # the status that begins a WebSocket
+
+# For pure functions of a message's head, which tends to be like the one before.
+remembered = functools.lru_cache(32)
 
 
-@dataclass(frozen=True, slots=True)
-class Destination:
+class Destination(NamedTuple):
     """Where the guest aimed its connection."""
 
     host: str
@@ -31,7 +35,7 @@ class Request:
     headers: Headers
     length: int | None  # of the body, if declared; the side holds the body to it
     websocket: bool = False
-    spelling: Mapping[bytes, bytes] = field(default_factory=dict)  # header names as HTTP/1 spelled them
+    spelling: Spelling = ()
 
     @property
     def size(self) -> int:
@@ -47,7 +51,7 @@ class Response:
     status: int
     headers: Headers
     length: int | None  # as declared, also where HEAD or 304 means that no body follows
-    spelling: Mapping[bytes, bytes] = field(default_factory=dict)
+    spelling: Spelling = ()
 
 
 class Side(Protocol):
@@ -110,19 +114,23 @@ def header(headers: Headers, name: bytes) -> bytes:
     return b",".join([value for key, value in headers if key == name])
 
 
+@remembered
 def coding(headers: Headers) -> bytes:
     """The body's Content-Encoding, if it has one."""
     named = header(headers, b"content-encoding").lower()
     return b"" if named == b"identity" else named
 
 
+@remembered
 def is_grpc(headers: Headers) -> bool:
     return header(headers, b"content-type").startswith(b"application/grpc")
 
 
-def without(headers: Headers, *names: bytes) -> list[tuple[bytes, bytes]]:
-    return [pair for pair in headers if pair[0] not in names]
+@remembered
+def without(headers: Headers, *names: bytes) -> Headers:
+    return tuple([pair for pair in headers if pair[0] not in names])
 
 
+@remembered
 def size(headers: Headers) -> int:
     return sum([len(name) + len(value) for name, value in headers])

@@ -56,23 +56,29 @@ class Redactor:
 
     def __init__(self, replacements: Mapping[bytes, bytes]) -> None:
         self._replacements = replacements
-        self._longest = max(map(len, replacements))
-        self._word = _TEXT_BYTES if b"".join(replacements).translate(None, _KEY_BYTES) else _KEY_BYTES
         self._held = b""
 
     def feed(self, piece: bytes, whole: bool) -> bytes:
         """`whole` says that a body or a message ends with `piece`, so that nothing need be held back."""
-        data, parts, done = self._held + piece, [], 0
-        tail = b"" if whole else data[-self._longest :]
-        cut = len(data) - len(tail) + len(tail.rstrip(self._word))
-        if present := [pattern for pattern in self._replacements if pattern in data]:
-            for match in re.finditer(b"|".join(map(re.escape, sorted(present, key=len, reverse=True))), data):
-                if match.start() >= cut:
-                    break
-                parts += [data[done : match.start()], self._replacements[match[0]]]
-                done = match.end()
+        data = self._held + piece
+        cut = len(data) if whole else self._last_word(data)
+        if not (present := list(filter(data.__contains__, self._replacements))):
+            self._held = data[cut:]
+            return data[:cut]
+        parts, done = [], 0
+        for match in re.finditer(b"|".join(map(re.escape, sorted(present, key=len, reverse=True))), data):
+            if match.start() >= cut:
+                break
+            parts += [data[done : match.start()], self._replacements[match[0]]]
+            done = match.end()
         self._held = data[max(done, cut) :]
         return b"".join([*parts, data[done:cut]])
+
+    def _last_word(self, data: bytes) -> int:
+        """Where it begins, or as much of it as the longest pattern."""
+        letters = _TEXT_BYTES if b"".join(self._replacements).translate(None, _KEY_BYTES) else _KEY_BYTES
+        tail = data[-max(map(len, self._replacements)) :]
+        return len(data) - len(tail) + len(tail.rstrip(letters))
 
 
 class Inflater:

@@ -56,7 +56,7 @@ class Answer:
         while self.after_body and not guest.ended:
             await guest.wait()
             guest.take()
-        headers = [(b"content-type", self.content_type.encode()), *self.headers]
+        headers = ((b"content-type", self.content_type.encode()), *self.headers)
         guest.respond(Response(self.status, headers, len(self.body)))
         await guest.send(self.body, True)
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from http import HTTPStatus
 
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
 
 from . import frames
 from .inspect import Inspection
-from .messages import Headers, Response, coding, header, is_grpc, without
+from .messages import UPGRADED, Headers, Response, Spelling, coding, header, is_grpc, remembered, without
 from .patterns import Inflater, Redactor
 from .refusal import Refused
 from .usage import Meter
@@ -37,24 +36,22 @@ class Reply:
         if inspection is not None and inspection.rewrites:
             self._rewriter = inspection.rewriter(head.headers)
         if echoes:
-            upgraded = head.status == HTTPStatus.SWITCHING_PROTOCOLS
-            if upgraded or is_grpc(head.headers):
+            if head.status == UPGRADED or is_grpc(head.headers):
                 # A message has no closing newline, and its length is already written.
-                self._frames = frames.Frames(frames.websocket if upgraded else frames.grpc)
+                self._frames = frames.Frames(frames.websocket if head.status == UPGRADED else frames.grpc)
                 echoes = {secret: b"*" * len(secret) for secret in echoes}
             self._redactor = Redactor(echoes)
-        if self._redactor or self._rewriter or meter:
-            self._decode(head)
-        if self._redactor or self._rewriter or self._inflater:
+        if (echoes or self._rewriter or meter) and (coded := _readable_coding(head.headers)):
+            self._decode(head, coded)
+        if echoes or self._rewriter or self._inflater:
             head.length = None
 
-    def clean(self, headers: Headers, spelling: Mapping[bytes, bytes]) -> Headers:
-        text = b"\n".join([*spelling.values(), *[part for pair in headers for part in pair]]) if self._echoes else b""
-        if not any(map(text.__contains__, self._echoes)):
+    def clean(self, headers: Headers, spelling: Spelling) -> Headers:
+        if not any(map(_text(headers, spelling).__contains__, self._echoes)):
             return headers
         redactor, lowered = Redactor(self._echoes), [secret.lower() for secret in self._echoes]
         kept = [pair for pair in headers if not any(secret in pair[0] for secret in lowered)]
-        return [(name, redactor.feed(value, whole=True)) for name, value in kept]
+        return tuple((name, redactor.feed(value, whole=True)) for name, value in kept)
 
     def feed(self, data: bytes, end: bool) -> Iterable[tuple[bytes, bool]]:
         """Pieces for the guest, at least one, each with whether it is the last of the body."""
@@ -77,26 +74,36 @@ class Reply:
             return data
         return self._redactor.feed(data, end or (self._frames is not None and self._frames.ends_with(data)))
 
-    def _decode(self, head: Response) -> None:
-        """The request asked for no compression, but an origin is free to use it."""
-        for name, value in head.headers:
-            if name in (b"grpc-encoding", b"sec-websocket-extensions") and value != b"identity":
-                raise _unreadable("its messages are compressed")
-        if coded := coding(head.headers):
-            try:
-                self._inflater = Inflater(coded)
-            except ValueError as error:
-                raise _unreadable(str(error)) from None
-            head.headers = without(head.headers, b"content-encoding")
+    def _decode(self, head: Response, coded: bytes) -> None:
+        try:
+            self._inflater = Inflater(coded)
+        except ValueError as error:
+            raise _unreadable(str(error)) from None
+        head.headers = without(head.headers, b"content-encoding")
 
 
+@remembered
 def readable(headers: Headers) -> Headers:
     """A request's headers, changed to ask for a response that Guard can read."""
     asked = without(headers, b"accept-encoding", b"grpc-accept-encoding", b"sec-websocket-extensions")
-    asked.append((b"accept-encoding", b"identity"))
+    asked += ((b"accept-encoding", b"identity"),)
     if header(headers, b"grpc-accept-encoding"):
-        asked.append((b"grpc-accept-encoding", b"identity"))
+        asked += ((b"grpc-accept-encoding", b"identity"),)
     return asked
+
+
+@remembered
+def _readable_coding(headers: Headers) -> bytes:
+    """The request asked for no compression, but an origin is free to use it."""
+    for name, value in headers:
+        if name in (b"grpc-encoding", b"sec-websocket-extensions") and value != b"identity":
+            raise _unreadable("its messages are compressed")
+    return coding(headers)
+
+
+@remembered
+def _text(headers: Headers, spelling: Spelling) -> bytes:
+    return b"\n".join([*spelling, *[part for pair in headers for part in pair]])
 
 
 def _unreadable(why: str) -> Refused:

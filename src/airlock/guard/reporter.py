@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import dataclasses
 import os
 from collections import Counter, deque
 
@@ -26,7 +25,7 @@ class Reporter:
         self._fifo = fifo
         self._loop = asyncio.get_running_loop()
         self._repeats: Counter[Event] = Counter()
-        self._transfers: dict[tuple[str, int, int], list[int]] = {}
+        self._transfers: dict[tuple[str, int, int], tuple[int, int, int, int]] = {}
         self._denials_told = 0
         self._backlog: deque[bytes] = deque()
         self._backlog_size = 0
@@ -60,12 +59,10 @@ class Reporter:
         self._write(event.line())
 
     def transfer(self, host: str, port: int, status: int, bytes_in: int, bytes_out: int, tokens: int) -> None:
-        sums = self._transfers.setdefault((host, port, status), [0, 0, 0, 0])
-        sums[0] += bytes_in
-        sums[1] += bytes_out
-        sums[2] += tokens
-        sums[3] += 1
-        self._flush_later()
+        if (sums := self._transfers.get(key := (host, port, status))) is None:
+            sums = 0, 0, 0, 0
+            self._flush_later()
+        self._transfers[key] = sums[0] + bytes_in, sums[1] + bytes_out, sums[2] + tokens, sums[3] + 1
 
     def alarm(self, event: Event) -> None:
         """Ahead of every event that waits."""
@@ -78,10 +75,10 @@ class Reporter:
         self._denials_told = 0
         for event, count in repeats.items():
             if count:
-                self._write(dataclasses.replace(event, count=count).line())
+                self._write(event._replace(count=count).line())
         for (host, port, status), (bytes_in, bytes_out, tokens, count) in transfers.items():
             event = Event(Kind.TRANSFER, Verdict.ALLOW, Reason.ALLOWED, host, port, status=status, count=count)
-            event = dataclasses.replace(event, bytes_in=bytes_in, bytes_out=bytes_out, tokens=min(tokens, 2**62))
+            event = event._replace(bytes_in=bytes_in, bytes_out=bytes_out, tokens=min(tokens, 2**62))
             self._write(event.line())
 
     def _flush_later(self) -> None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 import dns.exception
 import dns.message
 import dns.opcode
@@ -76,10 +74,8 @@ class Resolver:
             )
             response.answer.append(dns.rrset.from_text(question.name, TTL, "IN", "A", str(rules.names[place])))
             if place == SHARED_PLACE:
-                event = dataclasses.replace(
-                    event, detail="No address is left for this name alone; only TLS and HTTP reach it."
-                )
-        return dataclasses.replace(event, reason=decision.reason, rule=decision.rule)
+                event = event._replace(detail="No address is left for this name alone; only TLS and HTTP reach it.")
+        return event._replace(reason=decision.reason, rule=decision.rule)
 
     def _admit(self) -> None:
         self._guard.require_lease()

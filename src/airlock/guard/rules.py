@@ -6,9 +6,10 @@ import base64
 import functools
 import ssl
 from ipaddress import IPv4Network
+from typing import TYPE_CHECKING
 
 from airlock.control import Configure
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decider, Decision
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decider
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.hosts import canonical_host, is_address
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
 
@@ -17,7 +18,8 @@ from .credentials import Keyring
 from .messages import Destination
 from .refusal import Refused, require
 
-_REMEMBERED_TARGET = 512
+if TYPE_CHECKING:
+    from .judge import Judgement
 
 
 class Rules:
@@ -33,8 +35,8 @@ class Rules:
         self.listed = frozenset(rule.host for rule in (*revision.policy.egress, *revision.granted))
         self.model_host = revision.policy.model.host if revision.policy.model else None
         self.proxy_token = base64.b64encode(settings.proxy_credential.strip().encode())
+        self.judged: dict[object, Judgement] = {}  # what `judge` remembers
         self._host_network = settings.host_network
-        self._remembered = functools.lru_cache(1024)(Decider.request)
         self._issuer = None
         if settings.authority and (revision.policy.model or revision.l7.intercept):
             from .certificates import Issuer  # large, and a sandbox that decrypts nothing never needs it
@@ -45,10 +47,6 @@ class Rules:
     def outside(self) -> Decider:
         """For the agent loop on the host."""
         return Decider(self.revision, self._host_network, outside=True)
-
-    def request(self, decider: Decider, to: Destination, method: str, target: str) -> Decision:
-        decide = self._remembered if len(target) <= _REMEMBERED_TARGET else Decider.request
-        return decide(decider, to.host, to.port, to.scheme, method, target)
 
     def check_claim(self, claimed: str, to: Destination, seen: bool) -> None:
         """A TLS server name or a Host header must be the name that was connected to.

@@ -77,8 +77,9 @@ def test_a_damaged_request_is_refused_or_stays_within_its_rule(data, cut):
         if not parser.error:
             parser.feed(piece)
     for message in parser.messages:
-        authority = message.framing.get(b"host", b"").decode("latin-1")
-        request = Request(message.method, message.target.decode("latin-1"), authority, message.headers, message.length)
+        fields = message.fields
+        authority = fields.framing.get(b"host", b"").decode("latin-1")
+        request = Request(message.method, message.target.decode("latin-1"), authority, fields.headers, fields.length)
         with contextlib.suppress(Refused):
             swap = judge(RULES, RULES.guest, Destination("a.cdn.test", 443, "https"), request).swap
             assert request.target.startswith("/a") and request.authority.lower().startswith("a.cdn.test")

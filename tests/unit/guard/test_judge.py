@@ -24,7 +24,7 @@ RULES = Rules(Configure(REVISION, NO_HOST, secrets={"main": Secret("placeholder"
 
 def outcome(host, target="/docs", headers=(), authority="", websocket=False):
     to = Destination(host, 80, "http") if host[0].isdigit() else Destination(host, 443, "https")
-    request = Request("GET", target, authority, headers, None, websocket)
+    request = Request("GET", target, authority, tuple(headers), None, websocket)
     try:
         return judge(RULES, RULES.guest, to, request).decision.reason
     except Refused as refusal:
@@ -52,3 +52,16 @@ def test_a_websocket_cannot_write_where_push_rules_leave_no_other_way_to():
 def test_an_address_cannot_be_asked_for_a_name_that_the_boundary_blocks():
     assert outcome("8.8.8.8", authority="other.test") == "allowed"
     assert outcome("8.8.8.8", authority="my.paste.test") == "blocked_host"
+
+
+def test_a_head_that_has_passed_lets_none_through_that_differs_in_any_part():
+    key = [(b"x-forge-key", b"placeholder")]
+    for _ in range(2):
+        assert outcome("api.test", authority="api.test") == "allowed"
+        assert outcome("api.test", "/admin", authority="api.test") == "path_not_allowed"
+        assert outcome("api.test", authority="forge.test") == "name_mismatch"
+        assert outcome("forge.test", authority="api.test") == "name_mismatch"
+        assert outcome("forge.test", headers=key, authority="forge.test") == "allowed"
+        assert outcome("api.test", headers=key, authority="api.test") == "placeholder_misplaced"
+        assert outcome("forge.test", "/docs?key=stranger", key, "forge.test") == "foreign_key"
+        assert outcome("forge.test", headers=key, authority="forge.test", websocket=True) == "upgrade_refused"

@@ -24,7 +24,9 @@ FRAMED = [(101, [], websocket), (200, GRPC, grpc)]
 
 
 def passed(status, headers, *pieces):
-    reply = Reply(Response(status, headers, None), False, substitutes(KEY, b"placeholder-0123456789"), None, None)
+    reply = Reply(
+        Response(status, tuple(headers), None), False, substitutes(KEY, b"placeholder-0123456789"), None, None
+    )
     return [shown for piece in pieces for shown, _ in reply.feed(piece, False)]
 
 

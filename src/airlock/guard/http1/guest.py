@@ -9,7 +9,7 @@ from http import HTTPStatus
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
 
 from ..channel import Channel
-from ..messages import GuestSide, Headers, Request, Response
+from ..messages import UPGRADED, GuestSide, Headers, Request, Response
 from ..refusal import Answer, Refused
 from .parser import SLICE, Message, Parser
 from .side import CHUNKED, WEBSOCKET, Side, header_lines
@@ -67,27 +67,29 @@ async def _next_head(channel: Channel, parser: Parser) -> Message | None:
 
 
 def _request(message: Message) -> Request:
-    host, length = message.framing.get(b"host", b""), message.length
+    fields = message.fields
+    host, headers = fields.framing.get(b"host", b""), fields.headers
     if not host and message.version == "1.1" and message.method != "CONNECT":
         raise Refused(Reason.BAD_REQUEST, detail="no Host header")
-    if b"te" in message.framing and b"trailers" in message.tokens(b"te"):
-        message.headers.append((b"te", b"trailers"))
-    websocket = b"upgrade" in message.framing and b"websocket" in message.tokens(b"upgrade")
-    websocket = websocket and message.method == "GET" and not (length or message.chunked)
+    if b"te" in fields.framing and b"trailers" in fields.tokens(b"te"):
+        headers += ((b"te", b"trailers"),)
+    websocket = b"upgrade" in fields.framing and b"websocket" in fields.tokens(b"upgrade")
+    websocket = websocket and message.method == "GET" and not (fields.length or fields.chunked)
     target, authority = message.target.decode("latin-1"), host.decode("latin-1")
-    return Request(message.method, target, authority, message.headers, length, websocket, message.spelling)
+    return Request(message.method, target, authority, headers, fields.length, websocket, fields.spelling)
 
 
 class _Guest(Side):
     """While entered, it cancels the task when the guest leaves, so that an abandoned request frees its place."""
 
+    _response: Response
+
     def __init__(self, channel: Channel, parser: Parser, message: Message) -> None:
         super().__init__(channel, parser, message)
         self.reusable = message.keep_alive
         self._modern, self._head_only, self._bodiless = message.version == "1.1", message.method == "HEAD", False
-        self._expects = self._modern and b"expect" in message.framing
-        self._response = Response(500, (), 0)
-        self._task = asyncio.current_task()
+        self._expects = self._modern and b"expect" in message.fields.framing
+        self._task = asyncio.current_task(channel.loop)
         self._patience: asyncio.TimerHandle | None = None
 
     def __enter__(self) -> None:
@@ -103,7 +105,7 @@ class _Guest(Side):
     def respond(self, head: Response) -> None:
         self._response = head
         self._bodiless = self._head_only or head.status in (204, 304)
-        if head.status == HTTPStatus.SWITCHING_PROTOCOLS:
+        if head.status == UPGRADED:
             self._upgrade()
 
     async def wait(self) -> None:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-from http import HTTPStatus
 
 from ..channel import Channel
-from ..messages import OriginSide, Request, Response
+from ..messages import UPGRADED, OriginSide, Request, Response
 from .parser import Malformed, Message, Parser
 from .side import CHUNKED, WEBSOCKET, Side, header_lines
 
@@ -31,6 +30,8 @@ class Connection:
         """Anything that an idle origin sends, its farewell too, ends the connection's use."""
         if not self.idle or self.channel.fd < 0:
             return False
+        if self.channel.quiet:
+            return True
         with contextlib.suppress(OSError):
             if self.channel.take() is None:
                 return True
@@ -78,13 +79,13 @@ class _Origin(Side):
     async def response(self) -> Response:
         for _ in range(_MAX_INTERIM):
             message = await self._next_head()
-            if message.status >= HTTPStatus.OK or message.status == HTTPStatus.SWITCHING_PROTOCOLS:
+            if message.status >= 200 or message.status == UPGRADED:
                 break
         else:
             raise Malformed("too many interim responses")
         self._message = message
-        if message.status == HTTPStatus.SWITCHING_PROTOCOLS:
-            if not self._request.websocket or b"websocket" not in message.tokens(b"upgrade"):
+        if message.status == UPGRADED:
+            if not self._request.websocket or b"websocket" not in message.fields.tokens(b"upgrade"):
                 raise Malformed("an upgrade that was not asked for")
             self._upgrade()
         elif self._request.method == "HEAD" or message.status in (204, 304):
@@ -92,7 +93,7 @@ class _Origin(Side):
             message.keep_alive &= not message.pieces
             message.pieces, message.complete = [], True
             self._connection.parser = Parser(requests=False)
-        return Response(message.status, message.headers, message.length, message.spelling)
+        return Response(message.status, message.fields.headers, message.fields.length, message.fields.spelling)
 
     def close(self) -> None:
         connection, parser = self._connection, self._connection.parser
@@ -137,7 +138,7 @@ class _Origin(Side):
         return Malformed(self._parser.error)
 
     def _ends_with_connection(self) -> bool:
-        return self._message.length is None and not self._message.chunked
+        return self._message.fields.length is None and not self._message.fields.chunked
 
 
 _AWAITED = Message()  # stands for the response until its head comes, and is never complete

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import httptools
+
+from ..messages import Headers, Spelling, remembered
 
 MAX_HEAD = 64 * 1024
 MAX_HEADERS = 256
 # Parsed, a header takes twenty times its length, so pipelined requests are parsed a slice at a time.
 SLICE = 4096
 _MAX_FIELDS_A_FEED = SLICE // 2
+_TOO_MANY = f"more than {MAX_HEADERS} headers"
+_BAD_CODING = "a Transfer-Encoding other than HTTP/1.1's chunked"
 
 FRAMING = frozenset(
     b"connection content-length expect host keep-alive proxy-authorization proxy-connection te transfer-encoding "
@@ -23,31 +28,59 @@ class Malformed(OSError):
     """Its text quotes nothing from the message."""
 
 
+@dataclass(frozen=True, slots=True)
+class Fields:
+    """A head's fields, or a trailer's."""
+
+    headers: Headers = ()  # those that go on
+    spelling: Spelling = ()
+    framing: Mapping[bytes, bytes] = field(default_factory=dict)  # those that stop at Guard, repeats joined
+    length: int | None = None
+    chunked: bool = False
+
+    def tokens(self, name: bytes) -> list[bytes]:
+        return _tokens(self.framing.get(name, b""))
+
+
 @dataclass(slots=True)
 class Message:
+    version: str = ""
+    fields: Fields = field(default_factory=Fields)
+    keep_alive: bool = False
     method: str = ""
     target: bytes = b""
     status: int = 0
-    version: str = ""
-    keep_alive: bool = False
-    headers: list[tuple[bytes, bytes]] = field(default_factory=list)
-    spelling: dict[bytes, bytes] = field(default_factory=dict)
-    framing: dict[bytes, bytes] = field(default_factory=dict)  # the headers that stop at Guard, repeats joined
     pieces: list[bytes] = field(default_factory=list)
-    trailers: list[tuple[bytes, bytes]] = field(default_factory=list)
+    trailers: Headers = ()
     complete: bool = False
 
-    @property
-    def length(self) -> int | None:
-        declared = self.framing.get(b"content-length")
-        return None if declared is None else int(declared.lstrip(b"0") or b"0")
 
-    @property
-    def chunked(self) -> bool:
-        return b"transfer-encoding" in self.framing
+@remembered
+def _sorted_out(spelled: Headers) -> Fields:
+    if len(spelled) > MAX_HEADERS:
+        raise Malformed(_TOO_MANY)
+    headers, framing = [], dict[bytes, bytes]()
+    for as_spelled, value in spelled:
+        if (name := as_spelled.lower()) not in FRAMING:
+            headers.append((name, value.rstrip(b" \t")))
+        elif name in framing:
+            framing[name] += b"," + value
+        else:
+            framing[name] = value.rstrip(b" \t")
+    declared, coding = framing.get(b"content-length"), framing.get(b"transfer-encoding")
+    if coding is not None and _tokens(coding) != [b"chunked"]:
+        raise Malformed(_BAD_CODING)
+    if coding is not None and declared is not None:
+        raise Malformed("both Transfer-Encoding and Content-Length")
+    if framing.get(b"connection", b"keep-alive") != b"keep-alive":
+        local = set(_tokens(framing[b"connection"]))
+        headers = [pair for pair in headers if pair[0] not in local]
+    length = None if declared is None else int(declared.lstrip(b"0") or b"0")
+    return Fields(tuple(headers), tuple(dict(spelled)), framing, length, coding is not None)
 
-    def tokens(self, name: bytes) -> list[bytes]:
-        return [token.strip() for token in self.framing.get(name, b"").lower().split(b",")]
+
+def _tokens(value: bytes) -> list[bytes]:
+    return [token.strip() for token in value.lower().split(b",")]
 
 
 class Parser:
@@ -60,7 +93,9 @@ class Parser:
         self._kind = httptools.HttpRequestParser if requests else httptools.HttpResponseParser
         self._parser = self._kind(self)
         self._message = Message()
-        self._fields = self._fields_fed = self._unframed = 0
+        self._target = b""
+        self._spelled: list[tuple[bytes, bytes]] = []  # of the head or trailer that is being read
+        self._fields_fed = self._unframed = 0
 
     def feed(self, data: bytes) -> bytes:
         """Returns what follows a head that asks to leave HTTP, which is not parsed."""
@@ -78,16 +113,18 @@ class Parser:
                 self.error = str(error.__context__ if isinstance(error.__context__, Malformed) else error)
             if self._unframed > MAX_HEAD:
                 self.error = f"a head or trailer is longer than {MAX_HEAD} bytes"
+            elif len(self._spelled) > MAX_HEADERS:
+                self.error, self._spelled = _TOO_MANY, []
             return b""
 
     def _resume_body(self) -> bool:
         """Whether the request that offered an upgrade has a body, which is then parsed next."""
-        message = self._message
-        if not message.method or not (message.chunked or message.length):
+        message, fields = self._message, self._message.fields
+        if not message.method or not (fields.chunked or fields.length):
             return False
         # httptools skips the body of a request that offers an upgrade, as some clients do for h2c on every request.
         # A head with the same framing and no offer makes a new parser read it.
-        framing = b"transfer-encoding: chunked" if message.chunked else b"content-length: %d" % (message.length or 0)
+        framing = b"transfer-encoding: chunked" if fields.chunked else b"content-length: %d" % (fields.length or 0)
         self._parser, self._fields_fed, fed = self._kind(self), 0, self._fields_fed
         self._parser.feed_data(b"POST / HTTP/1.1\r\n%s\r\n\r\n" % framing)
         self.messages.pop()
@@ -95,46 +132,28 @@ class Parser:
         return True
 
     def on_message_begin(self) -> None:
-        self._fields_fed += self._fields + 4
         if self._fields_fed > _MAX_FIELDS_A_FEED:
             raise Malformed("too many messages are pipelined behind a body")
-        self._message, self._fields, self.between = Message(), 0, False
+        self.between = False
 
     def on_url(self, piece: bytes) -> None:
-        self._message.target += piece
+        self._target += piece
 
-    def on_header(self, spelled: bytes, value: bytes) -> None:
-        message, name = self._message, spelled.lower()
-        self._fields += 1
-        if self._fields > MAX_HEADERS:
-            raise Malformed(f"more than {MAX_HEADERS} headers")
-        if name not in FRAMING:
-            (message.trailers if message.version else message.headers).append((name, value.rstrip(b" \t")))
-            message.spelling[name] = spelled
-        elif message.version:
-            raise Malformed("a trailer that only a header may be")
-        elif name in message.framing:
-            message.framing[name] += b"," + value
-        else:
-            message.framing[name] = value.rstrip(b" \t")
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self._spelled.append((name, value))
 
     def on_headers_complete(self) -> None:
-        message, parser = self._message, self._parser
-        message.version, message.keep_alive = parser.get_http_version(), parser.should_keep_alive()
-        if message.version not in ("1.0", "1.1"):
+        parser = self._parser
+        message = Message(parser.get_http_version(), self._take_fields(), parser.should_keep_alive())
+        if message.version not in ("1.1", "1.0"):
             raise Malformed("not HTTP/1.0 or HTTP/1.1")
-        if message.chunked and (message.tokens(b"transfer-encoding") != [b"chunked"] or message.version == "1.0"):
-            raise Malformed("a Transfer-Encoding other than HTTP/1.1's chunked")
-        if message.chunked and b"content-length" in message.framing:
-            raise Malformed("both Transfer-Encoding and Content-Length")
+        if message.fields.chunked and message.version == "1.0":
+            raise Malformed(_BAD_CODING)
         if isinstance(parser, httptools.HttpRequestParser):
-            message.method = parser.get_method().decode()
+            message.method, message.target, self._target = parser.get_method().decode(), self._target, b""
         else:
             message.status = parser.get_status_code()
-        if message.framing.get(b"connection", b"keep-alive") != b"keep-alive":
-            local = set(message.tokens(b"connection"))
-            message.headers = [pair for pair in message.headers if pair[0] not in local]
-        self._unframed = 0
+        self._message, self._unframed = message, 0
         self.messages.append(message)
 
     def on_body(self, piece: bytes) -> None:
@@ -142,5 +161,14 @@ class Parser:
         self._message.pieces.append(piece)
 
     def on_message_complete(self) -> None:
+        if self._spelled:
+            if (trailer := self._take_fields()).framing:
+                raise Malformed("a trailer that only a header may be")
+            self._message.trailers = trailer.headers
         self._unframed = 0
         self._message.complete = self.between = True
+
+    def _take_fields(self) -> Fields:
+        spelled, self._spelled = tuple(self._spelled), []
+        self._fields_fed += len(spelled) + 4
+        return _sorted_out(spelled)

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Mapping
 
 from ..channel import Channel
-from ..messages import Headers
+from ..messages import Headers, Spelling, remembered
 from .parser import Message, Parser
 
 CHUNKED = b"Transfer-Encoding: chunked\r\n"
 WEBSOCKET = b"Connection: Upgrade\r\nUpgrade: websocket\r\n"
 
 
-def header_lines(headers: Headers, spelling: Mapping[bytes, bytes]) -> bytes:
-    return b"".join([b"%s: %s\r\n" % (spelling.get(name, name), value) for name, value in headers])
+@remembered
+def header_lines(headers: Headers, spelling: Spelling) -> bytes:
+    spelled = {name.lower(): name for name in spelling}
+    return b"".join([b"%s: %s\r\n" % (spelled.get(name, name), value) for name, value in headers])
 
 
 class Side(abc.ABC):
@@ -56,10 +57,11 @@ class Side(abc.ABC):
 
     async def send(self, data: bytes, end: bool, trailers: Headers = ()) -> None:
         head = b"" if self._started else self._head(len(data) if end and not trailers else None)
-        self._started = True
-        data = self._frame(data, end, trailers)
-        self.sent = end
-        await self._channel.write(head + data)
+        self._started, self.sent = True, end
+        data = head + self._frame(data, end, trailers)
+        if end and not self._upgraded and self._channel.post(data):
+            return
+        await self._channel.write(data)
         if end and self._upgraded:
             self._channel.finish()
 
@@ -67,7 +69,7 @@ class Side(abc.ABC):
         if not self._chunked:
             return data
         chunk = b"%x\r\n%s\r\n" % (len(data), data) if data else b""
-        return chunk + b"0\r\n%s\r\n" % header_lines(trailers, {}) if end else chunk
+        return chunk + b"0\r\n%s\r\n" % header_lines(trailers, ()) if end else chunk
 
     def _upgrade(self) -> None:
         self._message, self._upgraded, self.sent = Message(), True, False

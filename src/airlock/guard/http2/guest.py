@@ -67,7 +67,7 @@ class _Server:
 
     def _start(self, event: events.RequestReceived) -> None:
         request = heads.request(event.headers)
-        guest = _Guest(self.link, event.stream_id, request, expects=bool(header(event.headers, b"expect")))
+        guest = _Guest(self.link, event.stream_id, request, expects=bool(header(tuple(event.headers), b"expect")))
         self.link.streams[guest.id] = guest
         self.tasks[guest.id] = task = asyncio.create_task(self._exchange(request, guest))
         # A callback, since a task that is cancelled before its first step runs none of its code.

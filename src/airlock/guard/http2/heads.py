@@ -24,7 +24,7 @@ def request(block: Block) -> Request:
     if not (_METHOD.fullmatch(method) and _TARGET.fullmatch(target) and _AUTHORITY.fullmatch(authority)):
         raise Malformed("a malformed method, path or authority")
     if b"te" in named:  # h2 lets it have no other value.
-        headers.append((b"te", b"trailers"))
+        headers += ((b"te", b"trailers"),)
     return Request(method.decode(), target.decode("latin-1"), authority.decode(), headers, _length(named))
 
 
@@ -45,16 +45,16 @@ def trailers(block: Block) -> Headers:
 def of_request(head: Request, scheme: str) -> Headers:
     named = {":method": head.method, ":scheme": scheme, ":authority": head.authority, ":path": head.target}
     pseudo = [(name.encode(), value.encode("latin-1")) for name, value in named.items()]
-    return [*pseudo, *head.headers, *_declared(head.length)]
+    return (*pseudo, *head.headers, *_declared(head.length))
 
 
 def of_response(head: Response) -> Headers:
-    return [(b":status", b"%d" % head.status), *without(head.headers, b"te"), *_declared(head.length)]
+    return ((b":status", b"%d" % head.status), *without(head.headers, b"te"), *_declared(head.length))
 
 
-def _split(block: Block) -> tuple[dict[bytes, bytes], list[tuple[bytes, bytes]]]:
+def _split(block: Block) -> tuple[dict[bytes, bytes], Headers]:
     """The fields that stop at Guard, and those that go on."""
-    fields = [(name, value) for name, value in block]
+    fields = tuple((name, value) for name, value in block)
     if len(fields) > MAX_HEADERS:
         raise Malformed(f"more than {MAX_HEADERS} headers")
     if not all(_NAME.fullmatch(name) and _VALUE.fullmatch(value) for name, value in fields):
@@ -71,4 +71,4 @@ def _length(named: dict[bytes, bytes]) -> int | None:
 
 
 def _declared(length: int | None) -> Headers:
-    return [] if length is None else [(b"content-length", b"%d" % length)]
+    return () if length is None else ((b"content-length", b"%d" % length),)

@@ -8,7 +8,6 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons im
 from ..messages import Headers, Request
 from . import git
 from .calls import Calls
-from .graphql import Graphql
 from .interface import Head, Inspection, Refusal, Rewriter
 from .mcp import Mcp
 from .message import Judge
@@ -26,7 +25,10 @@ def begin(decision: Decision, request: Request) -> Inspection | None:
     if decision.git and git.is_push(head):
         return git.Push(decision.git, head)
     judges: list[Judge] = [Mcp(decision.mcp)] if decision.mcp else []
-    judges += [Graphql(decision.graphql)] if decision.graphql else []
+    if decision.graphql:
+        from .graphql import Graphql  # large, and most sandboxes never need it
+
+        judges.append(Graphql(decision.graphql))
     if judges and request.websocket:
         detail = "an upgraded connection could carry MCP or GraphQL calls unseen"
         return _Refused(Refusal.in_text(Reason.UPGRADE_REFUSED, detail))
