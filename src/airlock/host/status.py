@@ -10,6 +10,7 @@ from airlock.host import incident, pulse
 from airlock.host.instance import Instance
 from airlock.host.paths import SandboxPaths
 from airlock.host.states import State
+from airlock.host.store import Record
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Power
 
 
@@ -17,7 +18,7 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface
 class Status:
     name: str
     state: State
-    cause: str  # why it is cut or quarantined
+    cause: str  # why it is cut, quarantined, or stopped against its will
     power: Power | None
     owner: str
     backend: str
@@ -48,6 +49,13 @@ def statuses(places: Sequence[SandboxPaths]) -> list[Status]:
     return [_status(Instance(place), pulses[place.name]) for place in places]
 
 
+def _cause(record: Record, state: State, beat: pulse.Pulse) -> str:
+    if state is State.STOPPED and record.running:
+        cure = f"`airlock start {record.sandbox.name}` starts it, or says why not"
+        return f"it shut itself down, or a start did not finish; {cure}"
+    return beat.cause if state is State.CUT else ""
+
+
 def _status(instance: Instance, beat: pulse.Pulse) -> Status:
     store, state = instance.store, instance.state(beat)
     record, revision, mark = store.record(), store.revision(), store.mark()
@@ -55,7 +63,7 @@ def _status(instance: Instance, beat: pulse.Pulse) -> Status:
     return Status(
         name=instance.name,
         state=state,
-        cause=mark.cause if mark else beat.cause if state is State.CUT else "",
+        cause=mark.cause if mark else _cause(record, state, beat),
         power=instance.backend.power(instance.name),
         owner=record.owner.name,
         backend=sandbox.backend,
