@@ -21,6 +21,8 @@ from .tls import Session
 READ_SIZE = 64 * 1024
 LINGER_SECONDS = 30
 _MAX_POSTED = 16 * 1024
+_FIXED_BUFFER = 128 * 1024  # which the kernel doubles
+_CROWD = 64  # sockets, so about half as many flows
 
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 _FINISH_ON_CLOSE = struct.pack("ii", 0, 0)
@@ -31,9 +33,15 @@ _READABLE = select.EPOLLIN | _UNUSUAL
 _WRITABLE = select.EPOLLOUT | select.EPOLLHUP | _FAILED
 
 
-def tune(sock: socket.socket) -> None:
-    """Accepted sockets inherit all this from their listener."""
+def tune(sock: socket.socket, may_grow: bool = False) -> None:
+    """Accepted sockets inherit all this from their listener.
+
+    Left alone, the kernel grows a socket's buffers to megabytes, which a slow reader keeps full and which count towards
+    Guard's cap. Only a distant peer needs that much.
+    """
     sock.setblocking(False)
+    for buffer in () if may_grow else (socket.SO_RCVBUF, socket.SO_SNDBUF):
+        sock.setsockopt(socket.SOL_SOCKET, buffer, _FIXED_BUFFER)
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
     if sock.family != socket.AF_UNIX:
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -54,6 +62,10 @@ class Poller:
         self._watchers: dict[int, Callable[[int], None]] = {}
         self._deferred: list[Callable[[], None]] = []
         self.loop.add_reader(self._epoll.fileno(), self._dispatch)
+
+    @property
+    def crowded(self) -> bool:
+        return len(self._watchers) > _CROWD
 
     def add(self, fd: int, watcher: Callable[[int], None]) -> None:
         self._epoll.register(fd, _READABLE | _WRITABLE | select.EPOLLET)
@@ -108,7 +120,7 @@ class Channel:
     async def connect(cls, poller: Poller, address: str, port: int) -> Channel:
         sock = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
         try:
-            tune(sock)
+            tune(sock, may_grow=not poller.crowded)
             with contextlib.suppress(BlockingIOError):
                 sock.connect((address, port))
             channel = cls(poller, sock)
