@@ -15,7 +15,7 @@ BACKENDS := $(patsubst %,tests/integration/test_%.py,backends lima_module)
 # $(call in_lab,HOST,TESTS) starts from a pristine host, and leaves it to be looked at only if a test fails.
 in_lab = $(AS_ROOT) env LAB_HOST=$(1) sh -c 'tests/lab/lab rm && pytest --durations=10 $(2) && tests/lab/lab rm'
 
-.PHONY: setup demo check lint test bench fuzz lock $(addprefix test-,unit wire molecule fleet agent-side policy-side host-side backends packaging agents)
+.PHONY: setup demo check lint test bench fuzz lock $(addprefix test-,unit wire molecule fleet agent-side policy-side host-side backends packaging agents faults fault-slice)
 
 setup: .venv/.controller
 
@@ -38,7 +38,7 @@ test-unit: .venv/.dev
 test: check
 	$(AS_ROOT) tests/lab/lab tools
 	$(AS_ROOT) tests/lab/lab up --all
-	@$(SIDE_BY_SIDE) --jobs=4 $(addprefix test-,agent-side host-side policy-side backends molecule packaging fleet wire)
+	@$(SIDE_BY_SIDE) --jobs=4 $(addprefix test-,agent-side host-side policy-side backends molecule packaging fault-slice fleet wire)
 
 test-wire: .venv/.dev
 	$(AS_ROOT) unshare --net pytest -q --durations=5 tests/wire
@@ -64,6 +64,13 @@ test-backends: .venv/.dev
 
 test-packaging: .venv/.dev $(foreach name,packaging core-oldest core-newest,.venv/$(name)/installed)
 	$(call in_lab,host5,tests/packaging)
+
+test-faults: .venv/.dev
+	$(call in_lab,host10,--capture=no tests/faults)
+
+# Each common fault once.
+test-fault-slice: .venv/.dev
+	FAULTS=15 $(call in_lab,host10,tests/faults)
 
 test-agents: .venv/.dev
 	$(call in_lab,host6,tests/agents)
