@@ -9,7 +9,7 @@ from dataclasses import replace
 from airlock.host import files, incident, lifecycle, paths, pulse
 from airlock.host.gate import Gate
 from airlock.host.instance import Instance
-from airlock.host.journal import JournalError, Note, Occasion
+from airlock.host.journal import Journal, JournalError, Note, Occasion, Source
 from airlock.host.states import Step
 from airlock.host.store import Mark, Store
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure, Power
@@ -21,7 +21,7 @@ def new_mark(cause: str, actor: str, pause: bool = False) -> Mark:
     return Mark(f"incident-{stamp}-{int(now % 1 * 1000):03}", cause, actor, now, pause)
 
 
-def mark(store: Store, new: Mark) -> bool:
+def mark(store: Store, new: Mark, source: Source = "operator") -> bool:
     """Whether that is news. It does not wait for the sandbox's lock, which a long installation may hold."""
     with _marking(store):
         if not store.record_file.exists() or ((old := store.mark()) and (new.pause or not old.pause)):
@@ -29,7 +29,7 @@ def mark(store: Store, new: Mark) -> bool:
         files.save(store.place.mark, new)
     with suppress(JournalError):  # a full journal must not stop a quarantine
         occasion = Occasion.PAUSED if new.pause else Occasion.QUARANTINED
-        store.note(Note(occasion, new.cause, actor=new.actor, subject=new.incident))
+        Journal.of(store.place).append(source, Note(occasion, new.cause, actor=new.actor, subject=new.incident))
     return True
 
 

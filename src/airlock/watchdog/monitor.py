@@ -58,7 +58,7 @@ class Monitor:
                 traceback.print_exception(error)
         self._parts.close()
         if self._tripped:
-            asyncio.get_running_loop().run_in_executor(None, quarantine.mark, self._dossier.store, self._tripped)
+            asyncio.get_running_loop().run_in_executor(None, self._store_mark, self._tripped)
         if self._proposed:
             asyncio.get_running_loop().run_in_executor(None, proposals.receive, self._dossier.store, self._proposed)
 
@@ -90,7 +90,7 @@ class Monitor:
 
     async def _beat(self, papers: Papers) -> None:
         if self._tripped:
-            await asyncio.to_thread(quarantine.mark, self._dossier.store, self._tripped)
+            await asyncio.to_thread(self._store_mark, self._tripped)
             self._tripped = None
             await start_due_jobs(self._dossier)
         await self._lease.secure(papers)
@@ -106,6 +106,9 @@ class Monitor:
         self._heed(
             self._last_minute.check(papers.record.sandbox.guard.thresholds, status.usage.bytes_out, time.monotonic())
         )
+
+    def _store_mark(self, mark: Mark) -> None:
+        quarantine.mark(self._dossier.store, mark, "watchdog")
 
     def _obstacle(self) -> str:
         if self._is_quarantined():
