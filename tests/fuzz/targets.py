@@ -6,7 +6,7 @@ import ssl
 
 from airlock.guard.inspect.interface import Unjudgeable
 from airlock.guard.inspect.pktline import FLUSH, CommandReader, packet
-from airlock.guard.opening import Opening, Speech, classify
+from airlock.guard.tunnel.opening import Opening, Speech, classify
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.allow import parse_allow_entry, parse_host
 
 _SERVER = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

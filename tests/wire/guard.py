@@ -10,7 +10,7 @@ import sys
 import threading
 
 from airlock import control, events
-from airlock.guard.certificates import new_authority
+from airlock.guard.net.certificates import new_authority
 from tests.unit.policy.helpers import NO_HOST, revision
 from tests.wire.world import DEADLINE, OUTSIDE, PUBLIC, eventually
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from airlock.host import mounts, paths
-from airlock.host.mount_calls import acting_as, mount_points
+from airlock.host.mounts.calls import acting_as, mount_points
 from airlock.host.owner import Owner
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.sandbox import Sandbox
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.merge import merge

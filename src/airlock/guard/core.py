@@ -14,15 +14,15 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.boundary i
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.revision import Revision
 
-from . import ledger
-from .channel import Poller
-from .dial import Dialer
-from .names import Names
-from .pump import Pipe
-from .rate import Window
+from .limits import ledger
+from .limits.rate import Window
+from .naming.names import Names
+from .net.channel import Poller
+from .net.dial import Dialer
 from .refusal import Refused
 from .reporter import Reporter
 from .rules import Rules
+from .tunnel.pump import Pipe
 
 Forbidden = Callable[[Rules], bool]
 

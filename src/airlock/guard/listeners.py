@@ -12,10 +12,10 @@ from airlock.events import Event, Kind, Verdict
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy import link
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
 
-from .channel import Channel, tune
 from .core import Guard
+from .naming.resolver import MAX_QUERY, Resolver
+from .net.channel import Channel, tune
 from .refusal import Refused
-from .resolver import MAX_QUERY, Resolver
 from .visit import Visit
 
 MIN_CONNECTIONS = 1024  # or twice max_concurrent_requests, if that is more

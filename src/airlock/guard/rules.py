@@ -13,13 +13,13 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide imp
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.hosts import canonical_host, is_address
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
 
+from .broker.credentials import Keyring
 from .canaries import Tripwires
-from .credentials import Keyring
 from .messages import Destination
 from .refusal import Refused, require
 
 if TYPE_CHECKING:
-    from .judge import Judgement
+    from .broker.judge import Judgement
 
 
 class Rules:
@@ -39,7 +39,7 @@ class Rules:
         self._host_network = settings.host_network
         self._issuer = None
         if settings.authority and (revision.policy.model or revision.l7.intercept):
-            from .certificates import Issuer  # large, and a sandbox that decrypts nothing never needs it
+            from .net.certificates import Issuer  # large, and a sandbox that decrypts nothing never needs it
 
             self._issuer = Issuer(settings.authority)
 

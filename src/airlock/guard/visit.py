@@ -12,19 +12,20 @@ from airlock.events import Event, Kind, Verdict
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy import hosts
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
 
-from . import http1, locate
-from .channel import Channel
+from . import http1
+from .broker import locate
+from .broker.exchange import Exchange
+from .broker.judge import split_authority
+from .broker.origins import Origins
 from .core import Guard
-from .dial import describe
-from .exchange import Exchange
-from .judge import split_authority
 from .messages import Destination, GuestSide, Request
-from .names import INTERNAL_PLACE, SHARED_PLACE
-from .opening import MAX_OPENING, Opening, Speech, classify
-from .origins import Origins
+from .naming.names import INTERNAL_PLACE, SHARED_PLACE
+from .net.channel import Channel
+from .net.dial import describe
 from .refusal import Refused, require
 from .rules import Rules
-from .tunnel import SpeaksHttp, Tunnel, check_opening
+from .tunnel.opening import MAX_OPENING, Opening, Speech, classify
+from .tunnel.tunnel import SpeaksHttp, Tunnel, check_opening
 
 # How long a silent client delays a server that speaks first, or its own refusal. Waiting it out dodges no check.
 PATIENCE_SECONDS = 0.25

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from airlock.guard.certificates import new_authority
+from airlock.guard.net.certificates import new_authority
 from airlock.host import files, guest, lifecycle, mounts, owner, paths, units
 from airlock.host.admission import refusals
 from airlock.host.instance import Instance

@@ -10,7 +10,7 @@ import sys
 from contextlib import closing, suppress
 
 from airlock.host import paths
-from airlock.host.mount_calls import mount_points
+from airlock.host.mounts.calls import mount_points
 from airlock.host.network import host_network
 from airlock.host.paths import SandboxPaths
 from airlock.host.pulse import Pulse

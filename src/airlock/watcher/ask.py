@@ -9,7 +9,7 @@ import json
 import ssl
 from urllib.parse import urlsplit
 
-from airlock.guard.usage import Meter, Reservation, reservation
+from airlock.guard.limits.usage import Meter, Reservation, reservation
 from airlock.watcher.channel import FAILED, FINE, MAX_REMARK, TIMEOUT, Answer, Question
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.config import ACTIONS
 

@@ -11,12 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from airlock.control import Configure, Secret
+from airlock.guard.broker.judge import judge
 from airlock.guard.core import Guard
 from airlock.guard.http1.parser import Parser
-from airlock.guard.judge import judge
 from airlock.guard.messages import Destination, Request
+from airlock.guard.naming.resolver import Resolver
 from airlock.guard.refusal import Refused
-from airlock.guard.resolver import Resolver
 from airlock.guard.rules import Rules
 from tests.unit.policy.helpers import INTERCEPT, NO_HOST, revision
 

@@ -3,7 +3,7 @@
 import pytest
 
 from airlock.control import Configure, Secret
-from airlock.guard.judge import judge
+from airlock.guard.broker.judge import judge
 from airlock.guard.messages import Destination, Request
 from airlock.guard.refusal import Refused
 from airlock.guard.rules import Rules

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from airlock.guard.opening import MAX_OPENING, Opening, Speech, classify
+from airlock.guard.tunnel.opening import MAX_OPENING, Opening, Speech, classify
 from tests.unit.guard.helpers import client_hello, in_records
 
 HELLO = client_hello("files.test")

@@ -2,9 +2,9 @@
 
 import pytest
 
+from airlock.guard.broker.reply import Reply
 from airlock.guard.messages import Response
 from airlock.guard.patterns import substitutes
-from airlock.guard.reply import Reply
 
 KEY = b"sk-real-9c1d7e55b2a04f6e"
 GRPC = [(b"content-type", b"application/grpc")]

@@ -7,11 +7,11 @@ from ipaddress import IPv4Network
 
 import pytest
 
-from airlock.guard.certificates import Issuer, new_authority
-from airlock.guard.ledger import BYTES_OUT, Ledger, seconds_left
-from airlock.guard.names import SHARED_PLACE, Names
-from airlock.guard.rate import Window
-from airlock.guard.tls import Session
+from airlock.guard.limits.ledger import BYTES_OUT, Ledger, seconds_left
+from airlock.guard.limits.rate import Window
+from airlock.guard.naming.names import SHARED_PLACE, Names
+from airlock.guard.net.certificates import Issuer, new_authority
+from airlock.guard.net.tls import Session
 
 RANGE = IPv4Network("198.19.0.0/24")
 

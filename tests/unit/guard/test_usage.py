@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from airlock.guard.usage import DEFAULT_OUTPUT, HIDDEN_INPUT, UNBOUNDED, Meter, Reservation, reservation
+from airlock.guard.limits.usage import DEFAULT_OUTPUT, HIDDEN_INPUT, UNBOUNDED, Meter, Reservation, reservation
 
 RESERVED = Reservation(input=1000, output=500)
 AWKWARD = 'say "usage": {"total_tokens": 9} \\" } \\'

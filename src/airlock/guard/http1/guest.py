@@ -8,8 +8,8 @@ from http import HTTPStatus
 
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
 
-from ..channel import Channel
 from ..messages import UPGRADED, GuestSide, Headers, Request, Response
+from ..net.channel import Channel
 from ..refusal import Answer, Refused
 from .parser import SLICE, Message, Parser
 from .side import CHUNKED, WEBSOCKET, Side, header_lines

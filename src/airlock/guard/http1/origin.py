@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 
-from ..channel import Channel
 from ..messages import UPGRADED, OriginSide, Request, Response
+from ..net.channel import Channel
 from .parser import Malformed, Message, Parser
 from .side import CHUNKED, WEBSOCKET, Side, header_lines
 

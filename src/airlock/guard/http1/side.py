@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import abc
 
-from ..channel import Channel
 from ..messages import Headers, Spelling, remembered
+from ..net.channel import Channel
 from .parser import Message, Parser
 
 CHUNKED = b"Transfer-Encoding: chunked\r\n"

@@ -13,9 +13,9 @@ from h2.exceptions import H2Error
 
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
 
-from ..channel import Channel
 from ..http1.parser import Malformed
 from ..messages import GuestSide, Headers, Request, Response, header
+from ..net.channel import Channel
 from ..refusal import Refused
 from . import heads
 from .link import MAX_STREAMS, Link, Stream, Untaken

@@ -16,10 +16,10 @@ from h2.exceptions import H2Error
 from h2.settings import SettingCodes, Settings
 from hyperframe.frame import Frame, GoAwayFrame
 
-from ..channel import READ_SIZE, Channel
 from ..http1.origin import Stale
 from ..http1.parser import MAX_HEAD, Malformed
 from ..messages import Headers
+from ..net.channel import READ_SIZE, Channel
 from . import heads
 
 MAX_STREAMS = 128

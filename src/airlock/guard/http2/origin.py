@@ -7,8 +7,8 @@ import asyncio
 from h2 import events
 from h2.errors import ErrorCodes
 
-from ..channel import Channel
 from ..messages import Destination, Headers, OriginSide, Request, Response
+from ..net.channel import Channel
 from . import heads
 from .link import MAX_STREAMS, Link, Stream, Untaken
 

@@ -14,13 +14,13 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.hosts impo
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.allow import SCHEME_PORTS
 
-from . import inspect
+from .. import inspect
+from ..messages import Destination, Headers, Request
+from ..patterns import substitutes
+from ..refusal import Refused, require
+from ..rules import Rules
 from .credentials import Swap
-from .messages import Destination, Headers, Request
-from .patterns import substitutes
-from .refusal import Refused, require
 from .reply import readable
-from .rules import Rules
 
 _REMEMBERED = 32
 _MAX_PATH = 512

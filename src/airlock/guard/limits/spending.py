@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
 
+from ..core import Guard
+from ..messages import Request, coding
+from ..patterns import Inflater
+from ..refusal import Refused
 from . import ledger
-from .core import Guard
-from .messages import Request, coding
-from .patterns import Inflater
-from .refusal import Refused
 from .usage import Meter, Reservation, reservation
 
 MAX_READ = 4 * 1024 * 1024  # of a request, to find its cap on output

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
 
+from ..inspect import Inspection
+from ..limits.usage import Meter
+from ..messages import UPGRADED, Headers, Response, Spelling, coding, header, is_grpc, remembered, without
+from ..patterns import Inflater, Redactor
+from ..refusal import Refused
 from . import frames
-from .inspect import Inspection
-from .messages import UPGRADED, Headers, Response, Spelling, coding, header, is_grpc, remembered, without
-from .patterns import Inflater, Redactor
-from .refusal import Refused
-from .usage import Meter
 
 
 class Reply:

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy import hosts
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decider, Decision
 
-from . import dial, http1
-from .messages import Destination, OriginConnection, OriginSide
-from .rules import Rules
+from .. import http1
+from ..messages import Destination, OriginConnection, OriginSide
+from ..net import dial
+from ..rules import Rules
 
 MAX_IDLE = 4
 
@@ -82,7 +83,7 @@ class Origins:
 
     def _speak(self, line: dial.Line, to: Destination) -> OriginConnection:
         if (line.channel.tls.alpn if line.channel.tls else self._protocols[0]) == "h2":
-            from . import http2
+            from .. import http2
 
             return http2.Connection(line.channel, to)
         self._protocols = ("http/1.1",)  # so that later streams dial side by side

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.hosts import is_address
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
 
-from .refusal import Refused
+from ..refusal import Refused
 
 FRESH_SECONDS = 1.0  # long enough for a burst of connections, too short to hide a change of address
 LOOKUP_SECONDS = 10

@@ -10,10 +10,10 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.hosts impo
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.allow import parse_allow_entry
 
-from .core import Guard
-from .messages import GuestSide, Request
-from .refusal import HOW_TO_PROPOSE, Answer, Refused
-from .rules import Rules
+from ..core import Guard
+from ..messages import GuestSide, Request
+from ..refusal import HOW_TO_PROPOSE, Answer, Refused
+from ..rules import Rules
 
 MAX_PROPOSAL = 8192
 PROPOSALS_PER_MINUTE = 10

@@ -7,7 +7,7 @@ import fcntl
 import os
 from collections.abc import Callable
 
-from .channel import READ_SIZE, Channel
+from ..net.channel import READ_SIZE, Channel
 
 _SPLICE_SIZE = 256 * 1024
 

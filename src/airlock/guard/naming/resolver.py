@@ -14,10 +14,10 @@ from airlock.events import Event, Kind, Verdict
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.hosts import INTERNAL
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
 
-from .core import Guard
+from ..core import Guard
+from ..limits.rate import Window
+from ..refusal import Refused, require
 from .names import INTERNAL_PLACE, SHARED_PLACE
-from .rate import Window
-from .refusal import Refused, require
 
 TTL = 60
 MAX_QUERY = 1232

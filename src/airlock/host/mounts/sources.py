@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from airlock.host import files, paths
-from airlock.host.mount_calls import acting_as, opened
+from airlock.host.mounts.calls import acting_as, opened
 from airlock.host.owner import Owner
 
 MAX_LINKS = 40  # as in the kernel

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from airlock.host import files
-from airlock.host.mount_calls import acting_as, bind, mount_points, mount_scratch, opened, restrict, unmount
-from airlock.host.mount_plan import GIT, GIT_CONFIG, GIT_HOOKS, Share, blaming, is_handed_over, plan
-from airlock.host.mount_sources import as_owner, names_in, note_guest_written, walked
+from airlock.host.mounts.calls import acting_as, bind, mount_points, mount_scratch, opened, restrict, unmount
+from airlock.host.mounts.planning import GIT, GIT_CONFIG, GIT_HOOKS, Share, blaming, is_handed_over, plan
+from airlock.host.mounts.sources import as_owner, names_in, note_guest_written, walked
 from airlock.host.owner import Owner
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Disk
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.sandbox import Sandbox

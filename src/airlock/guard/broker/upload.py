@@ -7,13 +7,13 @@ from typing import Protocol
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decision
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
 
-from .canaries import Watch
-from .core import Guard
-from .inspect import Refusal
+from ..canaries import Watch
+from ..core import Guard
+from ..inspect import Refusal
+from ..limits.passage import Passage
+from ..messages import GuestSide, OriginSide, size
+from ..refusal import Answer, Refused
 from .judge import refuse_overrides, ruled
-from .messages import GuestSide, OriginSide, size
-from .passage import Passage
-from .refusal import Answer, Refused
 
 MAX_HELD = 32 * 1024 * 1024  # by all requests together
 _SURE_TO_FIT = 16384

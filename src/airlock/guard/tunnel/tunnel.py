@@ -8,14 +8,14 @@ from airlock.events import Event, Kind, Verdict
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decision
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
 
-from .channel import Channel
-from .core import Guard
-from .messages import Destination
+from ..core import Guard
+from ..limits.passage import Passage
+from ..messages import Destination
+from ..net.channel import Channel
+from ..refusal import Refused
+from ..rules import Rules
 from .opening import MAX_OPENING, Opening, Speech, classify
-from .passage import Passage
 from .pump import Pump
-from .refusal import Refused
-from .rules import Rules
 
 
 class SpeaksHttp(Exception):

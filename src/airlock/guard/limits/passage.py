@@ -7,10 +7,10 @@ import asyncio
 from airlock.events import Event, Kind, Verdict
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
 
-from .core import Forbidden, Guard
+from ..core import Forbidden, Guard
+from ..messages import Destination
+from ..refusal import Refused
 from .ledger import BYTES_IN, BYTES_OUT
-from .messages import Destination
-from .refusal import Refused
 
 _LIMITS = {
     Reason.BYTES_OUT_LIMIT: "bytes_out",

@@ -11,17 +11,18 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide imp
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.hosts import INTERNAL
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
 
-from . import http1, internal
-from .core import Guard
-from .dial import describe
+from .. import http1
+from ..core import Guard
+from ..limits.passage import Passage
+from ..limits.spending import Spending
+from ..messages import UPGRADED, Destination, GuestSide, OriginSide, Request, coding, is_grpc, remembered, size, without
+from ..net.dial import describe
+from ..refusal import Refused
+from ..rules import Rules
+from . import internal
 from .judge import Judgement, attempt, judge
-from .messages import UPGRADED, Destination, GuestSide, OriginSide, Request, coding, is_grpc, remembered, size, without
 from .origins import Origins
-from .passage import Passage
-from .refusal import Refused
 from .reply import Reply
-from .rules import Rules
-from .spending import Spending
 from .upload import Upload
 
 

@@ -12,9 +12,9 @@ from airlock.control import Secret
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.policy import Credential
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
 
-from .messages import Headers, remembered
-from .patterns import substitutes
-from .refusal import Refused
+from ..messages import Headers, remembered
+from ..patterns import substitutes
+from ..refusal import Refused
 
 KEY_HEADERS = frozenset((b"authorization", b"x-api-key", b"x-goog-api-key"))
 # Other places where well-known services take a key. At a bound host they may hold nothing but a placeholder.

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath, PurePosixPath
 
 from airlock.host import paths
-from airlock.host.mount_calls import acting_as
-from airlock.host.mount_sources import Refused, as_owner, canonical, guest_written, is_folder, names_in, walked
+from airlock.host.mounts.calls import acting_as
+from airlock.host.mounts.sources import Refused, as_owner, canonical, guest_written, is_folder, names_in, walked
 from airlock.host.owner import STAND_IN, Owner
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import GUEST_USER
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.sandbox import Sandbox

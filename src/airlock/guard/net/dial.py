@@ -13,12 +13,12 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy import hos
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decider, Decision
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
 
-from . import http1
+from .. import http1
+from ..messages import Destination
+from ..refusal import Refused, require
+from ..rules import Rules
 from .channel import Channel, Poller
 from .lookup import Lookups
-from .messages import Destination
-from .refusal import Refused, require
-from .rules import Rules
 
 CONNECT_SECONDS = 20
 STAGGER_SECONDS = 0.25  # before the next address is tried as well (RFC 8305)

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy import hosts
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
 
-from .core import Guard
+from ..core import Guard
+from ..messages import Destination, Request
+from ..refusal import Refused, require
 from .judge import split_authority, take_url
-from .messages import Destination, Request
-from .refusal import Refused, require
 
 _USUAL_KEY_HEADER = {"api.anthropic.com": b"x-api-key", "generativelanguage.googleapis.com": b"x-goog-api-key"}
 

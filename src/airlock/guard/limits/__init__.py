@@ -1,0 +1,1 @@
+"""What a sandbox may spend, and what it has spent."""
