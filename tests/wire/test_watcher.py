@@ -13,7 +13,7 @@ import pytest
 
 from airlock.host import files, paths
 from airlock.host.journal import Journal, Note, Occasion
-from airlock.watcher import review
+from airlock.watchdog import review
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.boundary import Boundary, UpstreamProxy
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.config import Watcher
 from tests.unit.journal.helpers import APPROVAL, denial

@@ -18,7 +18,7 @@ from airlock.host.proposals import Proposal
 from airlock.host.status import statuses
 from airlock.host.store import Store
 from airlock.watchdog.metrics import budgets
-from airlock.watcher.review import progress_of
+from airlock.watchdog.review import progress_of
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
 
 FORMAT = 1

@@ -20,8 +20,8 @@ from airlock.watchdog.guard_client import GuardClient
 from airlock.watchdog.jobs import start_due_jobs
 from airlock.watchdog.lease import Lease
 from airlock.watchdog.recorder import Recorder
+from airlock.watchdog.review import review
 from airlock.watchdog.thresholds import Alarm, LastMinute
-from airlock.watcher.review import review
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.boundary import HostNetwork
 
