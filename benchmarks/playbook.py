@@ -9,6 +9,7 @@ from tests.lab.driver import Lab
 
 from .measure import Report
 
+_ROUNDS = 5
 _WATCHED = 50
 _WATCH_SECONDS = 10
 
@@ -31,7 +32,8 @@ def measure(report: Report) -> None:
             "site.yml adding a sandbox, s": add_one,
             "site.yml before adding it, s": partial(_no_change, small, 1),
             "incus launch, s": launch,
-        }
+        },
+        _ROUNDS,
     )
     report.ratios["create"] = added / (same + bare)
 
@@ -40,13 +42,14 @@ def measure(report: Report) -> None:
         {
             "site.yml with no change, 20 sandboxes, s": partial(_no_change, large, 20),
             "site.yml with no change, 1 sandbox, s": partial(_no_change, small, 1),
-        }
+        },
+        _ROUNDS,
     )
     report.ratios["converge_20"] = many / one
     small.command("rm")
 
     _site(large, _WATCHED)
-    report.take_turns({f"watchdog with {_WATCHED} sandboxes, % of a core": partial(_watchdog_share, large)})
+    report.take_turns({f"watchdog with {_WATCHED} sandboxes, % of a core": partial(_watchdog_share, large)}, _ROUNDS)
     assert [status["state"] for status in large.host("airlock list --json").json()] == ["open"] * _WATCHED
     large.command("rm")
 

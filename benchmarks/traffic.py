@@ -134,7 +134,7 @@ def _delays(lab: Lab, clients: Clients, report: Report) -> None:
     def canary() -> float:
         taken = clients.probe("guard", f"canary {_CANARY}")
         eventually(lambda: lab.host("systemctl is-active airlock-contain-bench", check=False).stdout == "inactive\n")
-        lab.host("airlock release bench")
+        lab.host("airlock release bench")  # which fails unless the canary had it quarantined
         return taken
 
     report.take_turns({"canary to last byte, guard, ms": canary})

@@ -38,15 +38,16 @@ while [ -e fill ]; do dd if=/dev/zero of=fill bs=4k oflag=append conv=notrunc,no
 
 # Waits for the module that holds this lock, lets it work for a while, and kills it.
 _KILL_THE_HOLDER = """
-import os, sys, time
+import os, re, sys, time
 from pathlib import Path
-inode, deadline = f":{os.stat(sys.argv[1]).st_ino} ", time.monotonic() + 120
-while not (held := [line for line in Path("/proc/locks").read_text().splitlines() if inode in line]):
+lock, deadline = os.stat(sys.argv[1]), time.monotonic() + 120
+holder = re.compile(f"FLOCK .* ([1-9][0-9]*) {os.major(lock.st_dev):02x}:{os.minor(lock.st_dev):02x}:{lock.st_ino} ")
+while not (held := holder.search(Path("/proc/locks").read_text())):
     assert time.monotonic() < deadline, "the playbook never took the lock"
     time.sleep(0.001)
 time.sleep(float(sys.argv[2]))
 try:
-    os.kill(int(held[0].split()[4]), 9)
+    os.kill(int(held[1]), 9)
 except ProcessLookupError:
     sys.exit(3)
 """
