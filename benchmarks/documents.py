@@ -25,7 +25,7 @@ _REQUESTS = 5000
 def measure(report: Report) -> None:
     for key, shape in (("allow_file", _in_allow_file), ("profile", _in_profile)):
         few, many = report.take_turns({f"read {key}, {n:,} rules, s": partial(_read, shape(n)) for n in (2000, 20_000)})
-        report.ratios[f"{key}_10x_rules"] = many / few
+        report.compare(f"{key}_10x_rules", many, few)
     too_much = {
         "20,001 rules in a profile": _in_profile(20_001),
         "200,000 rules in an allow file": _in_allow_file(200_000),
@@ -34,14 +34,14 @@ def measure(report: Report) -> None:
         "an alias bomb": {"p.yml": _BOMB},
     }
     refusals = {f"refuse {name}, s": partial(_read, files, refused=True) for name, files in too_much.items()}
-    report.ratios["slowest_refusal_vs_profile"] = max(report.take_turns(refusals)) / many
+    report.compare("slowest_refusal_vs_profile", max(report.take_turns(refusals), key=sum), many)
 
     few, many = report.take_turns({f"verify, {n:,} rules, s": _timed(partial(_compiled, n)) for n in (1000, 10_000)})
-    report.ratios["verify_10x_rules"] = many / few
+    report.compare("verify_10x_rules", many, few)
     few, many = report.take_turns(
         {f"{_REQUESTS:,} decisions, {n:,} hosts, s": _timed(_deciding(_compiled(n))) for n in (100, 10_000)}
     )
-    report.ratios["decide_100x_hosts"] = many / few
+    report.compare("decide_100x_hosts", many, few)
 
 
 def _timed(job: Callable[[], object]) -> Callable[[], float]:

@@ -1,5 +1,6 @@
 """What more sandboxes cost: in runs of site.yml, and in the watchdog's processor time."""
 
+import operator
 import os
 import time
 from collections.abc import Callable
@@ -9,7 +10,6 @@ from tests.lab.driver import Lab
 
 from .measure import Report
 
-_ROUNDS = 5
 _WATCHED = 50
 _WATCH_SECONDS = 10
 
@@ -33,9 +33,8 @@ def measure(report: Report) -> None:
             "site.yml before adding it, s": partial(_no_change, small, 1),
             "incus launch, s": launch,
         },
-        _ROUNDS,
     )
-    report.ratios["create"] = added / (same + bare)
+    report.compare("create", added, map(operator.add, same, bare))
 
     _site(large, 20)
     many, one = report.take_turns(
@@ -43,13 +42,12 @@ def measure(report: Report) -> None:
             "site.yml with no change, 20 sandboxes, s": partial(_no_change, large, 20),
             "site.yml with no change, 1 sandbox, s": partial(_no_change, small, 1),
         },
-        _ROUNDS,
     )
-    report.ratios["converge_20"] = many / one
+    report.compare("converge_20", many, one)
     small.command("rm")
 
     _site(large, _WATCHED)
-    report.take_turns({f"watchdog with {_WATCHED} sandboxes, % of a core": partial(_watchdog_share, large)}, _ROUNDS)
+    report.take_turns({f"watchdog with {_WATCHED} sandboxes, % of a core": partial(_watchdog_share, large)})
     assert [status["state"] for status in large.host("airlock list --json").json()] == ["open"] * _WATCHED
     large.command("rm")
 

@@ -16,7 +16,8 @@ from tests.lab.driver import Lab, eventually
 
 from .measure import Report
 
-SECONDS = 3
+ROUNDS = 11
+SECONDS = 2
 FILES = Path(__file__).with_name("host")
 *_OTHER_CORES, _PROXY_CORE = map(str, sorted(os.sched_getaffinity(0)))
 _UNREACHED = 10**9  # every limit is counted, and none is met
@@ -70,7 +71,7 @@ class Clients:
         return rate
 
     def bulk(self, via: str) -> float:
-        options = "-sSf --http1.1 --range 0-2147483647 -o /dev/null -w '%{speed_download}'"
+        options = "-sSf --http1.1 --range 0-1073741823 -o /dev/null -w '%{speed_download}'"
         return float(self.run(via, f"curl {options} https://files.lab.test/huge")) / 1e6
 
     def _wrk(self, via: str, arguments: str) -> tuple[int, float]:
@@ -96,25 +97,29 @@ def measure(report: Report) -> None:
 
 def _tunnels(clients: Clients, report: Report) -> None:
     for key, unit, job in (("tunnel_rps", "requests/s", clients.tunnelled), ("tunnel_bulk", "MB/s", clients.bulk)):
-        ours, peer = report.take_turns({f"tunnel, {via}, {unit}": partial(job, via) for via in ("guard", "haproxy")})
-        report.ratios[key] = ours / peer
+        ours, peer = report.take_turns(
+            {f"tunnel, {via}, {unit}": partial(job, via) for via in ("guard", "haproxy")}, ROUNDS
+        )
+        report.compare(key, ours, peer)
     ours, peer = report.take_turns(
         {
             "tunnel, guard, connections/s": partial(clients.probe, "guard", f"connections {SECONDS}"),
             "tunnel, squid, connections/s": partial(clients.probe, "squid", f"connections {SECONDS} 3128"),
-        }
+        },
+        ROUNDS,
     )
-    report.ratios["tunnel_connect"] = ours / peer
+    report.compare("tunnel_connect", ours, peer)
 
 
 def _broker(lab: Lab, clients: Clients, report: Report) -> None:
     jobs = {f"broker, {via}, requests/s": partial(clients.decrypted, via) for via in ("guard", "squid", "mitmproxy")}
     jobs["broker with no path repeated, guard, requests/s"] = partial(clients.decrypted, "guard", "-s distinct.lua")
-    ours, squid, mitmproxy, distinct = report.take_turns(jobs)
-    report.ratios["broker_vs_squid"], report.ratios["broker_vs_mitmproxy"] = ours / squid, ours / mitmproxy
-    report.ratios["broker_distinct_vs_squid"] = distinct / squid
+    ours, squid, mitmproxy, distinct = report.take_turns(jobs, ROUNDS)
+    report.compare("broker_vs_squid", ours, squid)
+    report.compare("broker_vs_mitmproxy", ours, mitmproxy)
+    report.compare("broker_distinct_vs_squid", distinct, squid)
     ours, peer = report.take_turns({f"memory, {via}, MiB": partial(_resident, lab, via) for via in _UNITS}, rounds=1)
-    report.ratios["memory"] = ours / peer
+    report.compare("memory", ours, peer)
 
     # The figures count only if the rule, the swap and the journal were really at work.
     assert lab.guest("bench", "curl -s -o /dev/null -w '%{http_code}' https://other.lab.test/big").stdout == "403"
@@ -124,9 +129,9 @@ def _broker(lab: Lab, clients: Clients, report: Report) -> None:
 def _delays(lab: Lab, clients: Clients, report: Report) -> None:
     resolvers = {"guard": "guard", "dnsmasq": "haproxy"}  # dnsmasq answers for every peer
     ours, peer = report.take_turns(
-        {f"dns, {name}, µs": partial(clients.probe, via, "dns") for name, via in resolvers.items()}
+        {f"dns, {name}, µs": partial(clients.probe, via, "dns") for name, via in resolvers.items()}, ROUNDS
     )
-    report.ratios["dns_latency"] = ours / peer
+    report.compare("dns_latency", ours, peer)
 
     keys = {"guard": lab.guest("bench", "printenv MODEL_KEY").stdout.strip(), "direct": "lab-model-key"}
     report.take_turns({f"token, {via}, µs": partial(clients.probe, via, f"token {key}") for via, key in keys.items()})

@@ -64,17 +64,18 @@ def token(key: str) -> float:
 
 
 def canary(name: str) -> float:
-    """Milliseconds from a canary's look-up until a download at full speed has had its last byte, and its reset."""
+    """Milliseconds from a canary's look-up to the last byte of a download that runs at full speed."""
     with TLS.wrap_socket(_connect((FILES, 443)), server_hostname=FILES) as tls, _resolver() as sock:
         tls.sendall(f"GET /huge HTTP/1.1\r\nHost: {FILES}\r\n\r\n".encode())
         for _ in range(5000):
             assert tls.recv(1 << 16)
-        asked = time.perf_counter()
+        tls.settimeout(3)  # the link may be down before the reset has crossed it
+        asked = last = time.perf_counter()
         sock.send(_question(name))
-        with contextlib.suppress(ConnectionResetError, ssl.SSLEOFError):
+        with contextlib.suppress(OSError):
             while tls.recv(1 << 16):
-                pass
-        return (time.perf_counter() - asked) * 1e3
+                last = time.perf_counter()
+    return (last - asked) * 1e3
 
 
 def _connect(address: tuple[str, int]) -> socket.socket:
