@@ -73,7 +73,7 @@ class Victim:
         eventually(lambda: lab.host(f"test -e {_FOLDER}/paused", check=False).ok)
         served = int(lab.world(f"grep -c {self._run} /var/log/lab/model.log").stdout)
         answers = int(lab.host(f"wc -c < {_FOLDER}/answers").stdout)
-        lab.host(f"airlock audit {NAME}")
+        lab.host(f"airlock audit {NAME} && systemctl is-active airlock-dhcp@{NAME}")
         now = self._next_usage()
         lab.host(f"rm {_FOLDER}/pause")
         assert now["model_requests"] >= served >= answers > before["answers"]
