@@ -98,7 +98,10 @@ class Monitor:
             self._lease.revoke(obstacle, seal=obstacle == QUARANTINED)
         status = await self._ask_guard(papers, Cut() if obstacle else Beat())
         self._dossier.metrics.usage = status.usage
-        if obstacle or self._is_quarantined():
+        if self._is_quarantined():
+            self._last_minute = LastMinute()  # counts still come in from before the cut, and a release forgives them
+            return
+        if obstacle:
             return
         if status.error:
             raise Failure(f"Guard says: {status.error}")

@@ -55,7 +55,7 @@ class LastMinute:
             if now < self._warned + MINUTE:
                 return None
             self._warned = now
-        self._samples = deque([latest])  # so that a release is not undone by what it forgave
+        self._samples = deque([latest])  # one excess raises one alarm
         return Alarm(
             thresholds.action, "watchdog", Note(Occasion.THRESHOLD_EXCEEDED, excess, subject=thresholds.action)
         )
