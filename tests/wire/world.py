@@ -34,6 +34,12 @@ DEADLINE = 30
 _ADDRESSES = [f"{GATE}/30", "198.19.0.0/16", "203.0.113.1/24", f"{LAN}/32", f"{ORIGIN6}/128"]
 _RULESET = f"""
 table inet wire {{
+  # Or a question of the guest's that took the same port as one of Guard's would follow it to the real name server.
+  chain untracked {{
+    type filter hook output priority raw
+    meta skgid {OUTSIDE} udp dport 53 notrack
+    ip saddr {{ {NAME_SERVER}, {OTHER_NAME_SERVER} }} udp sport 53 notrack
+  }}
   chain divert {{
     type nat hook output priority -100
     meta skgid {OUTSIDE} accept
