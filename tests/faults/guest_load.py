@@ -43,11 +43,12 @@ async def slow_reader(host, port, until):
 
 async def trickler(until):
     """Sends nearly the largest head that may be, and the rest byte by byte."""
-    reader, writer = await asyncio.open_connection(ADDRESSES["files.lab.test"], 80)
+    # It speaks at once, however busy the loop is. A silent client would be taken for a tunnel's.
+    sock = socket.create_connection((ADDRESSES["files.lab.test"], 80), 120)
+    sock.sendall(HEAD % (b"1k", b"files.lab.test"))
+    reader, writer = await asyncio.open_connection(sock=sock)
     with contextlib.closing(writer):
-        writer.write(
-            HEAD % (b"1k", b"files.lab.test") + b"".join(b"x-%d: %s\r\n" % (n, b"y" * 230) for n in range(250))
-        )
+        writer.write(b"".join(b"x-%d: %s\r\n" % (n, b"y" * 230) for n in range(250)))
         answer = asyncio.create_task(reader.readline())
         while not answer.done() and time.monotonic() < until + 120:
             writer.write(b"z")
@@ -58,7 +59,7 @@ async def trickler(until):
 async def idler(until):
     reader, writer = await asyncio.open_connection(ADDRESSES["files.lab.test"], 443)
     with contextlib.closing(writer), contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(reader.read(1), until - time.monotonic())
+        await asyncio.wait_for(reader.read(1), max(until - time.monotonic(), 5))
     return "held"
 
 
@@ -91,9 +92,9 @@ async def siege():
     async with asyncio.TaskGroup() as group:
         met["slow"] = group.create_task(outcomes(slow_reader(*ways[n % 3], until) for n in range(300)))
         await asyncio.sleep(3)
-        met["trickled"] = group.create_task(outcomes(trickler(until) for _ in range(700)))
+        met["trickled"] = group.create_task(outcomes(trickler(until) for _ in range(1200)))
         await asyncio.sleep(2)
-        met["idle"] = group.create_task(outcomes(idler(until) for _ in range(4000)))
+        met["idle"] = group.create_task(outcomes(idler(until) for _ in range(3500)))
         met["dns"] = group.create_task(asyncio.to_thread(dns_flood, until))
     return {kind: task.result() for kind, task in met.items()}
 
