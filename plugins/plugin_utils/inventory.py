@@ -59,7 +59,7 @@ def _read_sandbox(node: Node, library: Library, required: Sequence[ProfileSpec])
         sandbox,
         type=fields["type"].choice(TYPES, "virtual-machine" if sandbox.backend == "lima" else "container"),
         image=spec_image or fields["image"].parsed(parse_image, ""),
-        profile=_with_workspace(profile, fields["workspace"]),
+        profile=profile,
         guard=read_guard(fields["guard"], library.document),
         agent=fields["agent"].choice(AGENTS),
         agent_auth=fields["agent_auth"].choice(AGENT_AUTHS, "api_key"),
@@ -68,6 +68,7 @@ def _read_sandbox(node: Node, library: Library, required: Sequence[ProfileSpec])
         nesting=fields["nesting"].flag(),
         ttl_seconds=read_duration(fields["ttl"]),
     )
+    sandbox = _with_workspace(sandbox, fields["workspace"])
     _refuse_contradictions(sandbox, fields)
     if sandbox.backend == "lima":
         _refuse_what_lima_lacks(sandbox, fields)
@@ -114,16 +115,26 @@ def _refuse_clashes(entries: Iterable[tuple[Node, Sandbox]]) -> None:
                 )
 
 
-def _with_workspace(profile: ProfileSpec, node: Node) -> ProfileSpec:
+def _with_workspace(sandbox: Sandbox, node: Node) -> Sandbox:
+    """It takes the place of a built-in profile's folder, and that profile's createMissing does not extend to it."""
     if not node.given:
-        return profile
-    folder, read_only_paths = node, None
+        return sandbox
+    profile, folder, live, read_only_paths = sandbox.profile, node, False, None
     if isinstance(node.value, Mapping):
-        fields = node.fields("hostPath", "readOnlyPaths", required=["hostPath"])
-        folder, read_only_paths = fields["hostPath"], read_inner_paths(fields["readOnlyPaths"])
-    workspace = Mount(folder.parsed(_parse_workspace, ""), WORKSPACE, True, read_only_paths, node.origin)
-    own = [mount for mount in profile.mounts if not mount.built_in]
-    return replace(profile, mounts=tuple(dict.fromkeys([*own, workspace])))
+        fields = node.fields("hostPath", "live", "readOnlyPaths", required=["hostPath"])
+        folder, live = fields["hostPath"], fields["live"].flag()
+        read_only_paths = read_inner_paths(fields["readOnlyPaths"])
+        if read_only_paths is not None and not live:
+            fields["readOnlyPaths"].refuse(
+                "is for a live mount, and the workspace is a private copy; remove it, or add live: true"
+            )
+    path, must_exist = folder.parsed(_parse_workspace, ""), profile.mount_policy.create_built_in
+    workspace = Mount(path, WORKSPACE, live, read_only_paths, node.origin, must_exist=must_exist)
+    own = tuple(mount for mount in profile.mounts if not mount.built_in)
+    if live:
+        return replace(sandbox, profile=replace(profile, mounts=tuple(dict.fromkeys([*own, workspace]))))
+    packages = tuple(dict.fromkeys([*profile.packages, "git"]))  # the copy travels by git, both ways
+    return replace(sandbox, profile=replace(profile, mounts=own, packages=packages), workspace=workspace)
 
 
 def _parse_workspace(text: str) -> str:

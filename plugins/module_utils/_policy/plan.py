@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
+from pathlib import PurePosixPath
 from urllib.parse import urlsplit
 
 from .._profile.mounts import Mount
+from .._profile.paths import with_name
 from .._profile.registries import Registry
 from .._profile.sizes import format_size
 from . import hosts
@@ -81,10 +83,11 @@ def _more(mine: State | None, other: State | None, host_network: HostNetwork, ar
 def _rights(sandbox: Sandbox, revision: Revision) -> Iterator[Access]:
     boundary = revision.boundary
     for mount in sandbox.profile.mounts:
-        where = f"{mount.host_path} at {mount.guest_path or mount.host_path}".replace("{{.Name}}", sandbox.name)
-        yield Access("mount", f"read {where}", mount.origin)
+        yield Access("mount", f"read {_where(mount, sandbox)}", mount.origin)
         if mount.writable:
-            yield Access("mount", f"write {where}", mount.origin)
+            yield Access("mount", f"write {_where(mount, sandbox)}", mount.origin)
+    if sandbox.workspace:
+        yield Access("workspace", f"a private copy of {_where(sandbox.workspace, sandbox)}", sandbox.workspace.origin)
     for port in revision.ports:
         yield Access("published port", f"host {port.listener} reaches the guest's port {port.guest}", port.origin)
     if revision.policy.deny_lan is False:
@@ -101,6 +104,10 @@ def _rights(sandbox: Sandbox, revision: Revision) -> Iterator[Access]:
         yield Access("model", f"{caller} calls it")
     if sandbox.nesting:
         yield Access("nesting", "containers may run inside the sandbox")
+
+
+def _where(mount: Mount, sandbox: Sandbox) -> str:
+    return with_name(f"{mount.host_path} at {mount.guest_path or mount.host_path}", sandbox.name)
 
 
 def _restraints(sandbox: Sandbox, revision: Revision) -> Iterator[Access]:
@@ -123,12 +130,13 @@ def _more_writable(mine: Sandbox, other: Sandbox) -> Iterator[Access]:
     """In folders that both may write."""
     theirs = {mount.host_path: _guarded(mount) for mount in other.profile.mounts if mount.writable}
     for mount in mine.profile.mounts:
-        for path in sorted(theirs.get(mount.host_path, set()) - _guarded(mount)) if mount.writable else ():
-            yield Access("mount", f"write {path} in {mount.host_path}", mount.origin)
+        for path in sorted(theirs.get(mount.host_path, ())) if mount.writable else ():
+            if not any(map(PurePosixPath(path).is_relative_to, _guarded(mount))):
+                yield Access("mount", f"write {path} in {mount.host_path}", mount.origin)
 
 
 def _guarded(mount: Mount) -> set[str]:
-    return {".git/config", ".git/hooks"} if mount.read_only_paths is None else set(mount.read_only_paths)
+    return {".git"} if mount.read_only_paths is None else set(mount.read_only_paths)
 
 
 def _more_protocol(mine: Revision, other: Revision | None) -> Iterator[Access]:
@@ -218,6 +226,9 @@ def _notes(sandbox: Sandbox, revision: Revision, registries: Mapping[str, Regist
     rules = (*revision.policy.egress, *revision.granted)
     for pattern in ordered(rule.host for rule in rules if hosts.is_wildcard(rule.host)):
         yield f"{pattern} lets labels of the guest's choosing reach the name servers of {hosts.apex(pattern)}"
+    for mount in sandbox.profile.mounts:
+        if mount.writable:
+            yield f"{_where(mount, sandbox)} is live: what the guest writes there can run on the host"
     if is_tunnelled(sandbox.agent, sandbox.agent_auth):
         why = "logs in" if sandbox.agent_auth == "login" else "has a key that cannot be brokered, and signs in"
         yield f"{sandbox.agent} {why} through a tunnel, so the guest will hold its own token"

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from .._profile.mounts import Mount
 from .._profile.node import quoted
 from .._profile.spec import ProfileSpec
 from .config import GuardConfig
@@ -23,7 +24,7 @@ class Sandbox:
     backend: str = "incus"
     type: str = "container"
     image: str = ""
-    profile: ProfileSpec = field(default_factory=ProfileSpec)  # all layers and `workspace`, merged
+    profile: ProfileSpec = field(default_factory=ProfileSpec)  # all layers and a live `workspace`, merged
     guard: GuardConfig = field(default_factory=GuardConfig)
     agent: str = ""
     agent_auth: str = "api_key"
@@ -32,6 +33,7 @@ class Sandbox:
     nesting: bool = False
     ttl_seconds: int | None = None
     state: str = "started"
+    workspace: Mount | None = None  # the folder of which the guest gets a private copy; it is never mounted
 
 
 def parse_name(text: str) -> str:

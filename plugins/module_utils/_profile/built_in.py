@@ -49,4 +49,5 @@ def built_in_profile(name: str) -> ProfileSpec:
         network=network,
         resources=replace(spec.resources, disk_built_in=True),
         mounts=tuple(replace(mount, built_in=True) for mount in spec.mounts),
+        mount_policy=replace(spec.mount_policy, create_built_in=True),
     )

@@ -95,6 +95,7 @@ def _mount_policy(layers: Sequence[MountPolicy], problems: list[Problem]) -> Mou
         deny_paths=_union(layer.deny_paths for layer in layers),
         allow_home=all(allow_home) if allow_home else None,
         create_missing=any(layer.create_missing for layer in layers),
+        create_built_in={layer.create_built_in for layer in layers if layer.create_missing} == {True},
     )
 
 

@@ -16,9 +16,10 @@ class Mount:
     host_path: str
     guest_path: str = ""  # the host path, if empty
     writable: bool = False
-    read_only_paths: tuple[str, ...] | None = None  # if None, what the host's git would run
+    read_only_paths: tuple[str, ...] | None = None  # if None, the checkouts' .git
     origin: str = field(default="", compare=False)
     built_in: bool = field(default=False, compare=False)
+    must_exist: bool = field(default=False, compare=False)  # whatever createMissing says
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class MountPolicy:
     deny_paths: tuple[str, ...] = ()
     allow_home: bool | None = None
     create_missing: bool = False
+    create_built_in: bool = field(default=False, compare=False)  # no person wrote create_missing
 
 
 def read_mounts(node: Node) -> tuple[Mount, ...]:

@@ -100,7 +100,22 @@ def test_mounts_show_writing_apart_from_reading():
         state(mounts=(each,)) for each in (replace(mount, writable=False), mount, replace(mount, read_only_paths=()))
     )
     assert change(readable, writable) == [["mount: write /srv/app at /app"], []]
-    assert change(writable, bare)[0] == ["mount: write .git/config in /srv/app", "mount: write .git/hooks in /srv/app"]
+    assert change(writable, bare)[0] == ["mount: write .git in /srv/app"]
+    hooks_only = state(mounts=(replace(mount, read_only_paths=(".git/hooks",)),))
+    assert change(hooks_only, writable) == [[], ["mount: write .git in /srv/app"]]
+
+
+def test_every_writable_mount_is_said_to_reach_the_host_and_a_copy_is_not():
+    live = state(mounts=(Mount("~/app", "/workspace", writable=True), Mount("/data")))
+    copied = (replace(state(mounts=(Mount("/data"),))[0], workspace=Mount("~/app", "/workspace")), live[1])
+    assert between(live, live).notes == (
+        "~/app at /workspace is live: what the guest writes there can run on the host",
+    )
+    assert between(live, copied).notes == ()
+    assert change(live, copied) == [
+        ["workspace: a private copy of ~/app at /workspace"],
+        ["mount: read ~/app at /workspace", "mount: write ~/app at /workspace"],
+    ]
 
 
 def test_tools_mutations_and_refs_are_shown():

@@ -45,11 +45,31 @@ def test_every_key_reaches_the_host_except_the_secrets(read, tmp_path):
 def test_workspace_replaces_only_the_built_in_folder(read):
     overrides = {"mounts": [{"hostPath": "/data"}]}
     [sandbox] = read(BOX | {"profiles": ["default", "terminal"], "workspace": "~/app", "overrides": overrides})
-    assert sandbox.profile.mounts == (Mount("/data"), Mount("~/app", "/workspace", writable=True))
+    assert (sandbox.profile.mounts, sandbox.workspace) == ((Mount("/data"),), Mount("~/app", "/workspace"))
+    assert decode(Sandbox, encode(sandbox)) == sandbox
 
 
-def test_a_workspace_can_choose_its_read_only_paths(read):
-    [sandbox] = read(BOX | {"profiles": ["default"], "workspace": {"hostPath": "~/app", "readOnlyPaths": []}})
+def test_a_copy_brings_git_and_a_live_workspace_does_not(read):
+    [copied] = read(BOX | {"workspace": {"hostPath": "~/app"}})
+    [live] = read(BOX | {"workspace": {"hostPath": "~/app", "live": True}})
+    assert (copied.profile.packages, copied.profile.mounts) == (("git",), ())
+    assert (live.profile.packages, live.workspace) == ((), None)
+    assert live.profile.mounts == (Mount("~/app", "/workspace", writable=True),)
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_only_a_create_missing_that_a_person_wrote_makes_a_workspace(read, live):
+    def must_exist(**keys):
+        [sandbox] = read(BOX | {"profiles": ["default"], "workspace": {"hostPath": "~/ap", "live": live}} | keys)
+        return (sandbox.workspace or sandbox.profile.mounts[0]).must_exist
+
+    assert must_exist()
+    assert not must_exist(overrides={"mountPolicy": {"createMissing": True}})
+
+
+def test_a_live_workspace_can_choose_its_read_only_paths(read):
+    workspace = {"hostPath": "~/app", "live": True, "readOnlyPaths": []}
+    [sandbox] = read(BOX | {"profiles": ["default"], "workspace": workspace})
     assert sandbox.profile.mounts == (Mount("~/app", "/workspace", writable=True, read_only_paths=()),)
 
 
@@ -83,6 +103,7 @@ def test_an_absent_sandbox_needs_only_its_name_and_none_of_its_files(read):
         ({"agent": "codex", "overrides": {"agents": ["claude"]}}, "agent", "not among the agents"),
         ({"agent_auth": "token"}, "agent_auth", "without an agent"),
         ({"workspace": "./app"}, "workspace", "is relative"),
+        ({"workspace": {"hostPath": "~/app", "readOnlyPaths": []}}, "workspace.readOnlyPaths", "add live: true"),
         ({"env": {"A-B": "c"}}, "env.A-B", "not a variable's name"),
         ({"env": {"A": 1}}, "env.A", "put it in quotes"),
         ({"env": {"A": "b\nC=d"}}, "env.A", "line break"),
