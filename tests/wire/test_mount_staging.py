@@ -17,6 +17,7 @@ from airlock.host.mounts.calls import acting_as, mount_points
 from airlock.host.owner import Owner
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.sandbox import Sandbox
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.merge import merge
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.mounts import Mount
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.problems import Invalid
 from tests.unit.profile.helpers import spec_of
 
@@ -56,6 +57,10 @@ class Host:
 
     def sandbox(self, *layers):
         return Sandbox("box", profile=merge([spec_of(text, f"{number}.yml") for number, text in enumerate(layers)]))
+
+    def copying(self, path, *layers, must_exist=False):
+        workspace = Mount(str(path), "/workspace", origin="hosts.yml:7", must_exist=must_exist)
+        return replace(self.sandbox(*layers), workspace=workspace)
 
     def stage(self, *layers):
         return mounts.stage(self.sandbox(*layers), self.owner, self.staging)
@@ -298,3 +303,75 @@ def test_unstaging_fails_rather_than_delete_a_file(host):
     (host.staging / "0/file").touch()
     assert error_of(mounts.unstage, host.staging) == errno.ENOTEMPTY
     assert (host.staging / "0/file").exists()
+
+
+def refusal_of(action, *args):
+    with pytest.raises(Invalid) as caught:
+        action(*args)
+    return str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("path", "layers", "cause"),
+    [
+        ("/", [], "contains"),
+        ("~", [HOME], "home, which is never copied"),
+        ("~/.ssh", [], "built-in list"),
+        ("~/src", [HOME], "denyPaths"),
+        ("~/other", ["mountPolicy: {allowedRoots: [~/src]}"], "outside the allowedRoots"),
+        ("~/shared/link", [], "could have planted it"),
+        ("~/src/lib/file", [], "not a folder"),
+        ("~/closed", [], "nobody cannot read"),
+        ("~/gone", [], "does not exist"),
+    ],
+)
+def test_a_workspace_that_is_copied_must_pass_the_mount_policy(host, path, layers, cause):
+    host.make(".ssh/id", "src/lib/file", "other/", "shared/link -> ../other")
+    (host.home / "closed").mkdir(0o700)
+    host.stage(writable("~/shared"))
+    for action in (mounts.check, mounts.workspace_folder):
+        report = refusal_of(action, host.copying(path, *layers), host.owner)
+        assert report.startswith(f"hosts.yml:7: workspace {path}") and cause in report
+    assert mounts.workspace_folder(host.copying("~/src/lib", *layers), host.owner) == host.home / "src/lib"
+
+
+def test_a_workspace_overlaps_no_mount_and_is_never_staged(host):
+    host.make("src/app/", "data/")
+    for side, layer in (("host", mount("~/src")), ("guest", mount("~/data", guest="/workspace/data"))):
+        assert f"its {side} path" in refusal_of(mounts.check, host.copying("~/src/app", layer), host.owner)
+    sandbox = host.copying("~/src/app", mount("~/data"))
+    mounts.check(sandbox, host.owner)
+    assert [disk.guest_path for disk in mounts.stage(sandbox, host.owner, host.staging)] == ["/w"]
+    (host.home / "src/app").rmdir()
+    assert [disk.guest_path for disk in mounts.stage(sandbox, host.owner, host.staging)] == ["/w"]
+    assert mounts.guest_written() == set()
+
+
+def test_root_copies_a_folder_that_is_closed_to_the_stand_in(host):
+    host.owner = replace(host.owner, name="root")
+    (host.top / "app").mkdir(0o700)
+    assert mounts.workspace_folder(host.copying(host.top / "app"), host.owner).stat().st_uid == 0
+    assert "give it to airlock-workspace" in host.refusal(mount(host.top / "app"))
+
+
+def test_a_folder_that_must_exist_is_never_created(host):
+    copied = host.copying("~/ap", CREATE, must_exist=True)
+    live = replace(copied, workspace=None, profile=replace(copied.profile, mounts=(copied.workspace,)))
+    reports = [refusal_of(action, copied, host.owner) for action in (mounts.check, mounts.workspace_folder)]
+    reports += [refusal_of(mounts.check, live, host.owner), refusal_of(mounts.stage, live, host.owner, host.staging)]
+    assert all("correct the path, or create the folder" in report for report in reports)
+    mounts.check(host.copying("~/ap", CREATE), host.owner)
+    assert not (host.home / "ap").exists()
+    made = mounts.workspace_folder(host.copying("~/ap", CREATE), host.owner).stat()
+    assert (made.st_uid, made.st_mode & 0o777) == (NOBODY.pw_uid, 0o700)
+    assert mounts.workspace_folder(copied, host.owner) == host.home / "ap"
+    assert mounts.stage(live, host.owner, host.staging)
+
+
+@pytest.mark.parametrize(("name", "cause"), [("main/.git", "outside the allowedRoots"), ("src/no/.git", "is denied")])
+def test_a_workspaces_history_must_pass_the_policy_too(host, name, cause):
+    sandbox = host.copying("~/src/tree", "mountPolicy: {allowedRoots: [~/src], denyPaths: [~/src/no]}")
+    mounts.require_copyable(sandbox, host.owner, [host.home / "src/main/.git"])
+    report = refusal_of(mounts.require_copyable, sandbox, host.owner, [host.home / "src/main/.git", host.home / name])
+    assert report.startswith(f"hosts.yml:7: workspace ~/src/tree: its history lies in {host.home / name}")
+    assert cause in report and "a clone of its own" in report

@@ -12,10 +12,13 @@ from pathlib import Path, PurePath
 from airlock.host import files
 from airlock.host.mounts.calls import acting_as, bind, mount_points, mount_scratch, opened, restrict, unmount
 from airlock.host.mounts.planning import GIT, GIT_CONFIG, GIT_HOOKS, Share, blaming, is_handed_over, plan
-from airlock.host.mounts.sources import as_owner, names_in, note_guest_written, walked
+from airlock.host.mounts.sources import as_owner, guest_written, names_in, note_guest_written, walked
+from airlock.host.mounts.workspace import require_copyable, workspace_folder
 from airlock.host.owner import Owner
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Disk
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.sandbox import Sandbox
+
+__all__ = ["check", "guest_written", "replaced_paths", "require_copyable", "stage", "unstage", "workspace_folder"]
 
 _RECORD = "protected.json"
 
@@ -26,12 +29,15 @@ class _Protected:
 
 
 def check(sandbox: Sandbox, owner: Owner) -> None:
-    """Raises Invalid with every mount that is refused. Changes nothing."""
-    plan(sandbox, owner)
+    """Raises Invalid with every mount that is refused, and the workspace if that is. Changes nothing."""
+    plan(sandbox, owner, sandbox.workspace)
 
 
 def stage(sandbox: Sandbox, owner: Owner, staging: Path) -> tuple[Disk, ...]:
-    """Checks again and mounts afresh, in the host's mount namespace. A failure leaves nothing staged."""
+    """Checks again and mounts afresh, in the host's mount namespace. A failure leaves nothing staged.
+
+    A workspace that is copied has no part in this: a guest that has its copy starts without the folder.
+    """
     unstage(staging)
     shares = plan(sandbox, owner)
     if not shares:
@@ -39,9 +45,8 @@ def stage(sandbox: Sandbox, owner: Owner, staging: Path) -> tuple[Disk, ...]:
     note_guest_written(share.source for share in shares if share.mount.writable)
     staging.mkdir(mode=0o700, parents=True)
     targets = {staging.resolve() / str(index): share for index, share in enumerate(shares)}
-    create = sandbox.profile.mount_policy.create_missing
     try:
-        disks = tuple(_stage(share, owner, target, create) for target, share in targets.items())
+        disks = tuple(_stage(share, owner, target) for target, share in targets.items())
         files.save(staging / _RECORD, _Protected(_protected_points(targets)))
     except BaseException:
         unstage(staging)
@@ -72,14 +77,13 @@ def unstage(staging: Path) -> None:
     staging.rmdir()
 
 
-def _stage(share: Share, owner: Owner, target: Path, create: bool) -> Disk:
+def _stage(share: Share, owner: Owner, target: Path) -> Disk:
     target.mkdir()
     read_only = not share.mount.writable
     with blaming(share.mount), ExitStack() as stack:
         with as_owner(owner):
-            is_new = create and not share.source.exists()
-            source = stack.enter_context(walked(share.source, create=is_new))
-        if (is_new or not read_only) and is_handed_over(source, owner):
+            source = stack.enter_context(walked(share.source, create=share.is_new))
+        if (share.is_new or not read_only) and is_handed_over(source, owner):
             os.chown(".", owner.uid, owner.gid, dir_fd=source)
         if share.hidden:
             _mount_without(share.hidden, source, target)

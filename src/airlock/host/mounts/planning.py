@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,41 +39,47 @@ class Share:
     """A mount that the policy permits."""
 
     mount: Mount
-    source: Path  # canonical; it may not exist yet
+    source: Path  # canonical
     guest_path: PurePosixPath
     read_only_paths: tuple[PurePath, ...] = ()  # relative to the source
     hidden: frozenset[PurePath] = frozenset()  # likewise
+    is_new: bool = False  # the source is missing, and may be created
 
 
-def plan(sandbox: Sandbox, owner: Owner) -> list[Share]:
-    """Raises Invalid with every mount that is refused."""
-    if not sandbox.profile.mounts:
+def plan(sandbox: Sandbox, owner: Owner, workspace: Mount | None = None) -> list[Share]:
+    """Raises Invalid with every mount that is refused. A `workspace` to be copied is judged among them."""
+    if not sandbox.profile.mounts and not workspace:
         return []
     shares: list[Share] = []
     problems: list[Problem] = []
-    judge = _Judge(sandbox, owner)
-    for mount in sandbox.profile.mounts:
+    judge = Judge(sandbox, owner)
+    cases = [(mount, judge.share, "mount") for mount in sandbox.profile.mounts]
+    cases += [(workspace, judge.workspace, "workspace")] if workspace else []
+    for mount, decide, kind in cases:
         try:
-            with blaming(mount), as_owner(owner):
-                shares.append(judge.share(mount))
+            with blaming(mount, kind), as_owner(owner):
+                share = decide(mount)
         except Invalid as invalid:
             problems += invalid.problems
-    problems += [problem for pair in itertools.combinations(shares, 2) for problem in _overlaps(*pair)]
+        else:
+            problems += [_problem(mount, kind, cause) for earlier in shares for cause in _overlaps(earlier, share)]
+            shares.append(share)
     if problems:
         raise Invalid(problems)
     return shares
 
 
 @contextmanager
-def blaming(mount: Mount) -> Iterator[None]:
+def blaming(mount: Mount, kind: str = "mount") -> Iterator[None]:
     """Turns a refusal into a problem at the line where the mount was written."""
     try:
         yield
     except Refused as refusal:
-        raise Invalid([_problem(mount, str(refusal))]) from None
+        raise Invalid([_problem(mount, kind, str(refusal))]) from None
     except OSError as error:
         cause = ": ".join(str(part) for part in (error.filename, error.strerror) if part)
-        raise Invalid([_problem(mount, f"{cause}; name a folder that the sandbox's owner can open")]) from None
+        cure = "name a folder that the sandbox's owner can open"
+        raise Invalid([_problem(mount, kind, f"{cause}; {cure}")]) from None
 
 
 def is_handed_over(folder: int, owner: Owner) -> bool:
@@ -82,7 +87,9 @@ def is_handed_over(folder: int, owner: Owner) -> bool:
     return owner.name == "root" and os.fstat(folder).st_uid == 0 and not names_in(folder)
 
 
-class _Judge:
+class Judge:
+    """Its methods raise Refused or OSError, and are called as the owner."""
+
     def __init__(self, sandbox: Sandbox, owner: Owner) -> None:
         self._name = sandbox.name
         self._policy = sandbox.profile.mount_policy
@@ -102,11 +109,33 @@ class _Judge:
         _check_guest_path(guest_path)
         if not source.exists():
             self._check_missing(source, mount)
-            return Share(mount, source, guest_path, hidden=hidden)
+            return Share(mount, source, guest_path, hidden=hidden, is_new=True)
         with walked(source) as folder:
             self._check_access(source, folder, mount)
             inner = self._read_only_paths(mount, source, folder) if mount.writable else ()
         return Share(mount, source, guest_path, inner, hidden)
+
+    def workspace(self, mount: Mount) -> Share:
+        """The owner copies it and the guest never touches it, so only the owner's own rights count."""
+        source = canonical(self._expand(mount.host_path), self._untrusted)
+        self.check_copyable(source)
+        guest_path = self._expand(mount.guest_path)
+        if not source.exists():
+            self._check_missing(source, mount)
+            return Share(mount, source, guest_path, is_new=True)
+        with walked(source) as folder:
+            if not is_folder(folder):
+                raise Refused(f"{source} is not a folder; name the folder that holds it")
+            if not os.access(".", os.R_OK | os.X_OK, dir_fd=folder, effective_ids=True):
+                raise Refused(f"{self._owner.name} cannot read {source}; set owner to the folder's user")
+        return Share(mount, source, guest_path)
+
+    def check_copyable(self, source: Path) -> None:
+        """A copy cannot hide the denied paths, as a mount of the home folder does."""
+        if source == self._home:
+            raise Refused(f"{source} is the owner's home, which is never copied; name a folder inside it")
+        self._check_denied(source)
+        self._check_roots(source)
 
     def _expand(self, text: str) -> PurePosixPath:
         return expand(text, self._name, self._owner.home)
@@ -148,6 +177,8 @@ class _Judge:
             return False
 
     def _check_missing(self, source: Path, mount: Mount) -> None:
+        if mount.must_exist:
+            raise Refused(f"{source} does not exist; correct the path, or create the folder")
         if not self._policy.create_missing or (mount.writable and mount.read_only_paths):
             also = " and its readOnlyPaths" if self._policy.create_missing else ", or set mountPolicy.createMissing"
             raise Refused(f"{source} does not exist; create it{also}")
@@ -208,12 +239,12 @@ def _check_guest_path(path: PurePosixPath) -> None:
         raise Refused(f"in the guest it would shadow {path}; set guestPath to a place such as /workspace or /mnt/data")
 
 
-def _overlaps(first: Share, second: Share) -> Iterator[Problem]:
+def _overlaps(first: Share, second: Share) -> Iterator[str]:
     sides = (("host", first.source, second.source), ("guest", first.guest_path, second.guest_path))
     for side, one, other in sides:
         if one.is_relative_to(other) or other.is_relative_to(one):
             cause = f"its {side} path {other} overlaps {one}, of the mount at {first.mount.origin}"
-            yield _problem(second.mount, f"{cause}; keep one, or move them apart")
+            yield f"{cause}; keep one, or move them apart"
 
 
 def _airlock_state() -> tuple[Path, ...]:
@@ -226,5 +257,5 @@ def _real(path: PurePath | str) -> Path:
     return Path(os.path.realpath(path))
 
 
-def _problem(mount: Mount, message: str) -> Problem:
-    return Problem.at(mount.origin, f"mount {mount.host_path}", message)
+def _problem(mount: Mount, kind: str, message: str) -> Problem:
+    return Problem.at(mount.origin, f"{kind} {mount.host_path}", message)
