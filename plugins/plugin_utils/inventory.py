@@ -20,7 +20,7 @@ from .library import Library, parse_image
 
 _KEYS = (
     *("name", "state", "backend", "type", "image", "profiles", "spec", "overrides", "workspace", "guard"),
-    *("agent", "agent_auth", "env", "secrets", "owner", "nesting", "ttl"),
+    *("agent", "agent_auth", "env", "secrets", "owner", "nesting", "ttl", "force"),
 )
 
 
@@ -50,6 +50,7 @@ def _read_sandbox(node: Node, library: Library, required: Sequence[ProfileSpec])
         name=fields["name"].parsed(parse_name, ""),
         state=fields["state"].choice(STATES, "started"),
         backend=fields["backend"].choice(BACKENDS, "incus"),
+        force=fields["force"].flag(),
     )
     if sandbox.state == "absent" or not isinstance(node.value, Mapping):
         return sandbox  # the files that it named may be gone already

@@ -123,7 +123,9 @@ class Incus:
     ) -> Result:
         return capture(self.command(name, argv, env or {}, user=0, cwd="/"), stdin, timeout)
 
-    def command(self, name: str, argv: Sequence[str], env: Mapping[str, str], user: int, cwd: str) -> list[str]:
+    def command(
+        self, name: str, argv: Sequence[str], env: Mapping[str, str], user: int, cwd: str, piped: bool = False
+    ) -> list[str]:
         variables = [f"--env={key}={value}" for key, value in env.items()]
         identity = [f"--user={user}", f"--group={user}", f"--cwd={cwd}"]
         return [*_CLIENT, "exec", f"local:{name}", *identity, *variables, "--", *argv]

@@ -124,7 +124,9 @@ class Backend(Protocol):
     ) -> Result:
         """Run as guest root. Only the end of a long output is kept, and a command that overruns is a Failure."""
 
-    def command(self, name: str, argv: Sequence[str], env: Mapping[str, str], user: int, cwd: str) -> list[str]:
-        """The host command that runs `argv` in the guest on the caller's own streams."""
+    def command(
+        self, name: str, argv: Sequence[str], env: Mapping[str, str], user: int, cwd: str, piped: bool = False
+    ) -> list[str]:
+        """The host command that runs `argv` in the guest: on the caller's own streams, unless it is `piped`."""
 
     def console_command(self, name: str) -> list[str]: ...

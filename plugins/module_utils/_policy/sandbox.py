@@ -34,6 +34,7 @@ class Sandbox:
     ttl_seconds: int | None = None
     state: str = "started"
     workspace: Mount | None = None  # the folder of which the guest gets a private copy; it is never mounted
+    force: bool = False  # its guest may be deleted even if the work in that copy cannot be kept
 
 
 def parse_name(text: str) -> str:

@@ -32,6 +32,13 @@ VERBS = {
     "shell": ("enter", Who.OWNER),
     "exec": ("enter", Who.OWNER),
     "console": ("enter", Who.OWNER),
+    "diff": ("work", Who.ANYONE),
+    "apply": ("work", Who.ANYONE),
+    "fetch": ("work", Who.ANYONE),
+    "kept": ("work", Who.ANYONE),
+    "discard": ("work", Who.ANYONE),
+    "refresh": ("refresh", Who.OWNER),
+    "git-remote": ("git_remote", Who.ANYONE),
     "cp": ("copy", Who.ANYONE),
     "ssh-config": ("ssh", Who.ANYONE),
     "ssh-serve": ("enter", Who.OWNER),
@@ -91,6 +98,8 @@ def airlock(ctx: click.Context, as_owner: bool) -> None:
     """Use and inspect the sandboxes on this host. The playbook site.yml creates and changes them."""
     verb = str(ctx.invoked_subcommand)
     who = VERBS[verb][1]
+    if who is not Who.ANYONE:
+        os.umask(0o022)  # the other verbs write the caller's own files, as the caller's other tools do
     if as_owner:
         if who is not Who.OWNER:
             raise Failure(f"only root can run `airlock {verb}`; use sudo")
@@ -100,5 +109,4 @@ def airlock(ctx: click.Context, as_owner: bool) -> None:
 
 
 def main() -> None:
-    os.umask(0o022)
     airlock(prog_name="airlock")

@@ -59,8 +59,9 @@ def expire(place: SandboxPaths) -> None:
 @host.command()
 def boot() -> None:
     def resume(instance: Instance) -> None:
-        lifecycle.expire(instance)
-        if instance.state() is State.STOPPED and instance.store.record().running:
+        lifecycle.end_grants(instance)
+        record = instance.store.record()  # the watchdog has one that expired removed, since keeping its work takes time
+        if instance.state() is State.STOPPED and record.running and not record.has_expired():
             instance.go_up()  # and no more, so that no guest can keep the next one waiting
 
     _each_sandbox(resume)

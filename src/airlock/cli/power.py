@@ -5,6 +5,7 @@ from __future__ import annotations
 import click
 
 from airlock.cli._access import actor, sandbox_argument
+from airlock.cli._keeping import force_option, report_kept
 from airlock.host import lifecycle
 from airlock.host.paths import SandboxPaths
 
@@ -27,10 +28,11 @@ def stop(place: SandboxPaths) -> None:
 
 @click.command()
 @sandbox_argument()
-def rm(place: SandboxPaths) -> None:
-    """Remove a sandbox with its snapshots and secrets. Mounted folders and the journal stay."""
+@force_option
+def rm(place: SandboxPaths, force: bool) -> None:
+    """Remove a sandbox with its snapshots and secrets. Work that was not fetched, mounts and the journal stay."""
     with lifecycle.holding(place) as instance:
-        lifecycle.remove(instance, actor=actor())
+        report_kept(place, lifecycle.remove(instance, actor=actor(), force=force))
 
 
 COMMANDS = [start, stop, rm]

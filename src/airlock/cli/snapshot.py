@@ -7,6 +7,7 @@ import time
 import click
 
 from airlock.cli._access import actor, caller, sandbox_argument
+from airlock.cli._keeping import force_option, report_kept
 from airlock.cli._output import json_option, print_json, print_table
 from airlock.host import lifecycle, snapshots
 from airlock.host.instance import Instance
@@ -45,12 +46,13 @@ def list_snapshots(place: SandboxPaths, as_json: bool) -> None:
 @snapshot.command()
 @sandbox_argument()
 @click.argument("name", metavar="SNAPSHOT")
-def restore(place: SandboxPaths, name: str) -> None:
-    """Put a sandbox's files back as they were. A running sandbox restarts."""
+@force_option
+def restore(place: SandboxPaths, name: str, force: bool) -> None:
+    """Put a sandbox's files back as they were, once its work is kept. A running sandbox restarts."""
     with lifecycle.holding(place) as instance:
         if caller() is not None:
             instance.require(Step.SNAPSHOT)  # what a quarantine preserves is root's to overwrite
-        snapshots.restore(instance, name, actor())
+        report_kept(place, snapshots.restore(instance, name, actor(), force))
 
 
 @snapshot.command()

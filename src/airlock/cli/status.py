@@ -48,6 +48,7 @@ def status(place: SandboxPaths, as_json: bool) -> None:
         ("Policy", found.hash),
         ("Revision", found.revision),
         *(("Grant", grant) for grant in found.grants),
+        ("Workspace", found.workspace and f"a private copy of {found.workspace}"),
         *(("Mount", mount) for mount in found.mounts),
         *(("Port", port) for port in found.ports),
         ("Traffic", usage and f"{usage.bytes_in:,} bytes in, {usage.bytes_out:,} out, {usage.flows} open flows"),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from airlock.host import backends, files, lifecycle, provision, pulse, quarantine
+from airlock.host import backends, files, lifecycle, private_copy, provision, pulse, quarantine
 from airlock.host.declare import REFUSALS
 from airlock.host.instance import Instance, Wiring
 from airlock.host.owner import Owner
@@ -29,7 +29,7 @@ class Request:
 @dataclass(frozen=True)
 class Action:
     lines: tuple[str, ...]
-    take: Callable[[], None] | None = None  # None for a remark
+    take: Callable[[], object] | None = None  # None for a remark
 
 
 def converge(request: Request) -> list[Outcome]:
@@ -61,7 +61,8 @@ def _actions(instance: Instance, sandbox: Sandbox, request: Request) -> Iterator
         if state is not State.ABSENT:
             instance.require(Step.REMOVE)
         if record:
-            yield Action(("remove the instance, its snapshots and its secrets",), partial(lifecycle.remove, instance))
+            steps = (*_keeping(record), "remove the instance, its snapshots and its secrets")
+            yield Action(steps, partial(lifecycle.remove, instance, force=sandbox.force))
     elif not request.check and (record is None or record.sandbox != sandbox):
         raise Failure("it is not what guard_config last stored; run that module first, with the same sandboxes")
     elif state is State.QUARANTINED:
@@ -78,16 +79,22 @@ def _actions(instance: Instance, sandbox: Sandbox, request: Request) -> Iterator
         yield from _upkeep(instance, replace(record, sandbox=sandbox, owner=owner, guest=grown))
 
 
+def _keeping(record: Record | None) -> tuple[str, ...]:
+    copy = record and record.guest.copy
+    return (f"keep the work in its copy of {copy.host_path}, for `airlock fetch`",) if copy else ()
+
+
 def _building(instance: Instance, sandbox: Sandbox, resumes: bool) -> Iterator[Action]:
     if not resumes:
-        old = ("delete the old instance",) if instance.backend.power(sandbox.name) else ()
+        exists = instance.backend.power(sandbox.name)
+        old = (*_keeping(instance.store.find_record()), "delete the old instance") if exists else ()
         yield Action((*old, f"create a {sandbox.type} from {sandbox.image}"), partial(lifecycle.create, instance))
     software = [*sandbox.profile.packages, *filter(None, [sandbox.agent])]
     yield Action(
         (f"provision it{' with ' * bool(software)}{', '.join(software)}",), partial(provision.first_boot, instance)
     )
     if sandbox.state == "started":
-        yield Action(("start it",), partial(lifecycle.start, instance))
+        yield Action(("start it", *private_copy.copying(sandbox)), partial(lifecycle.start, instance))
     else:
         yield Action(("stop it",), partial(lifecycle.stop, instance))
     if not backends.named(sandbox.backend).enforces_disk_size():
@@ -101,6 +108,8 @@ def _upkeep(instance: Instance, record: Record) -> Iterator[Action]:
     machine = instance.machine(record, revision.hash, boot.disks if boot else None)
     drift = backend.drift(machine)
     restart = running and wanted and _restart_cause(instance, record, any(each.needs_restart for each in drift))
+    if private_copy.is_outdated(record):
+        yield Action(_keeping(record), partial(private_copy.give_up, instance))
     if not wanted and (running or boot or record.running):
         yield Action(("stop it",), partial(lifecycle.stop, instance))
     if restart:
@@ -119,7 +128,11 @@ def _restart_cause(instance: Instance, record: Record, drifted: bool) -> str:
     boot = instance.booted()
     if not boot or not lifecycle.is_sound(instance):
         return "its link is lost"
-    if boot.wiring != Wiring.of(record, instance.store.revision()):
+    if private_copy.is_outdated(record):
+        return "its workspace changed"
+    if boot.wiring != (wiring := Wiring.of(record, instance.store.revision())):
+        if replace(boot.wiring, guards_checkouts=True) == wiring:
+            return "its mounts get stricter: all of a checkout's .git is read-only, and agents' logins are denied"
         return "its mounts, owner or link changed"
     return "a setting cannot change while it runs" if drifted else ""
 

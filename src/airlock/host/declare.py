@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from airlock.guard.net.certificates import new_authority
-from airlock.host import files, guest, lifecycle, mounts, owner, paths, units
+from airlock.host import files, guest, lifecycle, mounts, owner, paths, private_copy, units
 from airlock.host.admission import refusals
 from airlock.host.instance import Instance
 from airlock.host.journal import Note, Occasion
@@ -135,12 +135,14 @@ class Declaration:
         if reasons := list(refusals(instance, record, sandbox, self._request.deployment, self._orphans)):
             raise Failure("\n".join(reasons))
         # Otherwise its next start checks them. A guest that spoils its folders must not hold up a tighter policy.
-        if not exists or _shares(record.sandbox, record.owner) != _shares(sandbox, holder):
+        stays = exists and not record.guest.build.obstacles(sandbox)
+        if not stays or _shares(record.sandbox, record.owner) != _shares(sandbox, holder):
             mounts.check(sandbox, holder)
-        if exists and not record.guest.build.obstacles(sandbox):
+            record = replace(record, tools=private_copy.check(sandbox, holder))
+        if stays:
             record = replace(record, guest=self._kept(record, sandbox))
         if sandbox.ttl_seconds != record.sandbox.ttl_seconds:
-            record = replace(record, expires=expiry(sandbox))  # from now, so that a new ttl takes nobody by surprise
+            record = replace(record, expires=expiry(sandbox), overdue="")  # from now, to take nobody by surprise
         return replace(record, sandbox=sandbox, owner=holder, orphan=False)
 
     def _kept(self, record: Record, sandbox: Sandbox) -> Guest:
@@ -192,7 +194,7 @@ def _owners() -> list[Owner]:
 
 
 def _shares(sandbox: Sandbox, holder: Owner) -> object:
-    return sandbox.profile.mounts, sandbox.profile.mount_policy, holder
+    return sandbox.profile.mounts, sandbox.profile.mount_policy, sandbox.workspace, holder
 
 
 def _rotated(old: Vault, new: Vault) -> tuple[str, ...]:

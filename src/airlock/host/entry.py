@@ -30,7 +30,7 @@ class Entry:
     """Stored once a guest is handed over and has its settings."""
 
     environment: Mapping[str, str]
-    workspace: str  # where it is mounted, if it is
+    workspace: str  # where it is, if it has one
 
 
 def command(place: SandboxPaths, argv: Sequence[str], root: bool = False, cwd: str | None = None) -> list[str]:
@@ -65,6 +65,8 @@ def _backend(place: SandboxPaths) -> Backend:
 
 def _admitted(place: SandboxPaths) -> Entry:
     entry, power = files.load(place.entry, Entry), _backend(place).power(place.name)
+    if power is Power.RUNNING and not place.watched.exists():
+        power = Power.STOPPED  # it runs only to have its work read, and what is done in it now might be missed
     require(place.name, State.of(place, power, handed_over=bool(entry) or power is Power.STOPPED), Step.ENTER)
     assert entry
     return entry

@@ -34,11 +34,12 @@ class Wiring:
     owner: Owner
     mounts: tuple[Mount, ...]
     mount_policy: MountPolicy
+    guards_checkouts: bool = False  # with the whole .git of each read-only, unless readOnlyPaths is given
 
     @classmethod
     def of(cls, record: Record, revision: Revision) -> Wiring:
         profile = record.sandbox.profile
-        return cls(revision.link.cidr, record.owner, profile.mounts, profile.mount_policy)
+        return cls(revision.link.cidr, record.owner, profile.mounts, profile.mount_policy, bool(profile.mounts))
 
 
 @dataclass(frozen=True)
@@ -101,21 +102,37 @@ class Instance:
 
     def go_up(self) -> None:
         """The instance starts last, and only behind a Guard that holds a lease."""
-        if undeclared := self.backend.undeclared_devices(self.name):
-            raise Failure(f"{self.name} has undeclared devices ({', '.join(undeclared)}); run site.yml to remove them")
-        self.go_down()
+        self._clear_the_way()
         try:
             self._go_up(self.store.record(), self.store.revision())
         except BaseException:
             self.go_down(force=True)
             raise
 
-    def _go_up(self, record: Record, revision: Revision) -> None:
-        disks = () if revision.provisioning else mounts.stage(record.sandbox, record.owner, self.place.staging)
-        machine = self.machine(record, revision.hash, disks)
+    def go_up_sealed(self) -> None:
+        """Only to read its files. It gets no host folder, and its link ends at a gate that is down, with no Guard."""
+        self._clear_the_way()
+        revision = self.store.revision()
+        machine = self.machine(self.store.record(), revision.hash)
+        self._build(machine, revision)
+        self.backend.define(machine)
+        self.backend.start(self.name)
+
+    def _clear_the_way(self) -> None:
+        if undeclared := self.backend.undeclared_devices(self.name):
+            raise Failure(f"{self.name} has undeclared devices ({', '.join(undeclared)}); run site.yml to remove them")
+        self.go_down()
+
+    def _build(self, machine: Machine, revision: Revision) -> None:
+        record = self.store.record()
         if machine.uid is not None and record.guest.build.backend == "incus":
             owner.delegate_ids(record.owner)
         namespace.build(self.place, revision.link, machine.virtual)
+
+    def _go_up(self, record: Record, revision: Revision) -> None:
+        disks = () if revision.provisioning else mounts.stage(record.sandbox, record.owner, self.place.staging)
+        machine = self.machine(record, revision.hash, disks)
+        self._build(machine, revision)
         self._run_units(record, revision)
         files.save(self.place.watched, Boot(Wiring.of(record, revision), disks))
         self.backend.define(machine)

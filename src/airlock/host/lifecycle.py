@@ -9,14 +9,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from airlock.host import backends, files, paths, provision, pulse, signatures, units
+from airlock.host import backends, files, paths, private_copy, provision, pulse, signatures, units
 from airlock.host.instance import Instance
 from airlock.host.journal import Journal, Note, Occasion
 from airlock.host.paths import SandboxPaths
+from airlock.host.private_copy import Keeping, NotKept
 from airlock.host.states import State, Step
 from airlock.host.store import Build, Guest, expiry, load_site, without_expired
 from airlock.host.vault import Vault
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Power
+
+RETRY_SECONDS = 3600
 
 
 @contextmanager
@@ -36,11 +39,11 @@ def create(instance: Instance) -> None:
         if guard.require_signed_image:
             signers = load_site().boundary.image_signers
             signatures.require_signed(Journal.of(instance.place), digest, guard.image_signatures, signers)
-    _discard(instance)
+    _discard(instance, sandbox.force)
     instance.require(Step.CREATE)
     for stale in (instance.place.entry, store.revision_file):
         stale.unlink(missing_ok=True)
-    store.amend(guest=Guest(Build.of(sandbox)), created=time.time(), expires=expiry(sandbox))
+    store.amend(guest=Guest(Build.of(sandbox)), created=time.time(), expires=expiry(sandbox), overdue="")
     instance.backend = backend
     backend.create(replace(instance.machine(store.record(), store.revision().hash), image=image))
     store.note(Note(Occasion.CREATED, subject=image))
@@ -57,7 +60,7 @@ def start(instance: Instance) -> None:
     instance.require(Step.START)
     store = instance.store
     store.amend(running=True)
-    if not is_sound(instance):
+    if not is_sound(instance) or (private_copy.is_due(store.record()) and private_copy.is_covered(instance)):
         instance.go_up()
         provision.furnish(instance)
         return
@@ -76,18 +79,25 @@ def stop(instance: Instance) -> None:
     instance.go_down()
 
 
-def _discard(instance: Instance) -> None:
-    """Delete the instance with its snapshots. The folders that it had mounted are let go of first."""
+def _discard(instance: Instance, force: bool) -> Keeping:
+    """Delete the instance with its snapshots. First its work is kept, and its mounted folders are let go of."""
+    _require_removable(instance)
+    with private_copy.keeping(instance, force) as keeping:
+        _require_removable(instance)  # it may have been quarantined as its work was read
+        instance.go_down(force=True)
+        instance.backend.delete(instance.name)
+    return keeping
+
+
+def _require_removable(instance: Instance) -> None:
     if instance.state() is not State.ABSENT:
         instance.require(Step.REMOVE)
-    instance.go_down(force=True)
-    instance.backend.delete(instance.name)
 
 
-def remove(instance: Instance, occasion: Occasion = Occasion.REMOVED, actor: str = "") -> None:
-    """The journal and incident reports stay. The record goes last, so that a killed removal is taken up again."""
+def remove(instance: Instance, occasion: Occasion = Occasion.REMOVED, actor: str = "", force: bool = False) -> Keeping:
+    """Kept work, the journal and incident reports stay. The record goes last, so a killed removal is taken up again."""
     place, store = instance.place, instance.store
-    _discard(instance)
+    keeping = _discard(instance, force)
     units.forget(place)
     shutil.rmtree(place.guard_state, ignore_errors=True)
     (paths.STATE.parent / "airlock-guard" / place.name).unlink(missing_ok=True)
@@ -95,15 +105,28 @@ def remove(instance: Instance, occasion: Occasion = Occasion.REMOVED, actor: str
         stored.unlink()
     store.note(Note(occasion, actor=actor))
     shutil.rmtree(place.state)
+    return keeping
 
 
-def expire(instance: Instance) -> None:
-    """End what has run out: grants, an open window, or the sandbox itself."""
-    store, now = instance.store, time.time()
+def end_grants(instance: Instance) -> None:
+    """Those that have run out, and likewise an open window."""
+    store = instance.store
     stored = store.stored_revision()
-    if (kept := without_expired(stored, now)) != stored:
+    if (kept := without_expired(stored, time.time())) != stored:
         ended = [Note(Occasion.GRANT_EXPIRED, subject=each.id) for each in stored.grants if each not in kept.grants]
         store.note(*ended, *([Note(Occasion.WINDOW_CLOSED)] if kept.opened != stored.opened else []))
         instance.switch(kept)
-    if (store.record().expires or now + 1) <= now and instance.state() is not State.QUARANTINED:
-        remove(instance, Occasion.EXPIRED)
+
+
+def expire(instance: Instance) -> None:
+    """End what has run out. A sandbox whose work cannot be kept is stopped instead, and tried again later."""
+    end_grants(instance)
+    record = instance.store.record()
+    if not record.has_expired() or instance.state() is State.QUARANTINED:
+        return
+    try:
+        remove(instance, Occasion.EXPIRED, force=record.sandbox.force)
+    except NotKept as failure:
+        if instance.state() is not State.QUARANTINED:
+            instance.go_down()
+            instance.store.amend(running=False, expires=time.time() + RETRY_SECONDS, overdue=failure.cause)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pwd
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +28,17 @@ class Owner:
         holder = _account(STAND_IN) if user.pw_uid == 0 else user
         gid = holder.pw_gid or _account(STAND_IN).pw_gid
         return cls(name, user.pw_dir, holder.pw_uid, gid)
+
+    @property
+    def own_ids(self) -> tuple[int, int]:
+        """Those of the account itself, and not of root's stand-in."""
+        return (0, 0) if self.name == "root" else (self.uid, self.gid)
+
+
+def is_stand_in(uid: int) -> bool:
+    with suppress(KeyError):
+        return pwd.getpwuid(uid).pw_name == STAND_IN
+    return False
 
 
 def _account(name: str) -> pwd.struct_passwd:

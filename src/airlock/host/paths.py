@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ LOGS = Path("/var/log/airlock")
 RUN = Path("/run/airlock")
 COMMAND = "/usr/local/bin/airlock"
 OWNER_COMMAND = "/opt/airlock/as-owner"
+GIT_HELPER = "/usr/local/bin/git-remote-airlock"
 
 
 def settings() -> Path:
@@ -18,6 +20,16 @@ def settings() -> Path:
 
 def watchdog_socket() -> Path:
     return RUN / ".watchdog.sock"
+
+
+def workspaces(uid: int | str) -> Path:
+    """That user's own folder, with the mirrors of their private copies. It outlasts their sandboxes."""
+    return STATE / "workspaces" / str(uid)
+
+
+def make_workspaces(uid: int, gid: int) -> None:
+    workspaces(uid).mkdir(mode=0o700, parents=True, exist_ok=True)
+    os.chown(workspaces(uid), uid, gid)
 
 
 def sandboxes() -> list[SandboxPaths]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import nullcontext
 
-from airlock.host import files, guest
+from airlock.host import files, guest, private_copy
 from airlock.host.entry import Entry
 from airlock.host.instance import Instance
 from airlock.host.network import host_network
@@ -53,27 +53,21 @@ def pending(record: Record, revision: Revision, vault: Vault) -> list[str]:
     """What `furnish` would do."""
     done, sandbox = record.guest, record.sandbox
     steps = ["write the guest's settings"] if done.settings != _digest(record, revision, vault) else []
-    steps += [f"install {name}" for name in sandbox.profile.packages if name not in done.packages]
-    return steps + ([f"install {sandbox.agent}"] if sandbox.agent not in ("", done.agent) else [])
+    steps += [f"install {name}" for name in record.packages if name not in done.packages]
+    steps += [f"install {sandbox.agent}"] if sandbox.agent not in ("", done.agent) else []
+    return steps + (private_copy.copying(sandbox) if private_copy.is_due(record) else [])
 
 
 def furnish(instance: Instance) -> None:
-    """Settings, packages, then the agent, under whichever policy is in force."""
+    """Settings, packages and the agent, under whichever policy is in force. The workspace waits for its own policy."""
     store, shell = instance.store, guest.Shell(instance.backend, instance.name)
-    record, revision, vault = store.record(), store.revision(), Vault.of(store)
+    record = store.record()
     done, sandbox = record.guest, record.sandbox
     waiting = instance.unlocked if done.handed_over else nullcontext
     with waiting():
         guest.wait_for_network(shell)
-    if done.settings != (digest := _digest(record, revision, vault)):
-        if done.handed_over:
-            files.save(instance.place.entry, _entry(record, revision, vault))
-        with waiting():
-            guest.configure(shell, settings(record, revision, vault))
-            if revision.ports:
-                instance.backend.run(instance.name, ["/bin/sh", "-c", _REACH_LOOPBACK])
-        store.progress(settings=digest)
-    missing = [name for name in sandbox.profile.packages if name not in done.packages]
+    _configure(instance, shell)
+    missing = [name for name in record.packages if name not in done.packages]
     with waiting():
         guest.install_packages(shell, missing)
     store.progress(packages=(*done.packages, *missing))
@@ -81,11 +75,30 @@ def furnish(instance: Instance) -> None:
         with waiting():
             guest.install_agent(shell, sandbox.agent)
         store.progress(agent=sandbox.agent)
+    if done.handed_over and private_copy.is_due(record):
+        private_copy.make(instance)
+        _configure(instance, shell)  # for the canary files that lie in it
+
+
+def _configure(instance: Instance, shell: guest.Shell) -> None:
+    store = instance.store
+    record, revision, vault = store.record(), store.revision(), Vault.of(store)
+    if record.guest.settings == (digest := _digest(record, revision, vault)):
+        return
+    if record.guest.handed_over:
+        files.save(instance.place.entry, _entry(record, revision, vault))
+    with instance.unlocked() if record.guest.handed_over else nullcontext():
+        guest.configure(shell, settings(record, revision, vault))
+        if revision.ports:
+            instance.backend.run(instance.name, ["/bin/sh", "-c", _REACH_LOOPBACK])
+    store.progress(settings=digest)
 
 
 def settings(record: Record, revision: Revision, vault: Vault) -> guest.Settings:
     # The image's own package sources are set up already.
     found = {name: registry for name, registry in record.guest.discovered.items() if name in ("npm", "pypi")}
+    waits = private_copy.is_due(record)
+    planted = (path for path in revision.canaries.files if not (waits and path.startswith(f"{WORKSPACE}/")))
     return guest.Settings(
         revision=revision,
         ca_certificate=vault.authority.certificate if vault.authority else "",
@@ -94,7 +107,7 @@ def settings(record: Record, revision: Revision, vault: Vault) -> guest.Settings
         env=record.sandbox.env,
         registries=found | dict(load_site().registries),
         agent=record.sandbox.agent,
-        planted={path: vault.canaries[path] for path in revision.canaries.files},
+        planted={path: vault.canaries[path] for path in planted},
     )
 
 
@@ -105,7 +118,9 @@ def _digest(record: Record, revision: Revision, vault: Vault) -> str:
 
 def _entry(record: Record, revision: Revision, vault: Vault) -> Entry:
     mounted = any(mount.guest_path == WORKSPACE for mount in record.sandbox.profile.mounts)
-    return Entry(guest.environment(settings(record, revision, vault)), WORKSPACE if mounted else "")
+    return Entry(
+        guest.environment(settings(record, revision, vault)), WORKSPACE if mounted or record.sandbox.workspace else ""
+    )
 
 
 def _discover(store: Store, presets: Iterable[str], shell: guest.Shell) -> None:

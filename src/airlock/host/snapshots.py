@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from airlock.host import lifecycle
+from airlock.host import lifecycle, private_copy
 from airlock.host.instance import Instance
 from airlock.host.journal import Note, Occasion
 from airlock.host.states import State, Step
@@ -30,18 +30,23 @@ def delete(instance: Instance, snapshot: str) -> None:
     instance.backend.delete_snapshot(instance.name, snapshot)
 
 
-def restore(instance: Instance, snapshot: str, actor: str) -> None:
+def restore(instance: Instance, snapshot: str, actor: str, force: bool = False) -> private_copy.Keeping:
     """It is stopped meanwhile, so it never runs on the snapshot's own configuration."""
     instance.require(Step.RESTORE)
     _require(instance, snapshot)
     store, backend = instance.store, instance.backend
-    instance.go_down(force=True)
-    store.progress(settings="", packages=(), agent="")  # the snapshot may be from before any of these
-    backend.restore_snapshot(instance.name, snapshot)
+    before = instance.state()
+    with private_copy.keeping(instance, force, rewinds=True) as keeping:
+        if instance.state() is State.QUARANTINED and before is not State.QUARANTINED:
+            raise Failure(f"{instance.name} was quarantined as its work was read; see `airlock status {instance.name}`")
+        instance.go_down(force=True)
+        store.progress(settings="", packages=(), agent="")  # the snapshot may be from before any of these
+        backend.restore_snapshot(instance.name, snapshot)
     backend.define(instance.machine(store.record(), store.revision().hash))
     store.note(Note(Occasion.RESTORED, actor=actor, subject=snapshot))
     if store.record().running and instance.state() is not State.QUARANTINED:
         lifecycle.start(instance)
+    return keeping
 
 
 def _require(instance: Instance, snapshot: str) -> None:

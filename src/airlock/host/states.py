@@ -42,6 +42,7 @@ class Step(StrEnum):
     WIDEN = "widen"
     SNAPSHOT = "snapshot"
     RESTORE = "restore"
+    EXPORT = "read the work of"
     STOP = "stop"
     REMOVE = "remove"
     QUARANTINE = "quarantine"
@@ -54,6 +55,7 @@ _HANDED_OVER = {
     Step.REMOVE: State.ABSENT,
     Step.QUARANTINE: State.QUARANTINED,
 }
+_AT_REST = (Step.WIDEN, Step.SNAPSHOT, Step.EXPORT)
 _RUNNING = _HANDED_OVER | {Step.HEARTBEAT: State.OPEN, Step.LAPSE: State.CUT}
 
 TRANSITIONS = {
@@ -64,9 +66,9 @@ TRANSITIONS = {
         Step.REMOVE: State.ABSENT,
         Step.QUARANTINE: State.QUARANTINED,
     },
-    State.STOPPED: _HANDED_OVER | {Step.START: State.CUT} | dict.fromkeys((Step.WIDEN, Step.SNAPSHOT), State.STOPPED),
-    State.CUT: _RUNNING | dict.fromkeys((Step.START, Step.ENTER, Step.WIDEN, Step.SNAPSHOT), State.CUT),
-    State.OPEN: _RUNNING | dict.fromkeys((Step.START, Step.ENTER, Step.WIDEN, Step.SNAPSHOT), State.OPEN),
+    State.STOPPED: _HANDED_OVER | {Step.START: State.CUT} | dict.fromkeys(_AT_REST, State.STOPPED),
+    State.CUT: _RUNNING | dict.fromkeys((Step.START, Step.ENTER, *_AT_REST), State.CUT),
+    State.OPEN: _RUNNING | dict.fromkeys((Step.START, Step.ENTER, *_AT_REST), State.OPEN),
     State.QUARANTINED: {
         Step.QUARANTINE: State.QUARANTINED,
         Step.RESTORE: State.QUARANTINED,

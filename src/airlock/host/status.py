@@ -12,6 +12,7 @@ from airlock.host.paths import SandboxPaths
 from airlock.host.states import State
 from airlock.host.store import Record
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Power
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.paths import with_name
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Status:
     memory: int
     disk: int | None
     processes: int
+    workspace: str  # the folder of which it has a private copy
     mounts: tuple[str, ...]
     ports: tuple[str, ...]
     usage: Usage | None
@@ -50,6 +52,8 @@ def statuses(places: Sequence[SandboxPaths]) -> list[Status]:
 
 
 def _cause(record: Record, state: State, beat: pulse.Pulse) -> str:
+    if state is State.STOPPED and record.overdue:
+        return f"its ttl ended, and it was stopped since its work could not be kept: {record.overdue}"
     if state is State.STOPPED and record.running:
         cure = f"`airlock start {record.sandbox.name}` starts it, or says why not"
         return f"it shut itself down, or a start did not finish; {cure}"
@@ -84,6 +88,7 @@ def _status(instance: Instance, beat: pulse.Pulse) -> Status:
         memory=machine.memory,
         disk=machine.disk,
         processes=machine.processes,
+        workspace=with_name(sandbox.workspace.host_path, instance.name) if sandbox.workspace else "",
         mounts=tuple(
             f"{each.host_path} at {each.guest_path or each.host_path}{'' if each.writable else ', read-only'}".replace(
                 "{{.Name}}", instance.name

@@ -47,6 +47,15 @@ class Build:
 
 
 @dataclass(frozen=True)
+class Copy:
+    """The private copy that a guest was given, or is being given."""
+
+    host_path: str
+    owner: Owner
+    arrived: bool = False  # until then, and after a restore, only the guest can tell whether it has it
+
+
+@dataclass(frozen=True)
 class Guest:
     """How far one instance has come. A rebuilt instance starts again from nothing."""
 
@@ -56,6 +65,7 @@ class Guest:
     settings: str = ""  # a digest of what was last written into it
     packages: tuple[str, ...] = ()
     agent: str = ""
+    copy: Copy | None = None
 
 
 @dataclass(frozen=True)
@@ -67,6 +77,15 @@ class Record:
     running: bool = False  # whether it comes back after a reboot
     expires: float | None = None
     orphan: bool = False
+    tools: tuple[str, ...] = ()  # the packages that its workspace turned out to need
+    overdue: str = ""  # why the end of its ttl did not remove it
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.sandbox.profile.packages, *self.tools]))
+
+    def has_expired(self) -> bool:
+        return self.expires is not None and self.expires <= time.time()
 
     def site(self, site: Site) -> Site:
         """The host's settings, with the registries that this guest found out."""

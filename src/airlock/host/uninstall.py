@@ -1,4 +1,4 @@
-"""Taking Airlock off a host. Journals, incident reports, people's folders and Incus stay."""
+"""Taking Airlock off a host. Journals, kept work, incident reports, people's folders and Incus stay."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def uninstall() -> None:
     systemctl("disable", "--now", "airlock.service", "airlock-watchdog.service")
     systemctl("stop", "airlock-*")
     installed = [path for pattern in _INSTALLED for path in Path("/etc").glob(pattern) if not path.is_dir()]
-    for path in (*installed, owner.SUDOERS, paths.settings(), paths.STATE / "running-release"):
+    for path in (*installed, Path(paths.GIT_HELPER), owner.SUDOERS, paths.settings(), paths.STATE / "running-release"):
         path.unlink(missing_ok=True)
     systemctl("daemon-reload")
     shutil.rmtree(paths.RUN, ignore_errors=True)

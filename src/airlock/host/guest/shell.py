@@ -37,14 +37,14 @@ class Shell:
         try:
             result = self.backend.run(self.name, ["/bin/sh"], stdin=program(script, *calls), timeout=timeout)
         except Failure as failure:
-            raise GuestError(f"could not {purpose}: {_quoted(str(failure))}") from failure
+            raise GuestError(f"could not {purpose}: {quoted(str(failure))}") from failure
         if result.status == 0:
             return result.stdout[-_MAX_OUTPUT:]
         output = (result.stderr or result.stdout)[-_MAX_OUTPUT:]
         cure = ""
         if preset and _UNREACHABLE.search(output):
             cure = f" Its source could not be reached: the policy needs the preset {preset} (network.allowPresets)."
-        raise GuestError(f"could not {purpose}.{cure} The guest said: {_quoted(output)}")
+        raise GuestError(f"could not {purpose}.{cure} The guest said: {quoted(output)}")
 
 
 def program(script: str, *calls: Call) -> str:
@@ -53,6 +53,6 @@ def program(script: str, *calls: Call) -> str:
     return "\n".join(["{", *parts, *map(shlex.join, calls), "} </dev/null\n"])
 
 
-def _quoted(output: str) -> str:
+def quoted(output: str) -> str:
     """The end of it, on one line, with no control character and no brace for a template engine to find."""
     return re.sub(r"[^ -z|~]", "?", " ".join(output.split())[-_MAX_QUOTED:])

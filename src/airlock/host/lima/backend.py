@@ -140,8 +140,10 @@ class Lima:
     ) -> Result:
         return capture(_ssh(name, "-T", lima_config.remote_command(argv, env or {}, 0, "/")), stdin, timeout)
 
-    def command(self, name: str, argv: Sequence[str], env: Mapping[str, str], user: int, cwd: str) -> list[str]:
-        terminal = "-t" if os.isatty(0) and os.isatty(1) else "-T"
+    def command(
+        self, name: str, argv: Sequence[str], env: Mapping[str, str], user: int, cwd: str, piped: bool = False
+    ) -> list[str]:
+        terminal = "-t" if os.isatty(0) and os.isatty(1) and not piped else "-T"
         return _ssh(name, terminal, lima_config.remote_command(argv, env, user, cwd))
 
     def console_command(self, name: str) -> list[str]:

@@ -13,12 +13,12 @@ from airlock.host import files
 from airlock.host.mounts.calls import acting_as, bind, mount_points, mount_scratch, opened, restrict, unmount
 from airlock.host.mounts.planning import GIT, GIT_CONFIG, GIT_HOOKS, Share, blaming, is_handed_over, plan
 from airlock.host.mounts.sources import as_owner, guest_written, names_in, note_guest_written, walked
-from airlock.host.mounts.workspace import require_copyable, workspace_folder
+from airlock.host.mounts.workspace import history_check, workspace_folder
 from airlock.host.owner import Owner
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Disk
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.sandbox import Sandbox
 
-__all__ = ["check", "guest_written", "replaced_paths", "require_copyable", "stage", "unstage", "workspace_folder"]
+__all__ = ["check", "guest_written", "history_check", "replaced_paths", "stage", "unstage", "workspace_folder"]
 
 _RECORD = "protected.json"
 

@@ -2,31 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from airlock.host.mounts.planning import Judge, blaming
 from airlock.host.mounts.sources import Refused, as_owner, walked
 from airlock.host.owner import Owner
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.sandbox import Sandbox
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.mounts import Mount
 
 
-def workspace_folder(sandbox: Sandbox, owner: Owner) -> Path:
-    """Its canonical path, judged afresh, and created if it is missing and may be. Raises Invalid."""
+def workspace_folder(sandbox: Sandbox, owner: Owner, create: bool = True) -> Path:
+    """Its canonical path, judged afresh. Raises Invalid. `create` makes one that is missing and may be made."""
     assert sandbox.workspace
     judge = Judge(sandbox, owner)
     with blaming(sandbox.workspace, "workspace"), as_owner(owner):
         share = judge.workspace(sandbox.workspace)
+        if share.is_new and not create:
+            return share.source
         with walked(share.source, create=share.is_new):
             return share.source
 
 
-def require_copyable(sandbox: Sandbox, owner: Owner, folders: Iterable[Path]) -> None:
-    """Raises Invalid unless the policy permits these real paths, which hold the workspace's history."""
+def history_check(sandbox: Sandbox, owner: Owner) -> Callable[[Iterable[Path]], None]:
+    """For the owner's own process, which can no longer read the host's state."""
     assert sandbox.workspace
-    judge = Judge(sandbox, owner)
+    return partial(_require_copyable, Judge(sandbox, owner), sandbox.workspace, owner)
+
+
+def _require_copyable(judge: Judge, workspace: Mount, owner: Owner, folders: Iterable[Path]) -> None:
+    """Raises Invalid unless the policy permits these real paths, which hold the workspace's history."""
     for folder in folders:
-        with blaming(sandbox.workspace, "workspace"):
+        with blaming(workspace, "workspace"):
             try:
                 with as_owner(owner):
                     judge.check_copyable(folder)

@@ -1,0 +1,172 @@
+"""airlock diff, apply, fetch, kept, discard. They run as the owner, on the mirror; only `refresh` needs root."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+
+from airlock.cli._mirrors import choose, current, refresh
+from airlock.cli._output import json_option, print_json, print_table, printable
+from airlock.host.workspace import changes
+from airlock.host.workspace.apply import apply as apply_changes
+from airlock.host.workspace.fetch import Fetched
+from airlock.host.workspace.fetch import fetch as fetch_refs
+from airlock.host.workspace.git import is_checkout
+from airlock.host.workspace.mirror import TOP, Mirror, sweep
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+
+_LONGEST_LINE = 1 << 20
+_COLOURS = {"+": "green", "-": "red", "@": "cyan", "d": "bright_yellow"}
+
+into_option = click.option(
+    "--into",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    help="Default: the folder that was copied.",
+)
+
+
+@click.command()
+@click.argument("name")
+@click.option("--stat", is_flag=True, help="Only the files, and how much each changed.")
+def diff(name: str, stat: bool) -> None:
+    """Show what the guest changed since its copy was made or last applied, committed or not."""
+    mirror = current(name, with_history=False)
+    with mirror.locked():
+        base, commit = mirror.base(), mirror.state().files
+        mirror.amend(reviewed=commit)
+    if found := changes.changes(mirror, base, commit):
+        shown = _patch(mirror, "--stat" if stat else "--patch", base, commit)
+        if sys.stdout.isatty() and not stat:
+            click.echo_via_pager(click.style(line, fg=_COLOURS.get(line[0])) for line in shown)
+        else:
+            sys.stdout.buffer.writelines(map(os.fsencode, shown))
+            sys.stdout.flush()
+    _point_out(mirror, found)
+
+
+@click.command()
+@click.argument("name")
+@into_option
+@click.option("--reviewed", is_flag=True, help="Exactly what `airlock diff` last showed, and nothing newer.")
+def apply(name: str, into: Path | None, reviewed: bool) -> None:
+    """Put the guest's changes in your folder, merged with your own edits: all of them, or none."""
+    mirror = current(name, with_history=None if reviewed else False)
+    with mirror.locked():
+        state = mirror.state()
+        if reviewed and not state.reviewed:
+            raise Failure(f"nothing has been reviewed since the last apply; run `airlock diff {name}` first")
+        folder, commit = _folder(mirror, into), state.reviewed if reviewed else state.files
+        applied = apply_changes(mirror, folder, commit)
+        mirror.amend(reviewed="")
+    for change in applied:
+        click.echo(f"{change.letter} {printable(change.path)}")
+    count = f"{len(applied):,} change{'s' * (len(applied) != 1)}"
+    click.echo(f"Applied {count} in {printable(folder)}." if applied else "Nothing to apply.")
+    _point_out(mirror, applied)
+    if state.reviewed:
+        newer = changes.changes(mirror, state.reviewed, commit)
+        _list("Changed since `airlock diff` showed it (--reviewed leaves that out):", [each.path for each in newer])
+
+
+@click.command()
+@click.argument("name")
+@into_option
+@json_option
+def fetch(name: str, into: Path | None, as_json: bool) -> None:
+    """Fetch the guest's branches as airlock/NAME/BRANCH, and all that it has now as airlock/NAME."""
+    mirrors, failures = choose(name), []
+    try:
+        refresh(mirrors[-1], with_history=True)
+    except Failure as failure:
+        failures.append(str(failure))  # what is on the host already is fetched all the same
+    fetched: list[Fetched] = []
+    for mirror in mirrors:
+        try:
+            with mirror.locked():
+                if mirror == mirrors[-1] or mirror.has_work():
+                    fetched += _fetch(mirror, into, name if mirror == mirrors[-1] else mirror.name)
+        except Failure as failure:
+            failures.append(str(failure))
+    sweep()
+    if as_json:
+        print_json(fetched)
+    else:
+        rows = ((each.name, each.commit[:12], "new" * each.changed, f"in {each.repository}") for each in fetched)
+        print_table((), rows)
+    if failures:
+        raise Failure("\n".join(failures))
+
+
+@click.command()
+@json_option
+def kept(as_json: bool) -> None:
+    """List your work that was kept from guests that are gone."""
+    found = [{"name": each.name, "folder": each.state().folder, "taken": not each.has_work()} for each in Mirror.kept()]
+    if as_json:
+        print_json(found)
+    else:
+        rows = [(each["name"], each["folder"], "yes" if each["taken"] else "no") for each in found]
+        print_table(("NAME", "FOLDER", "FETCHED OR APPLIED"), rows)
+
+
+@click.command()
+@click.argument("name")
+def discard(name: str) -> None:
+    """Delete kept work for good: one entry of `airlock kept`, or all of a sandbox's."""
+    mirrors = [mirror for mirror in choose(name) if mirror.is_kept]
+    if not mirrors:
+        raise Failure(f"no work of {name} is kept; `airlock kept` shows what is")
+    for mirror in mirrors:
+        with mirror.locked():
+            mirror.delete()
+        click.echo(f"Discarded {mirror.name}.")
+
+
+def _fetch(mirror: Mirror, into: Path | None, label: str) -> list[Fetched]:
+    folder = _folder(mirror, into)
+    if not is_checkout(folder) and not mirror.state().repositories:
+        raise Failure(f"{folder} is no git checkout; `airlock diff {mirror.name}` and `apply` bring the work there")
+    fetched, homeless = fetch_refs(mirror, folder, label)
+    if TOP not in mirror.state().refs and not fetched:
+        raise Failure(f"no repository came from the guest; `airlock diff {mirror.name}` and `apply` bring its files")
+    clones = [f"git clone airlock::{mirror.name}/{path}" for path in homeless]
+    _list("You have no twin of these repositories. `airlock apply` brings their files, and for their commits:", clones)
+    return fetched
+
+
+def _folder(mirror: Mirror, into: Path | None) -> Path:
+    folder = into or Path(mirror.state().folder)
+    if not folder.is_dir() or folder.resolve() != folder:
+        raise Failure(f"the folder {folder} is no longer there; say where the work goes with --into")
+    return folder
+
+
+def _patch(mirror: Mirror, form: str, base: str, commit: str) -> Iterator[str]:
+    """Tabs, line ends and bytes that are not UTF-8 stay, so that it is a patch. Control characters are spelled out."""
+    with mirror.git.running("diff-tree", "-r", "--find-renames", form, base, commit) as (_, output):
+        while line := os.fsdecode(output.readline(_LONGEST_LINE)):
+            text = line.removesuffix("\n").removesuffix("\r") if line.endswith("\n") else line
+            yield "".join(map(_character, text)) + line[len(text) :]
+
+
+def _character(character: str) -> str:
+    return character if character == "\t" or "\udca0" <= character <= "\udcff" else printable(character)
+
+
+def _point_out(mirror: Mirror, found: Sequence[changes.Change]) -> None:
+    _list("Tools run or obey these unasked, so read them first:", changes.run_unasked(found, mirror.state().hooks))
+    _list("These are links, so see where they lead:", changes.links(found))
+    earlier = [each.name for each in Mirror.kept(mirror.name.partition(".")[0]) if each != mirror and each.has_work()]
+    _list("More work is kept from earlier guests. `airlock diff`, `apply` and `fetch` take these names:", earlier)
+
+
+def _list(title: str, items: Sequence[str]) -> None:
+    if items:
+        click.echo("\n".join([title, *(f"  {printable(item)}" for item in items)]), err=True)
+
+
+COMMANDS = [diff, apply, fetch, kept, discard]

@@ -1,0 +1,152 @@
+"""Giving the guest's commits to the owner's repositories, under refs/remotes/airlock/.
+
+It adds objects and those refs, and changes nothing else. It deletes no ref: one that is in the way, or that an earlier
+guest of the same name left, is renamed.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import tempfile
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from airlock.host import files
+from airlock.host.workspace.folder import parents
+from airlock.host.workspace.git import CHUNK, Git, beyond, is_checkout, lines
+from airlock.host.workspace.mirror import HEAD, LFS, NOW, TOP, Mirror, State
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+
+_REMOTES = "refs/remotes/"
+
+
+@dataclass(frozen=True)
+class Fetched:
+    repository: str  # its folder
+    name: str  # as git commands take it
+    commit: str
+    changed: bool
+
+
+def fetch(mirror: Mirror, into: Path, label: str) -> tuple[list[Fetched], list[str]]:
+    """The refs, as airlock/LABEL/…, and the paths of the guest's repositories that the owner has no twin of."""
+    state, fetched, homeless = mirror.state(), list[Fetched](), list[str]()
+    given: set[str] = set()
+    for path, refs in state.refs.items():
+        if (path == TOP or path in state.repositories) and is_checkout(into / path):
+            fetched += _fetch_one(mirror, state, Git.owners(into / path), refs, label)
+            given |= {tip for name, tip in refs.items() if name != LFS}
+        else:
+            homeless.append(path)
+    if state.refs_are_current and TOP in state.refs and not homeless:
+        given.add(state.files)
+    if not given <= set(state.fetched):
+        mirror.amend(fetched=tuple(sorted(given.union(state.fetched))))
+    return fetched, homeless
+
+
+@contextmanager
+def view(mirror: Mirror, path: str) -> Iterator[Git]:
+    """One of the guest's repositories as a bare one, for plain git to fetch from."""
+    refs = mirror.state().refs.get(path)
+    if refs is None:
+        raise Failure(f"{mirror.name} has no repository at /workspace/{path}")
+    with tempfile.TemporaryDirectory() as folder:
+        git = Git.bare(Path(folder))
+        git.run("init", "--quiet", "--bare", "--template=", f"--object-format={mirror.object_format}")
+        Path(folder, "objects/info/alternates").write_text(f"{mirror.path}/objects\n")
+        if mirror.shallow.exists():
+            Path(folder, "shallow").write_text(mirror.shallow.read_text())
+        named = {f"refs/{name}": tip for name, tip in refs.items() if "/" in name}
+        _update(git, named)
+        if HEAD in refs:
+            Path(folder, "HEAD").write_text(f"{refs[HEAD]}\n")
+        yield git
+
+
+def _fetch_one(mirror: Mirror, state: State, git: Git, refs: Mapping[str, str], label: str) -> list[Fetched]:
+    wanted = {_ref(label, name): tip for name, tip in refs.items() if name not in (HEAD, LFS)}
+    listed = git.run("for-each-ref", "--format=%(refname) %(objectname)", f"{_REMOTES}airlock")
+    held = dict(line.split(" ") for line in listed.split("\n") if line)
+    if news := {ref: tip for ref, tip in wanted.items() if held.get(ref) != tip}:
+        _give_objects(mirror, state, git, set(news.values()))
+    if LFS in refs:
+        _give_lfs(mirror, git, refs[LFS])
+    if stale := _in_the_way(mirror, held, wanted, label):
+        aside = f"{_REMOTES}airlock/{label}.before-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}"
+        renamed = {aside + ref.removeprefix(f"{_REMOTES}airlock/{label}"): held[ref] for ref in stale}
+        _update(git, renamed, stale)
+        wanted, news = wanted | renamed, news | renamed
+    _update(git, news)
+    short = {ref: ref.removeprefix(_REMOTES).removesuffix("/HEAD") for ref in wanted}
+    return [
+        Fetched(str(git.cwd), short[ref], wanted[ref], ref in news) for ref in sorted(wanted, key=short.__getitem__)
+    ]
+
+
+def _ref(label: str, name: str) -> str:
+    """Tags, stashes and a branch that is called HEAD stand apart, so that no name of the guest's clashes."""
+    kind, _, rest = name.partition("/")
+    if name == NOW:
+        return f"{_REMOTES}airlock/{label}/HEAD"
+    is_branch = kind == "heads" and rest.partition("/")[0] != "HEAD"
+    return f"{_REMOTES}airlock/{label}{'' if is_branch else '.' + kind}/{rest}"
+
+
+def _in_the_way(mirror: Mirror, held: Mapping[str, str], wanted: Mapping[str, str], label: str) -> list[str]:
+    own = re.compile(rf"{_REMOTES}airlock/{re.escape(label)}(\.(heads|tags|stash))?/")
+    others = {ref: tip for ref, tip in held.items() if own.match(ref) and wanted.get(ref) != tip}
+    known, folders = mirror.git.kinds(others.values()), {folder for ref in wanted for folder in parents(ref)}
+    return [
+        ref for ref, tip in others.items() if tip not in known or ref in folders or wanted.keys() & set(parents(ref))
+    ]
+
+
+def _give_objects(mirror: Mirror, state: State, git: Git, tips: Collection[str]) -> None:
+    had = git.kinds({*state.copied, *state.fetched})
+    if set(tips) - had.keys():
+        options = ("--quiet", "--revs", "--stdout", "--delta-base-offset", "--missing=allow-any")
+        with mirror.git.running("pack-objects", *options) as (asked, pack):
+            with asked:
+                asked.write(beyond(tips, had).encode())
+            git.take_pack(iter(partial(pack.read, CHUNK), b""), state.partial)
+    git.require_whole(tips, had, state.partial)
+
+
+def _give_lfs(mirror: Mirror, git: Git, tree: str) -> None:
+    """Each goes under the SHA-256 of what it holds, whatever the guest called it."""
+    store = Path(git.run("rev-parse", "--path-format=absolute", "--git-common-dir"), "lfs/objects")
+    for entry in mirror.git.fields("ls-tree", "-r", "-z", tree):
+        found = re.fullmatch(r"100\d+ blob (\w+)\t../../([0-9a-f]{64})", entry)
+        if found and not _lfs_path(store, found[2]).exists():
+            store.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=store.parent) as drafts:
+                _give_lfs_object(mirror, found[1], Path(drafts, "object"), store)
+
+
+def _give_lfs_object(mirror: Mirror, blob: str, draft: Path, store: Path) -> None:
+    digest = hashlib.sha256()
+    with mirror.git.running("cat-file", "blob", blob) as (_, content), draft.open("xb") as file:
+        for chunk in iter(partial(content.read, CHUNK), b""):
+            digest.update(chunk)
+            file.write(chunk)
+    files.flush(draft)
+    (place := _lfs_path(store, digest.hexdigest())).parent.mkdir(parents=True, exist_ok=True)
+    draft.rename(place)
+
+
+def _lfs_path(store: Path, digest: str) -> Path:
+    return store / digest[:2] / digest[2:4] / digest
+
+
+def _update(git: Git, tips: Mapping[str, str], deleted: Sequence[str] = ()) -> None:
+    """All or nothing, and never through a symbolic ref."""
+    steps = [*(f"update {ref} {tip}" for ref, tip in tips.items()), *(f"delete {ref}" for ref in deleted)]
+    git.run(
+        "-c", "core.fsync=reference", "update-ref", "--no-deref", "-m", "airlock fetch", "--stdin", stdin=lines(steps)
+    )

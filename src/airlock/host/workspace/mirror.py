@@ -1,0 +1,185 @@
+"""A copy's mirror on the host, and what is known of the work in it.
+
+The mirror holds every object that went into the guest or came out, so it needs neither the guest nor the owner's
+repository. It is never pruned and has no refs: `state.json` names its commits, and is replaced only once they are on
+disk. While its guest lives it has the sandbox's name. Afterwards it is *kept* as NAME.TIME, if it holds work that its
+owner does not have.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from airlock.host import files, paths
+from airlock.host.workspace.git import Git, beyond
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+
+TOP = ""  # the path of the folder's own repository; a nested one's ends in /
+# Beside heads/…, tags/… and stash/…: a repository's HEAD, all that it has now, and its LFS objects.
+HEAD, NOW, LFS = "head", "now", "lfs"
+AS_THEY_ARE = "* -text -filter -ident !eol !working-tree-encoding\n"  # attributes that outrank the folder's own
+GRACE_SECONDS = 7 * 86400  # for which kept work stays once its owner has it
+_SPARED = 256 << 20  # of the host's disk, since a sandbox that cannot be journalled is cut
+
+
+@dataclass(frozen=True)
+class State:
+    id: str  # the guest holds it too, so that a restored snapshot shows whether it has this copy
+    folder: str
+    repositories: tuple[str, ...]  # those that were copied
+    copied: tuple[str, ...]  # the tips of their history
+    partial: bool
+    hooks: str  # the owner's core.hooksPath
+    # Commits of files: as copied, as last applied, as last received, and as `airlock diff` last showed them.
+    original: str
+    applied: str
+    files: str
+    reviewed: str = ""
+    refs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # the guest's, by repository and name
+    refs_are_current: bool = False  # they came together with `files`
+    fetched: tuple[str, ...] = ()  # tips, and commits of files, that the owner's repositories were given
+
+    def tips(self) -> set[str]:
+        return {tip for refs in self.refs.values() for tip in refs.values()}
+
+    def known(self) -> set[str]:
+        return {*self.copied, *self.fetched, *self.tips(), self.original, self.applied, self.files}
+
+
+@dataclass(frozen=True)
+class Mirror:
+    path: Path
+
+    @classmethod
+    def named(cls, name: str) -> Mirror:
+        return cls(paths.workspaces(os.geteuid()) / name)
+
+    @classmethod
+    def kept(cls, name: str = "*") -> list[Mirror]:
+        """The oldest first. No sandbox has a dot in its name."""
+        return [cls(state.parent) for state in sorted(paths.workspaces(os.geteuid()).glob(f"{name}.*/state.json"))]
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def is_kept(self) -> bool:
+        return "." in self.name
+
+    @property
+    def object_format(self) -> str:
+        return self.git.run("rev-parse", "--show-object-format")
+
+    @property
+    def git(self) -> Git:
+        return Git.bare(self.path)
+
+    @property
+    def packs(self) -> Path:
+        return self.path / "objects/pack"
+
+    @property
+    def shallow(self) -> Path:
+        return self.path / "shallow"
+
+    @property
+    def _state_file(self) -> Path:
+        return self.path / "state.json"
+
+    def exists(self) -> bool:
+        return self._state_file.exists()
+
+    def state(self) -> State:
+        if state := files.load(self._state_file, State):
+            return state
+        raise Failure(f"{self.path} is gone, and with it the record of what was copied; `airlock cp` still gets files")
+
+    def save(self, state: State) -> None:
+        files.save(self._state_file, state)
+
+    def amend(self, **changes: Any) -> None:
+        self.save(replace(self.state(), **changes))
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """One lock for a sandbox's mirror and all that were kept of it."""
+        with files.locked(self.path.with_name(f".{self.name.partition('.')[0]}.lock")):
+            yield
+
+    def create(self, object_format: str) -> None:
+        self.path.mkdir()
+        self.git.run("init", "--quiet", "--bare", "--template=", f"--object-format={object_format}")
+        files.write(self.path / "info/attributes", AS_THEY_ARE)
+
+    def room(self) -> int:
+        """A little is allowed even on a full disk, so that a guest with no new work can be removed to free it."""
+        return max(shutil.disk_usage(self.path.parent).free - _SPARED, 1 << 20)
+
+    def shallow_roots(self) -> set[str]:
+        return set(self.shallow.read_text().split()) if self.shallow.exists() else set()
+
+    def base(self, commit: str = "") -> str:
+        """The files that the guest's changes count from. A restored snapshot goes back to where it was taken."""
+        state = self.state()
+        return self.git.ask("merge-base", state.applied, commit or state.files) or state.applied
+
+    def tree(self, commit: str) -> str:
+        return self.git.run("rev-parse", f"{commit}^{{tree}}")
+
+    def has_work(self, besides_fetched: bool = True) -> bool:
+        """Whether the guest, when last heard from, had files or commits that its owner has not."""
+        state = self.state()
+        fetched = state.fetched if besides_fetched else ()
+        if state.files not in fetched and self.tree(state.files) != self.tree(self.base()):
+            return True
+        own = (tip for refs in state.refs.values() for name, tip in refs.items() if name not in (NOW, LFS))
+        return bool(self.git.run("rev-list", "-1", "--stdin", stdin=beyond(own, (*state.copied, *fetched))))
+
+    def retire(self) -> str:
+        """Its guest is gone. Gives the name under which it is kept, if it is."""
+        with suppress(Failure):  # one that is damaged is kept
+            if not (self.exists() and self.has_work()):
+                self.delete()
+                return ""
+        kept = self._next_kept()
+        self.path.rename(kept.path)
+        files.flush(self.path.parent)
+        return kept.name
+
+    def branch_off(self) -> str:
+        """Its guest goes back in time. The same, but the mirror stays, and what was fetched counts as work too."""
+        if not (self.exists() and self.has_work(besides_fetched=False)):
+            return ""
+        kept, state = self._next_kept(), self.state()
+        # Git and `files` replace a file and never rewrite it, so the two can share them.
+        shutil.copytree(self.path, kept.path, copy_function=os.link, ignore=shutil.ignore_patterns("state.json"))
+        for folder in (kept.packs, self.path.parent):
+            files.flush(folder)
+        kept.save(replace(state, fetched=()))
+        self.amend(files=state.applied, reviewed="", refs={})
+        return kept.name
+
+    def delete(self) -> None:
+        self._state_file.unlink(missing_ok=True)
+        shutil.rmtree(self.path, ignore_errors=True)
+
+    def _next_kept(self) -> Mirror:
+        while (path := self.path.with_name(f"{self.name}.{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}")).exists():
+            time.sleep(0.1)
+        return Mirror(path)
+
+
+def sweep() -> None:
+    """Delete the kept mirrors whose work the owner has had for a while."""
+    for mirror in Mirror.kept():
+        with suppress(Failure, FileNotFoundError):
+            if time.time() - mirror.path.stat().st_mtime > GRACE_SECONDS and not mirror.has_work():
+                mirror.delete()

@@ -1,0 +1,137 @@
+"""What is in the owner's folder: its repositories, and the files that git does not ignore. Changes nothing."""
+
+from __future__ import annotations
+
+import functools
+import os
+import stat
+import tempfile
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from airlock.host.workspace.git import Git, is_checkout
+from airlock.host.workspace.repository import Repository, read_config, read_text
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.sizes import format_size
+
+BLOCK = 4096  # what even the smallest file takes on a disk
+
+
+@dataclass(frozen=True)
+class Permit:
+    """The mount policy's word on a folder."""
+
+    folder: Path  # canonical
+    require_allowed: Callable[[Collection[Path]], None]  # for history that lies outside it
+    guest_written: Collection[Path]
+
+    def was_guests(self, path: Path) -> bool:
+        return any(map(path.is_relative_to, self.guest_written))
+
+
+class Source:
+    def __init__(self, permit: Permit) -> None:
+        self._permit, self.folder = permit, permit.folder
+        self.repositories: list[Repository] = []
+        self.files: list[str] = []
+        self.empty_submodules: list[str] = []
+        self.sparse: dict[str, list[str]] = {}  # by repository, what its sparse checkout leaves out
+        self.size = 0  # of the files
+        self._is_direct = functools.cache(self._has_no_link)
+        with tempfile.TemporaryDirectory() as empty:
+            Git.bare(Path(empty)).run("init", "--quiet", "--bare", "--template=")
+            plain = Git.owners(self.folder).using(GIT_DIR=empty, GIT_WORK_TREE=self.folder)
+            self.ignored = _ignored_everywhere(plain)
+            if is_checkout(self.folder):
+                self._add_repository("")
+                self.config = self.repositories[0].config
+            else:
+                git = self._enclosing_checkout() or plain
+                self._add_files(git, "")
+                self.config = read_config(git)
+
+    @property
+    def history_size(self) -> int:
+        return sum({each.common_dir: each.size for each in self.repositories}.values())
+
+    def require_room(self, needed: int, room: int, where: str, cure: str) -> None:
+        if needed > room:
+            raise Failure(
+                f"a copy of {self.folder} needs about {_size(needed)}, and {where} has {_size(room)};"
+                f" {cure}, have git ignore the largest files, or mount the folder with live: true"
+            )
+
+    def _enclosing_checkout(self) -> Git | None:
+        """For a part of a checkout. What that ignores stays out, and so does its history, which is of all its parts."""
+        top = next(filter(is_checkout, self.folder.parents), None)
+        git = Git.owners(self.folder)
+        if not top or git.ask("check-ignore", "."):
+            return None
+        above = (folder for folder in reversed(self.folder.parents) if folder.is_relative_to(top))
+        patterns = (line for folder in above for line in read_text(folder / ".gitignore").splitlines())
+        self.ignored += "".join(f"{line}\n" for line in patterns if "/" not in line.rstrip("/"))
+        return git
+
+    def _add_repository(self, path: str) -> None:
+        repository = Repository(self.folder, path)
+        outside = {store for store in repository.stores if not store.is_relative_to(self.folder)}
+        self._permit.require_allowed(outside)
+        self._refuse_planted(repository, outside)
+        self.repositories.append(repository)
+        self._add_files(repository.git, path)
+
+    def _refuse_planted(self, repository: Repository, outside: set[Path]) -> None:
+        """A guest that could write here may have pointed the repository at another, to get its history."""
+        was_guests = self._permit.was_guests
+        if was_guests(repository.git_dir):
+            suspects = [*outside, *(link.resolve() for store in repository.stores for link in _links_in(store))]
+        else:
+            suspects = list(outside) if was_guests(repository.place) and not repository.is_claimed else []
+        for suspect in suspects:
+            if not was_guests(suspect) and not suspect.is_relative_to(self.folder):
+                raise Failure(
+                    f"the repository in {repository.place} leads to {suspect}, and a guest could have arranged that,"
+                    " since it has been mounted writable; use a fresh clone as the workspace"
+                )
+
+    def _add_files(self, git: Git, prefix: str) -> None:
+        for entry in dict.fromkeys(git.fields("ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard")):
+            tag, name = entry[0], entry[2:].rstrip("/")
+            path = prefix + name
+            status = self._status(path)
+            if status is None:
+                if tag == "S":
+                    self.sparse.setdefault(prefix, []).append(name)
+            elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
+                self.files.append(path)
+                self.size += status.st_size + -status.st_size % BLOCK
+            elif stat.S_ISDIR(status.st_mode) and is_checkout(self.folder / path):
+                self._add_repository(f"{path}/")
+            elif stat.S_ISDIR(status.st_mode):
+                self.empty_submodules.append(path)
+
+    def _status(self, path: str) -> os.stat_result | None:
+        """None for a name that only the index still has."""
+        try:
+            return os.lstat(f"{self.folder}/{path}") if self._is_direct(path.rpartition("/")[0]) else None
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def _has_no_link(self, folder: str) -> bool:
+        return not folder or (self._is_direct(folder.rpartition("/")[0]) and not (self.folder / folder).is_symlink())
+
+
+def _ignored_everywhere(plain: Git) -> str:
+    """The owner's own list. A repository's settings have no say in which file this is."""
+    default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
+    return read_text(Path(plain.ask("config", "--type=path", "core.excludesFile") or default).resolve()) + "\n"
+
+
+def _links_in(store: Path) -> list[Path]:
+    entries = (Path(folder, name) for folder, inner, leaves in os.walk(store) for name in (*inner, *leaves))
+    return [entry for entry in entries if entry.is_symlink() and entry.relative_to(store).parts[0] != "hooks"]
+
+
+def _size(size: int) -> str:
+    return format_size(size + -size % (1 << 20))
