@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import json
 import os
 import pwd
 import socket
@@ -16,12 +17,14 @@ from airlock.host import mounts, paths
 from airlock.host.mounts.calls import acting_as, mount_points
 from airlock.host.owner import Owner
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.sandbox import Sandbox
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.built_in import built_in_profile
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.merge import merge
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.mounts import Mount
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.problems import Invalid
 from tests.unit.profile.helpers import spec_of
 
 CLONE_NEWNS = 0x20000
+GUEST_ROOT = 1_000_000
 NOBODY = pwd.getpwnam("nobody")
 
 
@@ -55,6 +58,25 @@ class Host:
                 elif not name.endswith("/"):
                     path.write_text("original")
 
+    def run(self, script, folder=None):
+        """As the owner, which is also who the guest's user is."""
+        if self.staging.exists():
+            self.staging.chmod(0o711)  # a guest does not reach its mounts through this folder
+        author = {f"GIT_{role}_{part}": "a" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
+        ids = {"user": self.owner.uid, "group": self.owner.gid, "extra_groups": []}
+        env = {"HOME": str(self.home), "PATH": os.defpath, **author}
+        command = ["bash", "-ec", script]
+        return subprocess.run(command, cwd=folder or self.home, env=env, capture_output=True, text=True, **ids)
+
+    def do(self, script, folder=None):
+        result = self.run(script, folder)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def checkouts(self, *names):
+        for name in names:
+            self.do(f"git init -b main {name}; cd {name}; echo original > file; git add .; git commit -m first")
+
     def sandbox(self, *layers):
         return Sandbox("box", profile=merge([spec_of(text, f"{number}.yml") for number, text in enumerate(layers)]))
 
@@ -86,6 +108,7 @@ def host(monkeypatch):
         # Shared, as systemd makes every mount on a real host.
         subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755", "--make-shared", "test", folder], check=True)
         monkeypatch.setattr(paths, "STATE", Path(folder, "state"))
+        monkeypatch.setattr(paths, "RUN", Path(folder, "run"))
         yield Host(Path(folder))
         subprocess.run(["umount", "--lazy", folder], check=True)
 
@@ -189,7 +212,7 @@ def test_roots_folders_go_to_the_stand_in_only_when_new_or_empty(host):
         ([mount("~/src"), mount("~/src/app", guest="/x")], "host path"),
         ([writable("~/src/app", "readOnlyPaths: [gone]")], "in readOnlyPaths does not exist"),
         ([writable("~/src", "readOnlyPaths: [out]")], "is a link"),
-        ([writable("~/hooked")], "under readOnlyPaths"),
+        ([writable("~/hooked")], "hooked/hooks, which is missing"),
     ],
 )
 def test_a_mount_that_the_policy_forbids_is_refused_before_anything_is_made(host, layers, cause):
@@ -228,17 +251,184 @@ def test_a_link_planted_between_the_check_and_the_mount_is_not_followed(host, mo
     assert not host.staging.exists()
 
 
-def test_a_checkouts_hooks_and_config_cannot_be_changed_replaced_or_moved_aside(host):
-    host.make("app/.git/config", "app/.git/HEAD")
+def test_a_checkouts_git_folder_cannot_be_changed_or_moved_aside(host):
+    host.checkouts("app")
     [disk] = host.stage(writable("~/app"))
-    git = Path(disk.source, ".git")
-    (git / "HEAD").write_text("changed")
+    view, git = Path(disk.source), Path(disk.source, ".git")
     assert disk.recursive and not disk.read_only
-    assert {error_of((git / name).write_text, "x") for name in ("config", "hooks/pre-commit")} == {errno.EROFS}
-    assert error_of((git / "HEAD").rename, git / "config") == errno.EBUSY
-    assert {error_of(path.rename, f"{path}.old") for path in (git, git / "hooks")} == {errno.EBUSY}
+    assert host.do("echo changed > file; git status --short", view) == " M file\n"
+    names = ("config", "HEAD", "commondir", "hooks/pre-commit")
+    assert {error_of((git / name).write_text, "x") for name in names} == {errno.EROFS}
+    assert error_of((git / "hooks").rename, git / "old") == errno.EROFS
+    assert error_of(git.rename, view / "old") == errno.EBUSY
     host.make("app/.git/hooks/made-by-the-owner")
     assert (git / "hooks/made-by-the-owner").exists()
+
+
+def test_the_owners_git_works_while_the_checkout_is_mounted(host):
+    host.checkouts("app", "lib")
+    view = host.view(writable("~/app"))
+    host.do("echo changed > file", view)
+    host.do("""
+        git init --bare up.git; cd app; git commit -am work; git remote add origin ../up.git; git config a.b c
+        git branch -m trunk; git push -u origin trunk; git -c protocol.file.allow=always submodule add ../lib
+    """)
+    assert host.do("git config branch.trunk.remote; git log -1 --format=%s", view) == "origin\nwork\n"
+    assert mounts.replaced_paths(host.staging, mount_points()) == []
+
+
+def test_a_guest_cannot_unregister_a_worktree_that_it_does_not_see(host):
+    host.checkouts("app")
+    host.do("git -C app worktree add ../tree; mv tree unseen")
+    host.run("git worktree prune", host.view(writable("~/app")))
+    assert (host.home / "app/.git/worktrees/tree/HEAD").exists()
+    host.do("git -C app worktree prune")
+    assert not (host.home / "app/.git/worktrees/tree").exists()
+
+
+def read_only(view):
+    """The mount points below it that are."""
+    points = (point for point in mount_points() if view in point.parents)
+    return {str(point.relative_to(view)) for point in points if os.statvfs(point).f_flag & os.ST_RDONLY}
+
+
+def test_every_checkout_below_the_top_is_protected(host):
+    host.checkouts("src/app", "src/group/lib", "outside")
+    host.do("""
+        cd src; git init --bare up.git; git init --separate-git-dir=store apart; ln -s ../outside link
+        mkdir odd; touch odd/{HEAD,commondir} HEAD; cd app; git worktree add ../tree
+        git -c protocol.file.allow=always submodule add ../group/lib vendor/lib
+    """)
+    view = host.view(writable("~/src"))
+    checkouts = ("app", "app/vendor/lib", "group/lib", "tree", "apart")
+    assert read_only(view) == {"up.git", "store", "odd", *(f"{name}/.git" for name in checkouts)}
+    assert {error_of((view / name).rename, view / "old") for name in ("app", "group", "tree")} == {errno.EBUSY}
+    for name in checkouts:
+        assert "new" in host.do("touch new; git status --short", view / name)
+
+
+def test_in_a_built_in_scratch_folder_the_agents_clones_still_take_commits(host):
+    host.checkouts("agentctl/workspaces/box", "agentctl/workspaces/box/clone")
+    [disk] = mounts.stage(Sandbox("box", profile=built_in_profile("default")), host.owner, host.staging)
+    assert read_only(Path(disk.source)) == {".git"}
+    host.do("git commit --allow-empty -m work", Path(disk.source, "clone"))
+
+
+@pytest.mark.parametrize("name", ["app/.git", "app/.git/hooks", "app/.git/new", "up.git", "up.git/hooks"])
+def test_a_git_folder_is_writable_only_with_read_only_paths(host, name):
+    host.do("git init app; git init --bare up.git")
+    assert "is a git folder" in host.refusal(writable(f"~/{name}"), CREATE)
+    assert host.stage(mount(f"~/{name}"), CREATE)
+    host.do("touch new", host.view(writable(f"~/{name}", "readOnlyPaths: []")))
+
+
+@pytest.mark.parametrize(
+    ("script", "also"),
+    [
+        ("rm -r .git/hooks; ln -s ../ci/hooks .git/hooks", {"ci/hooks"}),
+        ("mv .git/config ci; ln -s $PWD/ci/config .git/config", {"ci/config"}),
+        ("ln -s ../../file .git/hooks/pre-commit", {"file"}),
+        ("mv .git/hooks ~; ln -s ~/hooks .git/hooks; ln -s ~/app/file ~/hooks/pre-push", {"file"}),
+        ("git config core.hooksPath ci/hooks; ln -s ../../file ci/hooks/pre-commit", {"ci/hooks", "file"}),
+        ("git config core.hooksPath '~/app/ci'", {"ci"}),
+        ("git config include.path ../ci/a; git config -f ci/a include.path b; touch ci/b", {"ci/a", "ci/b"}),
+        ("git config includeIf.onbranch:x.path ../ci/a; git config -f ci/a core.hooksPath ci/hooks",
+         {"ci/a", "ci/hooks"}),
+        ("git config extensions.worktreeConfig true; git config --worktree core.hooksPath ci", {"ci"}),
+        ("git config core.hooksPath /dev/null; git config include.path '~/none'; ln -s gone .git/hooks/x", set()),
+        ("rm .git/config; mkfifo .git/config", set()),
+    ],
+)  # fmt: skip
+def test_what_a_checkout_leads_git_to_is_protected_too(host, script, also):
+    host.checkouts("app")
+    host.do(f"cd app; mkdir -p ci/hooks; {script}")
+    view = host.view(writable("~/app"))
+    assert read_only(view) == {".git", *also}
+    host.do("touch new", view)
+
+
+def test_a_guest_cannot_hide_a_checkout_in_what_looks_like_a_git_folder(host):
+    host.checkouts("src/group/app")
+    host.do("cd src; mkdir hooks; git -C group/app config core.hooksPath ../../hooks; touch group/{HEAD,objects,refs}")
+    assert read_only(host.view(writable("~/src"))) == {"group", "hooks"}
+
+
+def test_hooks_inside_the_mount_are_protected_when_the_settings_lie_outside(host):
+    host.checkouts("app")
+    host.do("cd app; git config core.hooksPath ci/hooks; git worktree add ../tree; mkdir -p {.,../tree}/ci/hooks")
+    assert read_only(host.view(writable("~/tree"))) == {".git", "ci/hooks"}
+    assert read_only(host.view(writable("~/app/ci"))) == {"hooks"}
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        ("mv .git ~/real; ln -s ~/real .git", "app/.git is a link"),
+        ("ln -s ~/gone ci/.git", "ci/.git is a link"),
+        ("ln -s ../../gone .git/hooks/pre-commit", "app/gone, which is missing"),
+        ("ln -s ci via; rm -r .git/hooks; ln -s ../via .git/hooks", "app/via, which a guest could replace"),
+        ("ln -s /bin/true via; ln -s ../../via .git/hooks/pre-commit", "app/via, which a guest could replace"),
+        ("ln -s ../../ci/../file .git/hooks/pre-commit", "app/ci, which a guest could replace"),
+        ("echo gitdir: ../gone > ci/.git", "app/gone, which is missing"),
+        ("git config core.hooksPath .husky/_", "app/.husky, which is missing"),
+        ("git config core.hooksPath .", "the mount itself"),
+        ("git config include.path config", "more than 64 hooks and settings files"),
+        ("echo gitdir: $(printf '../ci/%.0s' {1..64}) > ci/.git", "more than 128 names"),
+        ("echo [ >> .git/config", "git cannot parse"),
+        ("truncate -s 1T .git/config", "too large"),
+        ("printf 'gitdir: a\\0b' > ci/.git", "which is missing"),
+        ("ln -s loop .git/hooks/loop", "levels of symbolic links"),
+        ("mkdir -p {1..256}/.git", "more than 256 checkouts"),
+        ("mkdir -p {1..200}/a/b/c/d/.git", "more than 1024 mounts"),
+        ("mkdir -p $(printf 'd/%.0s' {1..100})", "100 folders deep"),
+        ("mkdir -p $(printf '%0250d/' {1..5}).git", "too long a path"),
+        ("git init ci/hidden; chmod 0 ci", "cannot search"),
+        ("git init ci/hidden; chmod 400 ci", "cannot search"),
+        ("git init ci/hidden; chmod 100 ci", "cannot search"),
+        ("mkdir $'\\e[2J'; ln -s x $'\\e[2J'/.git", "\\x1b[2J/.git is a link"),
+    ],
+)
+def test_a_checkout_that_cannot_be_protected_is_refused(host, script, cause):
+    host.checkouts("app")
+    host.make("app/ci/")
+    mounts.check(host.sandbox(writable("~/app")), host.owner)
+    host.do(script, host.home / "app")
+    report = host.refusal(writable("~/app"))
+    assert cause in report and "readOnlyPaths" not in report
+    assert host.stage(mount("~/app"))
+
+
+def test_as_many_checkouts_as_the_limit_are_protected_whatever_their_names(host):
+    host.do("mkdir -p src/{{1..254},$'\\xff',$'a b\\n'}/.git")
+    assert len(read_only(host.view(writable("~/src")))) == 256
+    assert mounts.replaced_paths(host.staging, mount_points()) == []
+
+
+def test_a_closed_folder_is_passed_over_only_if_no_guest_could_open_it(host):
+    host.checkouts("app")
+    (host.home / "app/lost+found").mkdir(0o700)
+    mounts.check(host.sandbox(writable("~/app")), host.owner)
+    (host.home / "app/lost+found").chmod(0o711)
+    assert "cannot search" in host.refusal(writable("~/app"))
+    (host.home / "app/lost+found").chmod(0o700)
+    os.chown(host.home / "app/lost+found", GUEST_ROOT, GUEST_ROOT)
+    assert "cannot search" in host.refusal(writable("~/app"))
+
+
+def test_logins_are_denied_and_the_home_folder_lacks_them(host):
+    folders = (".claude", ".codex", ".gemini", ".cursor", ".config/cursor", ".local/share/opencode", ".pi")
+    folders += (".config/opencode", ".config/gh")
+    host.make(*(f"{name}/login" for name in folders), ".claude.json", ".netrc", ".git-credentials", ".config/tool/rc")
+    for name in folders:
+        assert "built-in list" in host.refusal(mount(f"~/{name}"))
+    view = host.view(mount("~"), HOME)
+    assert [path for path in view.rglob("*") if not path.is_dir()] == [view / ".config/tool/rc"]
+
+
+def elsewhere(host, command):
+    """In a namespace that lacks the sandbox's mounts, as guest root can make one."""
+    script = f"umount -l {host.staging}/0; {command}"
+    subprocess.run(["unshare", "--mount", "sh", "-ec", script], cwd=host.home / "src/app", check=True)
 
 
 @pytest.mark.parametrize(
@@ -251,18 +441,55 @@ def test_a_checkouts_hooks_and_config_cannot_be_changed_replaced_or_moved_aside(
     ],
 )
 def test_a_read_only_path_that_is_replaced_from_another_namespace_shows(host, command, replaced):
-    host.make("app/.git/config", "app/.git/HEAD")
-    view = host.view(writable("~/app"))
-    subprocess.run(
-        ["unshare", "--mount", "sh", "-ec", f"umount -l {view}; {command}"], cwd=host.home / "app", check=True
-    )
-    assert sorted(mounts.replaced_paths(host.staging, mount_points())) == [
-        f"{host.home}/app/{name}" for name in replaced
-    ]
+    host.checkouts("src/app")
+    host.stage(writable("~/src/app", "readOnlyPaths: [.git/config, .git/hooks]"))
+    elsewhere(host, command)
+    assert mounts.replaced_paths(host.staging, mount_points()) == [f"{host.home}/src/app/{name}" for name in replaced]
+
+
+@pytest.mark.parametrize(
+    ("neighbour", "is_excused"),
+    [
+        (writable("~/src", "readOnlyPaths: []"), True),
+        (writable("~/src/app", "readOnlyPaths: [file]"), True),
+        (writable("~/src"), False),
+        (writable("~/src", "readOnlyPaths: [app]"), False),
+        (writable("~/src", "readOnlyPaths: [app/.git/hooks]"), False),
+        (writable("~/src/app/.git", "readOnlyPaths: []"), False),
+        (writable("~/other", "readOnlyPaths: []"), False),
+        (mount("~/src"), False),
+    ],
+)
+def test_a_sandbox_is_not_blamed_for_what_another_was_free_to_do(host, neighbour, is_excused):
+    host.checkouts("src/app", "other")
+    other = host.staging.with_name("other")
+    host.stage(writable("~/src/app"))
+    mounts.stage(host.sandbox(neighbour), host.owner, other)
+    elsewhere(host, f"umount -l {other}/0; mv .git old; cp -a old .git")
+    blamed = [f"{host.home}/src/app/.git"]
+    assert mounts.replaced_paths(host.staging, mount_points()) == ([] if is_excused else blamed)
+    mounts.unstage(other)
+    assert mounts.replaced_paths(host.staging, mount_points()) == ([] if is_excused else blamed)
+    host.stage(writable("~/src/app"))
+    elsewhere(host, "mv .git older")
+    assert mounts.replaced_paths(host.staging, mount_points()) == blamed
+
+
+def test_an_older_record_still_shows_a_replaced_path_and_a_damaged_one_excuses_nothing(host):
+    host.checkouts("src/app")
+    other, git = host.staging.with_name("other"), f"{host.home}/src/app/.git"
+    view = host.view(writable("~/src/app"))
+    (host.staging / "protected.json").write_text(json.dumps({"format": 1, "sources": {f"{view}/.git": git}}))
+    mounts.stage(host.sandbox(writable("~/src", "readOnlyPaths: []")), host.owner, other)
+    (other / "protected.json").write_text("{")
+    assert mounts.replaced_paths(host.staging, mount_points()) == []
+    elsewhere(host, "mv .git old")
+    assert mounts.replaced_paths(host.staging, mount_points()) == [git]
 
 
 def test_a_worktrees_git_file_is_read_only(host):
-    host.make("tree/.git")
+    host.checkouts("app")
+    host.do("git -C app worktree add ../tree")
     assert error_of((host.view(writable("~/tree")) / ".git").write_text, "x") == errno.EROFS
 
 
@@ -289,7 +516,7 @@ def test_the_home_folder_is_read_only_and_lacks_denied_paths_even_those_made_lat
 
 
 def test_staging_again_and_unstaging_leave_no_mount_and_lose_no_file(host):
-    host.make("app/.git/config", "app/.git/hooks/", "app/file")
+    host.checkouts("app")
     points, before = mount_points(), sorted(host.home.rglob("*"))
     host.stage(writable("~/app"))
     with (host.view(writable("~/app")) / "file").open():

@@ -4,28 +4,20 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from airlock.host import files
-from airlock.host.mounts.calls import acting_as, bind, mount_points, mount_scratch, opened, restrict, unmount
-from airlock.host.mounts.planning import GIT, GIT_CONFIG, GIT_HOOKS, Share, blaming, is_handed_over, plan
-from airlock.host.mounts.sources import as_owner, guest_written, names_in, note_guest_written, walked
+from airlock.host.mounts.calls import bind, mount_points, mount_scratch, opened, restrict, unmount
+from airlock.host.mounts.planning import Share, blaming, is_handed_over, plan
+from airlock.host.mounts.sources import as_owner, folders_above, guest_written, listing, note_guest_written, walked
+from airlock.host.mounts.watching import record, replaced_paths
 from airlock.host.mounts.workspace import history_check, workspace_folder
 from airlock.host.owner import Owner
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Disk
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.sandbox import Sandbox
 
 __all__ = ["check", "guest_written", "history_check", "replaced_paths", "stage", "unstage", "workspace_folder"]
-
-_RECORD = "protected.json"
-
-
-@dataclass(frozen=True)
-class _Protected:
-    sources: Mapping[str, str]  # by mount point
 
 
 def check(sandbox: Sandbox, owner: Owner) -> None:
@@ -47,21 +39,11 @@ def stage(sandbox: Sandbox, owner: Owner, staging: Path) -> tuple[Disk, ...]:
     targets = {staging.resolve() / str(index): share for index, share in enumerate(shares)}
     try:
         disks = tuple(_stage(share, owner, target) for target, share in targets.items())
-        files.save(staging / _RECORD, _Protected(_protected_points(targets)))
+        record(staging, targets)
     except BaseException:
         unstage(staging)
         raise
     return disks
-
-
-def replaced_paths(staging: Path, mounted: Collection[Path]) -> list[str]:
-    """The read-only paths that have been replaced since staging, given the host's mount points.
-
-    The kernel protects a mount point from rename only in a namespace that has the mount, and guest root can
-    leave the one it was given. That cannot be prevented, but it also takes the host's mount away, and so it shows.
-    """
-    protected = files.load(staging / _RECORD, _Protected) or _Protected({})
-    return [source for point, source in protected.sources.items() if Path(point) not in mounted]
 
 
 def unstage(staging: Path) -> None:
@@ -90,34 +72,14 @@ def _stage(share: Share, owner: Owner, target: Path) -> Disk:
         else:
             with opened(target) as place:
                 bind(source, place, read_only=read_only)
-        if share.mount.read_only_paths is None and GIT_HOOKS in share.read_only_paths:
-            _complete_git(source, owner)
         _protect(share.read_only_paths, target, owner)
     recursive = any(target in point.parents for point in mount_points())
     return Disk(str(target), str(share.guest_path), read_only, recursive)
 
 
-def _protected_points(targets: Mapping[Path, Share]) -> dict[str, str]:
-    return {
-        str(target / path): str(share.source / path)
-        for target, share in targets.items()
-        for path in share.read_only_paths
-    }
-
-
-def _complete_git(source: int, owner: Owner) -> None:
-    """What does not exist cannot be mounted over, and the guest would be free to make it."""
-    with acting_as(owner.uid, owner.gid), walked(GIT, source) as git:
-        with suppress(FileExistsError):
-            os.mkdir(GIT_HOOKS.name, dir_fd=git)
-        with suppress(FileExistsError):
-            os.mknod(GIT_CONFIG.name, stat.S_IFREG | 0o644, dir_fd=git)
-
-
 def _protect(read_only: Collection[PurePath], target: Path, owner: Owner) -> None:
-    """The folders on the way become mount points too. Else a guest could rename .git and make a new one."""
-    on_the_way = {folder for path in read_only for folder in path.parents[:-1]}
-    for path in sorted({*on_the_way, *read_only}):
+    """The folders on the way become mount points too. Else a guest could rename one and make a new one."""
+    for path in sorted({*folders_above(read_only), *read_only}):
         with opened(target) as root, ExitStack() as stack:
             with as_owner(owner):
                 place = stack.enter_context(walked(path, root))
@@ -137,7 +99,7 @@ def _mirror(hidden: Collection[PurePath], folder: int, copy: Path) -> None:
     status = os.fstat(folder)
     os.chown(copy, status.st_uid, status.st_gid)
     copy.chmod(stat.S_IMODE(status.st_mode))
-    for name in names_in(folder):
+    for name in listing(folder):
         if PurePath(name) in hidden:
             continue
         below = {path.relative_to(name) for path in hidden if path.parts[0] == name}

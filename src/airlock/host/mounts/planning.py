@@ -10,15 +10,25 @@ from pathlib import Path, PurePath, PurePosixPath
 
 from airlock.host import paths
 from airlock.host.mounts.calls import acting_as
-from airlock.host.mounts.sources import Refused, as_owner, canonical, guest_written, is_folder, names_in, walked
+from airlock.host.mounts.checkouts import git_paths, refuse_git_folder
+from airlock.host.mounts.sources import Refused, as_owner, canonical, guest_written, is_folder, listing, walked
 from airlock.host.owner import STAND_IN, Owner
+from airlock.text import printable
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import GUEST_USER
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.sandbox import Sandbox
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.mounts import Mount
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.paths import expand, with_name
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.problems import Invalid, Problem
 
-CREDENTIALS = ("~/.ssh", "~/.gnupg", "~/.aws", "~/.config/gcloud", "~/.kube", "~/.docker")
+CREDENTIALS = (
+    *("~/.ssh", "~/.gnupg", "~/.aws", "~/.config/gcloud", "~/.kube", "~/.docker"),
+    *("~/.config/gh", "~/.netrc", "~/.git-credentials"),
+)
+# Whole folders: beside the login lie settings and hooks, which the agent runs on the host.
+AGENT_LOGINS = (
+    *("~/.claude", "~/.claude.json", "~/.codex", "~/.gemini", "~/.cursor", "~/.config/cursor"),
+    *("~/.local/share/opencode", "~/.config/opencode", "~/.pi"),
+)
 # Whoever writes these configures the next sandbox.
 BACKEND_STATE = (
     *("~/.lima", "~/.local/share/incus", "~/.config/incus", "~/.config/agentctl"),
@@ -29,9 +39,6 @@ KERNEL = ("/proc", "/sys")
 # In the guest, nothing is mounted on or in the first, and nothing on the second.
 GUEST_SYSTEM = ("/etc", "/usr", "/bin", "/sbin", "/lib", "/lib64", "/boot", "/dev", "/proc", "/sys")
 GUEST_RESERVED = ("/", "/var", "/root", "/run", "/home", f"/home/{GUEST_USER}")
-
-GIT = PurePath(".git")
-GIT_HOOKS, GIT_CONFIG = GIT / "hooks", GIT / "config"
 
 
 @dataclass(frozen=True)
@@ -84,7 +91,7 @@ def blaming(mount: Mount, kind: str = "mount") -> Iterator[None]:
 
 def is_handed_over(folder: int, owner: Owner) -> bool:
     """An empty folder of root's is given to root's stand-in. One that holds files is never changed."""
-    return owner.name == "root" and os.fstat(folder).st_uid == 0 and not names_in(folder)
+    return owner.name == "root" and os.fstat(folder).st_uid == 0 and not listing(folder)
 
 
 class Judge:
@@ -96,7 +103,7 @@ class Judge:
         self._owner = owner
         self._home = _real(owner.home)
         self._untrusted = guest_written()
-        built_in = (*CREDENTIALS, *BACKEND_STATE, *KERNEL, *map(str, _airlock_state()))
+        built_in = (*CREDENTIALS, *AGENT_LOGINS, *BACKEND_STATE, *KERNEL, *map(str, _airlock_state()))
         self._denied = self._places(self._policy.deny_paths, "denyPaths") | self._places(built_in, "the built-in list")
 
     def share(self, mount: Mount) -> Share:
@@ -107,6 +114,8 @@ class Judge:
         self._check_roots(source)
         guest_path = self._expand(mount.guest_path) if mount.guest_path else written
         _check_guest_path(guest_path)
+        if mount.writable and mount.read_only_paths is None:
+            refuse_git_folder(source)
         if not source.exists():
             self._check_missing(source, mount)
             return Share(mount, source, guest_path, hidden=hidden, is_new=True)
@@ -203,26 +212,13 @@ class Judge:
 
     def _read_only_paths(self, mount: Mount, source: Path, folder: int) -> tuple[PurePath, ...]:
         if mount.read_only_paths is None:
-            return _git_paths(folder)
+            # In a built-in profile's scratch folder, what lies further down is the agent's own clones.
+            return git_paths(source, folder, self._owner, nested=not mount.built_in)
         inner = tuple(PurePath(with_name(text, self._name)) for text in mount.read_only_paths)
         for path in inner:
             if not _exists(path, folder):
                 raise Refused(f"{source / path} in readOnlyPaths does not exist, so a guest could make it; create it")
         return inner
-
-
-def _git_paths(folder: int) -> tuple[PurePath, ...]:
-    """Staging creates those that are missing. In a worktree or submodule, .git is a file that names the real one."""
-    try:
-        if not _exists(GIT, folder):
-            return ()
-        with walked(GIT, folder) as git:
-            inner = (GIT_HOOKS, GIT_CONFIG) if is_folder(git) else (GIT,)
-        for path in inner:
-            _exists(path, folder)
-    except Refused as refusal:
-        raise Refused(f"{refusal} under readOnlyPaths") from None
-    return inner
 
 
 def _exists(path: PurePath, folder: int) -> bool:
@@ -258,4 +254,4 @@ def _real(path: PurePath | str) -> Path:
 
 
 def _problem(mount: Mount, kind: str, message: str) -> Problem:
-    return Problem.at(mount.origin, f"{kind} {mount.host_path}", message)
+    return Problem.at(mount.origin, f"{kind} {mount.host_path}", printable(message))

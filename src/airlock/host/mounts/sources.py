@@ -9,12 +9,15 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
+from typing import TypeVar
 
 from airlock.host import files, paths
 from airlock.host.mounts.calls import acting_as, opened
 from airlock.host.owner import Owner
 
 MAX_LINKS = 40  # as in the kernel
+
+P = TypeVar("P", bound=PurePath)
 
 
 class Refused(Exception):
@@ -49,10 +52,17 @@ def as_owner(owner: Owner) -> AbstractContextManager[None]:
 
 def canonical(path: PurePath, untrusted: Collection[Path]) -> Path:
     """The path without links; its end need not exist. Refuses a link inside any of the `untrusted` folders."""
+    *_, end = steps_to(path, untrusted)
+    return end
+
+
+def steps_to(path: PurePath, untrusted: Collection[Path] = ()) -> Iterator[Path]:
+    """Each name that resolving the path looks up, links included, and last the path without links."""
     resolved, pending, links = Path("/"), list(reversed(path.parts)), 0
     while pending:
         part = pending.pop()
         step = resolved.parent if part == ".." else Path("/") if part.startswith("/") else resolved / part
+        yield step
         if not step.is_symlink():
             resolved = step
             continue
@@ -64,7 +74,12 @@ def canonical(path: PurePath, untrusted: Collection[Path]) -> Path:
         if (links := links + 1) > MAX_LINKS:
             raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
         pending += reversed(step.readlink().parts)
-    return resolved
+    yield resolved
+
+
+def folders_above(paths: Iterable[P]) -> set[P]:
+    """Without the root, or the folder in which relative paths start."""
+    return {folder for path in paths for folder in path.parents[:-1]}
 
 
 @contextmanager
@@ -78,7 +93,7 @@ def walked(path: PurePath, start: int | None = None, *, create: bool = False) ->
                     os.mkdir(name, 0o700, dir_fd=handle)
             handle = stack.enter_context(opened(name, handle))
             if stat.S_ISLNK(os.fstat(handle).st_mode):
-                raise Refused(f"{name} in {path} is a link, which may lead anywhere; remove it, or name its target")
+                raise Refused(f"{name} in {path} is a link, which may lead anywhere; put what it leads to in its place")
         assert handle is not None
         yield handle
 
@@ -87,9 +102,11 @@ def is_folder(handle: int) -> bool:
     return stat.S_ISDIR(os.fstat(handle).st_mode)
 
 
-def names_in(folder: int) -> list[str]:
+def listing(folder: int) -> dict[str, bool]:
+    """Its names in order, and whether each is a folder. A link is none."""
     readable = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=folder)
     try:
-        return sorted(os.listdir(readable))  # noqa: PTH208 (a descriptor)
+        with os.scandir(readable) as entries:
+            return dict(sorted((entry.name, entry.is_dir(follow_symlinks=False)) for entry in entries))
     finally:
         os.close(readable)
