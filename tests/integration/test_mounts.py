@@ -1,5 +1,7 @@
 """Mounts as real guests see them."""
 
+import shlex
+
 import pytest
 
 from tests.lab.driver import eventually
@@ -13,8 +15,9 @@ useradd --create-home --uid 1001 {OWNER}
 runuser -u {OWNER} -- bash -ec '
     cd; mkdir -p src/app data/disk private .ssh .config/gcloud .config/tool
     echo original | tee data/file private/diary .ssh/id .config/gcloud/key .config/tool/rc note
-    mkdir -p src/app/.git/{{objects,refs,hooks}}; echo "ref: refs/heads/main" > src/app/.git/HEAD
-    printf "[user]\\nname = a\\nemail = a@lab.test\\n" > src/app/.git/config
+    git config --global user.name a; git config --global user.email a@lab.test
+    git init --initial-branch=main src/app; git -C src/app commit --allow-empty --message first
+    git init shared/repo; git init --bare up.git
     mkdir -p shared/inner shared/ci; echo original > shared/ci/deploy'
 mount -t tmpfs -o uid=1001 test {HOME}/data/disk
 """
@@ -30,9 +33,9 @@ DEV = sandbox(
     {"hostPath": "~/data", "guestPath": "/data"},
     {"hostPath": "~/.config/tool", "guestPath": "/tool"},
     {"hostPath": "~/shared", "guestPath": "/shared", "writable": True, "readOnlyPaths": ["ci/deploy"]},
-    workspace="~/src/app",
+    workspace={"hostPath": "~/src/app", "live": True},
 )
-INNER = sandbox("inner", {"hostPath": "~/shared/inner"})
+INNER = sandbox("inner", {"hostPath": "~/shared/inner"}, {"hostPath": "~/shared/repo", "writable": True})
 WHOLE_HOME = sandbox("home", {"hostPath": "~", "guestPath": "/host"}, policy={"allowHome": True})
 ROOTS = sandbox("root", profiles=["strict"], owner="root")
 
@@ -55,9 +58,39 @@ def fails(lab, name, script):
     return not lab.guest(name, script, root=True, check=False).ok
 
 
+def as_owner(lab, script):
+    return lab.host(f"cd {HOME}/src/app && runuser -u {OWNER} -- bash -ec {shlex.quote(script)}").stdout
+
+
+def status(lab, name):
+    return lab.host(f"airlock status {name}").stdout
+
+
 def test_what_the_guest_writes_in_the_workspace_belongs_to_its_owner(lab):
-    lab.guest("mounts-dev", "cd /workspace && echo work > new && git add new && git commit --quiet --message work")
+    assert "?? new" in lab.guest("mounts-dev", "cd /workspace && echo work > new && git status --short").stdout
+    as_owner(lab, "git add new; git commit --message work")
+    assert lab.guest("mounts-dev", "git -C /workspace log -1 --format=%s").stdout == "work\n"
     assert lab.host(f"stat --format=%u:%U {HOME}/src/app/new; cat {HOME}/src/app/new").stdout == f"1001:{OWNER}\nwork\n"
+
+
+def test_the_guest_cannot_lead_the_owners_git_to_other_settings(lab):
+    """The twin is /shared, whose readOnlyPaths leave .git writable."""
+    script = """
+        mkdir .git/c; cp .git/config .git/c; ln -s ../objects ../refs .git/c
+        git config --file .git/c/config core.fsmonitor 'touch ran; false'; echo c > .git/commondir
+    """
+    refused = lab.guest("mounts-dev", f"cd /workspace; {script}", check=False)
+    assert ".git/commondir: Read-only file system" in refused.stderr
+    as_owner(lab, "git status; test ! -e ran")
+    lab.guest("mounts-dev", f"cd /shared/repo; {script}")
+    as_owner(lab, "cd ~/shared/repo; git status; rm -r ran .git/c .git/commondir")
+
+
+def test_the_owners_git_works_while_the_sandbox_runs(lab):
+    as_owner(lab, "git remote add origin ~/up.git; git config a.b c; git branch -m trunk; git push -u origin trunk")
+    seen = lab.guest("mounts-dev", "cd /workspace; git config a.b; git rev-parse --abbrev-ref @{upstream}")
+    assert seen.stdout.split() == ["c", "origin/trunk"]
+    assert "quarantined" not in status(lab, "mounts-dev")
 
 
 def test_roots_workspace_is_created_for_an_unprivileged_user(lab):
@@ -91,14 +124,14 @@ def test_a_read_only_mount_holds_against_guest_root(lab, name, folder):
         "touch /workspace/.git/hooks/pre-commit",
         "mv /workspace/.git /workspace/old",
         "mv /workspace/.git/hooks /workspace/.git/old",
-        "umount /workspace/.git/config",
-        "mount -o remount,bind,rw /workspace/.git/hooks",
+        "umount /workspace/.git",
+        "mount -o remount,bind,rw /workspace/.git",
         "echo changed > /shared/ci/deploy",
         "mv /shared/ci /shared/old",
     ],
 )
 def test_read_only_paths_cannot_be_written_moved_or_unmounted(lab, attempt):
-    lab.guest("mounts-dev", "touch /workspace/.git/free /shared/ci/free")
+    lab.guest("mounts-dev", "touch /workspace/free /shared/ci/free")
     assert fails(lab, "mounts-dev", attempt)
 
 
@@ -121,20 +154,25 @@ def test_a_link_that_another_guest_plants_between_two_starts_stops_the_start(lab
     assert lab.guest("mounts-inner", f"ls -A {HOME}/shared/inner").stdout == ""
 
 
-def test_a_guest_that_replaces_a_read_only_path_is_quarantined(lab):
-    def status():
-        return lab.host("airlock status mounts-dev").stdout
+def test_a_sandbox_runs_on_when_another_replaces_what_it_was_free_to(lab):
+    assert fails(lab, "mounts-inner", f"touch {HOME}/shared/repo/.git/new")
+    lab.guest("mounts-dev", "cd /shared/repo && mv .git old && cp -a old .git")
+    eventually(lambda: lab.host("grep shared/repo/.git /run/airlock/mounts-inner/excused.json", check=False).ok)
+    assert "quarantined" not in status(lab, "mounts-inner")
+    lab.guest("mounts-inner", f"touch {HOME}/shared/repo/new")
 
-    assert "quarantined" not in status()
-    replace = "cd /workspace/.git && umount --lazy /workspace && touch new && mv new config"
+
+def test_a_guest_that_replaces_a_read_only_path_is_quarantined(lab):
+    assert "quarantined" not in status(lab, "mounts-dev")
+    replace = "cd /workspace && umount --lazy /workspace && cp -a .git copy && mv .git old && mv copy .git"
     lab.guest("mounts-dev", f"(sleep 1; {replace}) &>/dev/null &", root=True)
     try:
-        eventually(lambda: f"read-only path replaced: {HOME}/src/app/.git/config" in status())
+        eventually(lambda: f"read-only path replaced: {HOME}/src/app/.git;" in status(lab, "mounts-dev"))
     finally:
         lab.host("airlock release mounts-dev")
     lab.host("airlock stop mounts-dev && airlock start mounts-dev")
     assert fails(lab, "mounts-dev", "echo changed > /workspace/.git/config")
-    assert "quarantined" not in status()
+    assert "quarantined" not in status(lab, "mounts-dev") + status(lab, "mounts-inner")
 
 
 def test_a_play_reports_every_refused_mount_and_creates_nothing(lab):
