@@ -114,6 +114,14 @@ def test_cp_carries_a_tree_both_ways_with_the_callers_own_rights(lab):
         assert not as_ann(lab, f"airlock cp {refused}", check=False).ok
 
 
+def test_cp_merges_a_folders_contents_and_a_fifo_replaces_nothing(lab):
+    as_ann(lab, "mkdir -p in/util out && chmod 700 in/util && echo deep > in/util/a && echo mine | tee out/a out/pipe")
+    as_ann(lab, "airlock cp in/. cmd-hers:/tmp/merged && airlock exec cmd-hers -- mkfifo /tmp/merged/pipe")
+    done = as_ann(lab, "airlock cp cmd-hers:/tmp/merged/. out", check=False)
+    assert done.status == 1 and "out/pipe: in the guest it is a FIFO" in done.stderr
+    assert as_ann(lab, "cd out && cat a pipe util/a && stat -c %a util").stdout == "mine\nmine\ndeep\n700\n"
+
+
 def test_real_ssh_gets_in_with_the_sandboxs_environment_and_no_agent(lab):
     as_ann(lab, "airlock ssh-config cmd-hers > config && mv config ~/.ssh/config")
     session = """ssh-agent ssh cmd-hers.airlock 'id -un; echo "$NOTE"; echo "agent: $SSH_AUTH_SOCK"'"""
