@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import base64
-import hashlib
 from typing import Any
 
 from ansible.plugins.action import ActionBase
@@ -15,9 +13,9 @@ class ActionModule(ActionBase):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         content = archive.build()
-        arguments = self._task.args | {"digest": hashlib.sha256(content).hexdigest()}
+        arguments = self._task.args | {"digest": archive.digest(content)}
         result: dict[str, Any] = self._execute_module(module_args=arguments, task_vars=task_vars)
         if result.get("changed") and not self._task.check_mode:
-            arguments["archive"] = base64.b64encode(content).decode()
+            arguments["archive"] = archive.as_text(content)
             result = self._execute_module(module_args=arguments, task_vars=task_vars)
         return result

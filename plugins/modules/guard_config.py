@@ -83,7 +83,7 @@ from ..module_utils._backend.command import BATCH, run_batch
 
 def main() -> None:
     module = AnsibleModule(BATCH, supports_check_mode=True)
-    module.exit_json(outcomes=run_batch(module, "declare"))
+    module.exit_json(**run_batch(module, "declare"))
 
 
 if __name__ == "__main__":

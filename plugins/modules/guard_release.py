@@ -58,23 +58,17 @@ stale:
   returned: always
 """
 
-import base64
-import io
 import os
 import shutil
 import sys
-import zipfile
 from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._backend.command import AIRLOCK
 from ..module_utils._backend.installing import installing
+from ..module_utils._backend.releases import CURRENT, HOME, PACKAGES, PYTHON, VENV, extract, release_name
 
-HOME = Path("/opt/airlock")
-VENV = HOME / "venv"
-PYTHON = VENV / "bin/python"
-PACKAGES = VENV / "lib" / f"python{sys.version_info.major}.{sys.version_info.minor}" / "site-packages"
 PINS = PACKAGES / "airlock-requirements.txt"
 LAUNCHERS = {
     AIRLOCK: f'#!/bin/sh\nexec {PYTHON} -I -m airlock "$@"\n',
@@ -106,7 +100,7 @@ def install_requirements(module: AnsibleModule) -> None:
 def unpack(module: AnsibleModule, release: Path) -> None:
     draft = HOME / "unpacking"
     shutil.rmtree(draft, ignore_errors=True)
-    zipfile.ZipFile(io.BytesIO(base64.b64decode(module.params["archive"]))).extractall(draft)
+    extract(module.params["archive"], draft)
     module.run_command([str(PYTHON), "-m", "compileall", "-q", str(draft)], check_rc=True)
     draft.rename(release)
 
@@ -130,8 +124,8 @@ def install(module: AnsibleModule, release: Path, stale: dict[Path, str]) -> Non
 def main() -> None:
     options = {"requirements": {"required": True}, "files": {"type": "dict", "default": {}}}
     module = AnsibleModule(options | {"digest": {}, "archive": {"no_log": True}}, supports_check_mode=True)
-    release = HOME / "releases" / module.params["digest"][:16]
-    files = {PINS: module.params["requirements"], PACKAGES / "airlock.pth": f"{release}\n", **LAUNCHERS}
+    release = HOME / "releases" / release_name(module.params["digest"])
+    files = {PINS: module.params["requirements"], CURRENT: f"{release}\n", **LAUNCHERS}
     files |= {Path(path): text for path, text in module.params["files"].items()}
     with installing():
         stale = {path: text for path, text in files.items() if not holds(path, text)}

@@ -38,7 +38,7 @@ from ..module_utils._backend.command import BATCH, run_batch
 
 def main() -> None:
     module = AnsibleModule(BATCH, supports_check_mode=True)
-    module.exit_json(outcomes=run_batch(module, "converge"))
+    module.exit_json(**run_batch(module, "converge"))
 
 
 if __name__ == "__main__":

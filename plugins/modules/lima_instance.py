@@ -93,7 +93,7 @@ def main() -> None:
     module = AnsibleModule(OPTIONS, supports_check_mode=True)
     given = module.params
     if given["request"]:
-        module.exit_json(outcomes=run_batch(module, "converge"))
+        module.exit_json(**run_batch(module, "converge"))
     try:
         module.exit_json(**converge_vm(given["name"], given["state"], given["config"] or {}, module.check_mode))
     except Failure as failure:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import hashlib
 import io
 import zipfile
 from pathlib import Path
@@ -26,3 +28,11 @@ def build() -> bytes:
                 name = Path(prefix, source.relative_to(_COLLECTION / folder))
                 bundle.writestr(zipfile.ZipInfo(name.as_posix()), source.read_bytes())
     return archive.getvalue()
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def as_text(content: bytes) -> str:
+    return base64.b64encode(content).decode()

@@ -1,4 +1,4 @@
-"""Sandboxes' outcomes as a task's result."""
+"""Handing a host its batch, and the sandboxes' outcomes as a task's result."""
 
 from __future__ import annotations
 
@@ -8,9 +8,20 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
+from ..module_utils._backend.releases import release_name
 from ..module_utils._policy.deployment import Outcome
 from ..module_utils._profile.codec import decode, encode
 from ..module_utils._profile.problems import Invalid
+from . import archive
+
+_CANNOT_APPLY = (
+    "this host has another release of Airlock than the controller, and it failed ({cause});"
+    " run site.yml without --skip-tags install"
+)
+_CANNOT_PLAN = (
+    "the controller's release of Airlock could not plan on this host, which has another ({cause});"
+    " install it with site.yml --tags install, and plan again"
+)
 
 
 def refusal(invalid: Invalid) -> dict[str, Any]:
@@ -21,10 +32,9 @@ def on_host(
     action: ActionBase, arguments: Mapping[str, Any], task_vars: object, first_run: Callable[[], Sequence[Outcome]]
 ) -> dict[str, Any]:
     """Run the task's module. `first_run` says what would happen on a host where there is no Airlock to ask yet."""
-    answer: dict[str, Any] = action._execute_module(module_args={"request": json.dumps(arguments)}, task_vars=task_vars)
-    answer.pop("invocation", None)
+    answer = (_plan if action._task.check_mode else _send)(action, arguments, task_vars)
     if answer.get("failed"):
-        return answer
+        return _explained(answer, _CANNOT_PLAN if action._task.check_mode else _CANNOT_APPLY)
     found = answer.pop("outcomes")
     outcomes = first_run() if found is None else [decode(Outcome, each) for each in found]
     shown = [each for each in outcomes if each.lines and each.changed]
@@ -34,6 +44,29 @@ def on_host(
     if errors := [f"{each.name}: {line}" for each in outcomes for line in each.error.splitlines()]:
         answer |= {"failed": True, "msg": "\n".join(errors)}
     return answer
+
+
+def _send(action: ActionBase, arguments: Mapping[str, Any], task_vars: object) -> dict[str, Any]:
+    answer: dict[str, Any] = action._execute_module(module_args={"request": json.dumps(arguments)}, task_vars=task_vars)
+    answer.pop("invocation", None)
+    return answer
+
+
+def _plan(action: ActionBase, arguments: Mapping[str, Any], task_vars: object) -> dict[str, Any]:
+    """The archive goes only to a host that asks for it."""
+    content = archive.build()
+    answer = _send(action, {**arguments, "digest": archive.digest(content)}, task_vars)
+    if answer.get("needs_archive"):
+        return _send(action, {**arguments, "archive": archive.as_text(content)}, task_vars)
+    return answer
+
+
+def _explained(failure: dict[str, Any], message: str) -> dict[str, Any]:
+    """If the host has another release, say so, and keep only the last line of what may be a traceback."""
+    theirs = failure.pop("installed_release", None)
+    if theirs is None or theirs == release_name(archive.digest(archive.build())):
+        return failure
+    return {"changed": False, "failed": True, "msg": message.format(cause=failure["msg"].rpartition("\n")[2])}
 
 
 def _indented(lines: Sequence[str]) -> str:

@@ -1,11 +1,18 @@
-"""How a module reaches host state: through the installed `airlock`, so that two versions never write it."""
+"""How a module reaches host state: through the installed `airlock`, so that two versions never write it.
+
+A plan writes nothing, and must say what the controller's release would do. So in check mode a batch comes with that
+release's digest. A host that has another asks for the archive, and runs the batch from a temporary copy of it.
+"""
 
 from __future__ import annotations
 
 import json
 import os
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Protocol
+
+from .releases import installed_release, release_name, temporary_release
 
 AIRLOCK = Path("/usr/local/bin/airlock")
 # What an action plugin read on the controller. As one JSON text under no_log, none of it reaches a log or a result.
@@ -29,10 +36,12 @@ def installed(module: Module) -> str:
     return str(AIRLOCK)
 
 
+def _run(module: Module, command: list[str], stdin: str) -> tuple[int, str, str]:
+    return module.run_command(command, data=stdin, binary_data=True, expand_user_and_vars=False, errors="replace")
+
+
 def run_airlock(module: Module, *arguments: str, stdin: str = "") -> tuple[int, str, str]:
-    return module.run_command(
-        [installed(module), *arguments], data=stdin, binary_data=True, expand_user_and_vars=False, errors="replace"
-    )
+    return _run(module, [installed(module), *arguments], stdin)
 
 
 def airlock(module: Module, *arguments: str, request: object = None) -> Any:
@@ -43,10 +52,18 @@ def airlock(module: Module, *arguments: str, request: object = None) -> Any:
     return json.loads(stdout)
 
 
-def run_batch(module: Module, verb: str) -> Any:
-    """Each sandbox's outcome. None in check mode on a host that has no Airlock yet."""
+def run_batch(module: Module, verb: str) -> dict[str, Any]:
+    """The module's result: each sandbox's outcome, or None in check mode on a host that has no Airlock yet."""
     if module.check_mode and not AIRLOCK.exists():
-        return None
+        return {"outcomes": None}
     request = json.loads(module.params["request"])
+    digest, archive = request.pop("digest", ""), request.pop("archive", "")
+    if module.check_mode and not archive and installed_release() != release_name(digest):
+        return {"needs_archive": True}
     user = request.pop("owner") or os.environ.get("SUDO_USER") or "root"
-    return airlock(module, "host", verb, request=request | {"user": user, "check": module.check_mode})
+    stdin = json.dumps(request | {"user": user, "check": module.check_mode})
+    with temporary_release(archive) if module.check_mode and archive else nullcontext([installed(module)]) as command:
+        status, stdout, stderr = _run(module, [*command, "host", verb], stdin)
+    if status:
+        module.fail_json(msg=stderr.strip() or stdout.strip(), installed_release=installed_release())
+    return {"outcomes": json.loads(stdout)}
