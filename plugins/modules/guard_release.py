@@ -73,6 +73,7 @@ PINS = PACKAGES / "airlock-requirements.txt"
 LAUNCHERS = {
     AIRLOCK: f'#!/bin/sh\nexec {PYTHON} -I -m airlock "$@"\n',
     HOME / "as-owner": f'#!/bin/sh\nexec {PYTHON} -I -m airlock --as-owner "$@"\n',
+    AIRLOCK.with_name("git-remote-airlock"): f'#!/bin/sh\nexec {PYTHON} -I -m airlock git-remote "$@"\n',
 }
 
 
