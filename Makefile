@@ -11,11 +11,12 @@ SIDE_BY_SIDE := $(MAKE) --no-print-directory --keep-going --output-sync=line
 AGENT_SIDE := $(patsubst %,tests/integration/test_%.py,broker incidents layer7 provisioning)
 POLICY_SIDE := $(patsubst %,tests/integration/test_%.py,evidence network plan policy policy_module)
 BACKENDS := $(patsubst %,tests/integration/test_%.py,backends lima_module)
+UPGRADE := tests/integration/test_upgrade.py
 
 # $(call in_lab,HOST,TESTS) starts from a pristine host, and leaves it to be looked at only if a test fails.
 in_lab = $(AS_ROOT) env LAB_HOST=$(1) sh -c 'tests/lab/lab rm && pytest --durations=10 $(2) && tests/lab/lab rm'
 
-.PHONY: setup demo check lint test bench fuzz lock $(addprefix test-,unit wire molecule fleet agent-side policy-side host-side backends packaging agents faults fault-slice)
+.PHONY: setup demo check lint test bench fuzz lock $(addprefix test-,unit wire molecule fleet agent-side policy-side host-side backends upgrade packaging agents faults fault-slice)
 
 setup: .venv/.controller
 
@@ -53,11 +54,15 @@ test-fleet: .venv/.dev
 test-agent-side: .venv/.dev
 	$(call in_lab,host2,$(AGENT_SIDE))
 
+# The upgrade comes first: it needs a pristine host, and installs what the others need.
 test-policy-side: .venv/.dev
-	$(call in_lab,host3,$(POLICY_SIDE))
+	$(call in_lab,host3,$(UPGRADE) $(POLICY_SIDE))
+
+test-upgrade: .venv/.dev
+	$(call in_lab,host3,$(UPGRADE))
 
 test-host-side: .venv/.dev
-	$(call in_lab,host4,$(filter-out $(AGENT_SIDE) $(POLICY_SIDE) $(BACKENDS),$(wildcard tests/integration/test_*.py)))
+	$(call in_lab,host4,$(filter-out $(AGENT_SIDE) $(POLICY_SIDE) $(BACKENDS) $(UPGRADE),$(wildcard tests/integration/test_*.py)))
 
 test-backends: .venv/.dev
 	$(call in_lab,host7,$(BACKENDS))
