@@ -1,5 +1,6 @@
 ---
 # ansible-playbook playbooks/destroy.yml -e sandbox_names=reviewer,builder
+# With -e sandbox_force=true they go even if their work cannot be kept.
 - name: Remove sandboxes by name
   hosts: sandbox_hosts
   become: true
@@ -14,6 +15,8 @@
         fail_msg: Name the sandboxes to remove, as in -e sandbox_names=reviewer,builder
         quiet: true
 
-    - name: Remove them, and keep their journals and mounted folders
+    - name: Remove them, and keep their work, journals and mounted folders
       airlock.sandbox.incus_instance:
-        sandboxes: "{{ dict(names | product(['absent'])) | dict2items(key_name='name', value_name='state') }}"
+        sandboxes: "{{ absent | map('combine', {'force': sandbox_force | default(false) | bool}) | list }}"
+      vars:
+        absent: "{{ dict(names | product(['absent'])) | dict2items(key_name='name', value_name='state') }}"

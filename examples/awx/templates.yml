@@ -35,7 +35,7 @@ job_templates:
         spec:
           - variable: sandbox_rebuild
             question_name: Sandboxes that may be rebuilt
-            question_description: Names, with commas. A rebuild loses all but mounted folders.
+            question_description: Names, with commas. A rebuild loses all but mounted folders and the work in the workspace.
             type: text
             required: false
 
@@ -138,6 +138,18 @@ job_templates:
     project: *project
     inventory: *inventory
     playbook: playbooks/release.yml
+    ask_limit_on_launch: true
+    survey_enabled: true
+    related:
+      credentials: [*hosts]
+      survey_spec: {name: "", description: "", spec: [*sandbox]}
+
+  - name: Airlock fetch
+    natural_key: {type: job_template, name: Airlock fetch, organization: *organization}
+    description: Fetch a sandbox's work into its owner's checkout on the host, also after the sandbox is gone.
+    project: *project
+    inventory: *inventory
+    playbook: playbooks/fetch.yml
     ask_limit_on_launch: true
     survey_enabled: true
     related:

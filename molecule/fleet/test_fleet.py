@@ -105,8 +105,10 @@ def test_a_group_gives_its_policy_to_its_own_sandboxes_only():
 
 def test_an_owner_uses_their_own_sandboxes_and_no_other():
     def write(owner, sandbox):
-        command = f"runuser --user {owner} -- airlock exec {sandbox} -- touch /workspace/{owner}-in-{sandbox}"
-        return HOME[sandbox].host(command, check=False).ok
+        steps = (f"exec {sandbox} -- touch /workspace/{owner}-in-{sandbox}", f"apply {sandbox}")
+        done = {HOME[sandbox].host(f"runuser --user {owner} -- airlock {step}", check=False).ok for step in steps}
+        assert len(done) == 1
+        return done.pop()
 
     allowed = {(owner, sandbox) for owner in ("alice", "bob") for sandbox in HOME if write(owner, sandbox)}
     assert allowed == {("alice", "analyst"), ("bob", "builder"), ("alice", "triage")}

@@ -10,6 +10,7 @@ version_added: 0.1.0
 description:
   - A snapshot holds the guest's own files, and no mounted folder.
   - Restoring brings back files, never devices, policy or budgets. A running sandbox restarts for it.
+  - The work in a private copy is kept before a restore, which fails if it cannot be.
 author: The Airlock maintainers (!UNKNOWN)
 options:
   name:
@@ -25,6 +26,10 @@ options:
     type: str
     choices: [present, absent, restored]
     default: present
+  force:
+    description: Restore even if the work in the sandbox's private copy cannot be kept.
+    type: bool
+    default: false
 attributes:
   check_mode:
     description: Reports whether it would act.
@@ -58,9 +63,8 @@ VERBS = {"present": "create", "absent": "delete", "restored": "restore"}
 
 def main() -> None:
     state = {"choices": list(VERBS), "default": "present"}
-    module = AnsibleModule(
-        {"name": {"required": True}, "snapshot": {"required": True}, "state": state}, supports_check_mode=True
-    )
+    options = {"name": {"required": True}, "snapshot": {"required": True}, "force": {"type": "bool", "default": False}}
+    module = AnsibleModule(options | {"state": state}, supports_check_mode=True)
     name, snapshot, verb = module.params["name"], module.params["snapshot"], VERBS[module.params["state"]]
     before = {each["name"] for each in airlock(module, "snapshot", "list", "--json", "--", name)}
     after = before - {snapshot} if verb == "delete" else before | {snapshot}
@@ -68,7 +72,8 @@ def main() -> None:
         module.fail_json(msg=f"{name} has no snapshot {snapshot}; it has: {', '.join(sorted(before)) or 'none'}")
     changed = verb == "restore" or after != before
     if changed and not module.check_mode:
-        status, _, complaint = run_airlock(module, "snapshot", verb, "--", name, snapshot)
+        forced = ["--force"] if verb == "restore" and module.params["force"] else []
+        status, _, complaint = run_airlock(module, "snapshot", verb, *forced, "--", name, snapshot)
         if status:
             module.fail_json(msg=complaint.strip())
     diff = {"before": {"snapshots": sorted(before)}, "after": {"snapshots": sorted(after)}}

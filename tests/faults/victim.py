@@ -40,7 +40,12 @@ class Victim:
             "budget": {"tokens": 10**9, "per": "day"},
             "max_model_requests": 10**9,
         }
-        sandbox = {"name": NAME, "image": "lab/debian", "workspace": _FOLDER, "guard": guard}
+        sandbox = {
+            "name": NAME,
+            "image": "lab/debian",
+            "workspace": {"hostPath": _FOLDER, "live": True},
+            "guard": guard,
+        }
         sandbox |= {"overrides": {"network": {"allow": allow}, "mounts": mounts}, "env": {"VARIANT": str(variant & 2)}}
         return {"sandbox_instances": [sandbox | {"secrets": {"MODEL_KEY": "lab-model-key"}}]}
 

@@ -16,7 +16,7 @@ MAIN = {
     "name": "life-main",
     "image": "lab/debian",
     "overrides": {**WEB, "resources": {"cpuCores": 1, "memory": "256MiB", "processes": 200}},
-    "workspace": "/srv/life/main",
+    "workspace": {"hostPath": "/srv/life/main", "live": True},
     "env": {"GREETING": 'it\'s "quoted" $HOME `id`'},
     "secrets": {"MODEL_KEY": "lab-model-key"},
     "guard": {

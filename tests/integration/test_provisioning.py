@@ -36,7 +36,7 @@ def closed(*packages):
     return {
         "name": "provisioning-closed",
         "image": "lab/debian",
-        "workspace": "/srv/provisioning",
+        "workspace": {"hostPath": "/srv/provisioning", "live": True},
         "env": {"AWKWARD": AWKWARD},
         "overrides": overrides,
     }

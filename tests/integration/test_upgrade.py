@@ -8,6 +8,7 @@ import base64
 import json
 import shlex
 import subprocess
+import time
 from dataclasses import dataclass
 
 import pytest
@@ -148,9 +149,17 @@ def host_files(lab):
     return lab.host(f"{listing}; {settings}").stdout.splitlines()
 
 
+def assert_works_on_a_copy(lab, name, folder, uncommitted):
+    owner = f"runuser --user {OWNER} --"
+    assert lab.guest(name, "git status --porcelain && git log --format=%s").stdout == f"{uncommitted}Begin\n"
+    lab.guest(name, "echo changed >> README")
+    assert lab.host(f"{owner} git -C {HOME}/src/{folder} status --porcelain").stdout == uncommitted
+    assert "+changed\n" in lab.host(f"{owner} /usr/local/bin/airlock diff {name}").stdout
+
+
 def clean_up(lab):
     for name in (WORKER, HELD):
-        lab.host(f"airlock release {name}; airlock rm {name}", check=False)
+        lab.host(f"airlock release {name}; airlock rm {name}; airlock discard {name}", check=False)
     lab.host("rm -rf /var/log/airlock/upgrade-* /var/lib/airlock/{anchors,incidents}/upgrade-*")
     lab.host(f"userdel --remove {OWNER}")
     assert lab.host("airlock list --json").json() == []
@@ -168,6 +177,8 @@ def lab():
 def upgrade(lab, tmp_path_factory):
     add_owner(lab, tmp_path_factory.mktemp("checkout"))
     install_released(lab, tmp_path_factory.mktemp("released"))
+    while time.gmtime().tm_mon != time.gmtime(time.time() + 600).tm_mon:
+        time.sleep(10)  # a new month would bring a new budget
     try:
         use_sandboxes(lab)
         before, files_before_plan = look(lab), host_files(lab)
@@ -240,11 +251,17 @@ def test_the_owners_checkout_keeps_what_the_guest_wrote_there(lab):
     assert found.stdout == "?? draft\n"
 
 
+def test_the_mount_has_become_a_copy_with_that_work_in_it(lab, upgrade):
+    assert "copy ~/src/app to /workspace" in upgrade.plan.stdout
+    assert_works_on_a_copy(lab, WORKER, "app", "?? draft\n")
+
+
 def test_the_guest_keeps_its_files_and_its_snapshot_restores(lab, upgrade):
     assert upgrade.after.snapshots[WORKER] == upgrade.before.snapshots[WORKER]
     assert lab.guest(WORKER, "cat ~/notes && echo more >> ~/notes").stdout == "second\n"
     lab.host(f"runuser --user {OWNER} -- /usr/local/bin/airlock snapshot restore {WORKER} first")
     assert lab.guest(WORKER, "cat ~/notes && echo more >> ~/notes").stdout == "first\n"
+    assert_works_on_a_copy(lab, WORKER, "app", "?? draft\n")  # the snapshot had none, so it gets a new one
 
 
 def test_the_quarantine_keeps_its_evidence_and_can_be_released(lab, upgrade):
@@ -256,3 +273,4 @@ def test_the_quarantine_keeps_its_evidence_and_can_be_released(lab, upgrade):
     assert "quarantined" in lab.guest(HELD, "true", check=False).stderr
     assert lab.host(f"airlock release {HELD} --json").json()["state"] == "open"
     assert lab.guest(HELD, "cat ~/notes").stdout == "evidence\n"
+    assert_works_on_a_copy(lab, HELD, "held", "")

@@ -10,11 +10,13 @@ from tests.packaging.helpers import Controller
 from tests.packaging.launcher import USER, Awx
 
 NAME = "awx-coder"
+FOLDER = "/srv/awx-app"
 KEY = "lab-model-key"
 MODEL = {"host": "api.anthropic.com", "methods": ["POST"], "paths": ["/v1/messages"], "credential": "model"}
 SANDBOX = {
     "name": NAME,
     "image": "lab/debian",
+    "workspace": FOLDER,
     "guard": {
         "policy_template": "model_plus_allowlist",
         "allowlist": ["files.lab.test:443"],
@@ -28,8 +30,9 @@ ASK_THE_MODEL = """curl -sS https://api.anthropic.com/v1/messages -H "x-api-key:
 @pytest.fixture(scope="module")
 def awx(lab, tools, repository, homes):
     variables = {"sandbox_instances": [SANDBOX], "guard_secret_env": ["ANTHROPIC_API_KEY"]}
+    lab.host(f"rm -rf {FOLDER}; git init --quiet {FOLDER}")
     yield Awx(tools, Controller("core-oldest", homes / "awx"), repository, variables)
-    lab.host(f"! airlock status {NAME} || airlock rm {NAME}")
+    lab.host(f"! airlock status {NAME} || airlock rm {NAME}; rm -r {FOLDER}")
 
 
 def succeeded(job):
@@ -77,6 +80,15 @@ def test_the_survey_names_the_sandboxes_that_may_be_rebuilt(first, awx):
     refused = awx.launch("Airlock plan")
     assert not refused.ok and "sandbox_recreate" in refused.output
     succeeded(awx.launch("Airlock plan", {"sandbox_rebuild": f"another, {NAME}"}))
+
+
+def test_fetch_brings_the_work_to_the_owners_checkout_and_publishes_none_of_the_guests_words(first, awx, lab):
+    lab.guest(NAME, "git checkout -qb '{{guest}}' && git commit -q --allow-empty -m work && echo done > result")
+    (result,) = succeeded(awx.launch("Airlock fetch", {"sandbox_name": NAME})).artifacts["airlock_fetched"]
+    commit = result.pop("commit")
+    assert result == {"host": lab.name, "sandbox": NAME, "repository": FOLDER, "ref": f"airlock/{NAME}"}
+    assert lab.host(f"git -C {FOLDER} show {commit}:result {result['ref']}:result").stdout.startswith("done\n")
+    assert "No host that answered has work" in awx.launch("Airlock fetch", {"sandbox_name": "mistyped"}).output
 
 
 def test_the_workflow_reports_a_proposal_and_grants_it_only_after_the_approval(first, awx, lab):

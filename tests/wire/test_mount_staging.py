@@ -598,7 +598,8 @@ def test_a_folder_that_must_exist_is_never_created(host):
 @pytest.mark.parametrize(("name", "cause"), [("main/.git", "outside the allowedRoots"), ("src/no/.git", "is denied")])
 def test_a_workspaces_history_must_pass_the_policy_too(host, name, cause):
     sandbox = host.copying("~/src/tree", "mountPolicy: {allowedRoots: [~/src], denyPaths: [~/src/no]}")
-    mounts.require_copyable(sandbox, host.owner, [host.home / "src/main/.git"])
-    report = refusal_of(mounts.require_copyable, sandbox, host.owner, [host.home / "src/main/.git", host.home / name])
+    check = mounts.history_check(sandbox, host.owner)
+    check([host.home / "src/main/.git"])
+    report = refusal_of(check, [host.home / "src/main/.git", host.home / name])
     assert report.startswith(f"hosts.yml:7: workspace ~/src/tree: its history lies in {host.home / name}")
     assert cause in report and "a clone of its own" in report

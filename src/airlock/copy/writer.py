@@ -1,8 +1,8 @@
 """Writes a guest's tree on the host.
 
 Folders merge. A file or link is made as a draft in its own folder and then renamed, so each name holds either the old
-thing or the whole new one. No link is followed, and only files and links are ever replaced. As with `cp -r`, what
-cannot be written is reported and the rest goes on.
+thing or the whole new one. No link is followed, only files and links are ever replaced, and no .git of the owner's is
+merged into unless it is named. As with `cp -r`, what cannot be written is reported and the rest goes on.
 """
 
 from __future__ import annotations
@@ -19,6 +19,8 @@ from airlock.copy.archive import File, Folder, Link, Node, chunks
 from airlock.copy.handles import opened, path_of, status_of
 from airlock.copy.names import draft_name
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+
+_ACL = "system.posix_acl_access"
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,11 @@ class Writer:
             raise Failure("a folder cannot replace a file or a link; remove it first")
         with opened(folder, name, os.O_PATH | os.O_DIRECTORY) as handle:
             for child_name, child in node.children.items():
-                self.write(child, handle, child_name, f"{path}/{child_name}")
+                if child_name.casefold() == ".git" and status_of(handle, child_name):
+                    cause = "it is your git folder, and your git would run what the guest put there; use airlock fetch"
+                    self.report(f"{path}/{child_name}", cause)
+                else:
+                    self.write(child, handle, child_name, f"{path}/{child_name}")
             if not old and (lent := stat.S_IRWXU & ~node.mode):
                 path_of(handle).chmod(stat.S_IMODE(os.fstat(handle).st_mode) & ~lent)
 
@@ -65,6 +71,7 @@ class Writer:
                 file.writelines(chunks(self.spool, node.size))
             if old_file:
                 _inherit(new, old_file)
+                _inherit_acl(new, f"{path_of(folder)}/{name}")
                 os.fsync(new)
 
 
@@ -104,3 +111,11 @@ def _inherit(new: int, old: os.stat_result) -> None:
     except PermissionError:
         raise Failure("a new file could not keep its owner and group; remove it first") from None
     os.fchmod(new, old.st_mode & 0o777)
+
+
+def _inherit_acl(new: int, old: str) -> None:
+    """With an ACL, the mode's middle digit is a mask, and would otherwise pass to the file's group."""
+    if _ACL in os.listxattr(old, follow_symlinks=False):
+        os.setxattr(new, _ACL, os.getxattr(old, _ACL, follow_symlinks=False))
+    elif _ACL in os.listxattr(new):  # from its folder's default
+        os.removexattr(new, _ACL)

@@ -126,14 +126,14 @@ def _upkeep(instance: Instance, record: Record) -> Iterator[Action]:
 
 def _restart_cause(instance: Instance, record: Record, drifted: bool) -> str:
     boot = instance.booted()
-    if not boot or not lifecycle.is_sound(instance):
-        return "its link is lost"
     if private_copy.is_outdated(record):
         return "its workspace changed"
-    if boot.wiring != (wiring := Wiring.of(record, instance.store.revision())):
+    if boot and boot.wiring != (wiring := Wiring.of(record, instance.store.revision())):
         if replace(boot.wiring, guards_checkouts=True) == wiring:
             return "its mounts get stricter: all of a checkout's .git is read-only, and agents' logins are denied"
         return "its mounts, owner or link changed"
+    if not lifecycle.is_sound(instance):
+        return "its link is lost"
     return "a setting cannot change while it runs" if drifted else ""
 
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from airlock.host import backends, files, paths, private_copy, provision, pulse, signatures, units
-from airlock.host.instance import Instance
+from airlock.host.instance import Instance, Wiring
 from airlock.host.journal import Journal, Note, Occasion
 from airlock.host.paths import SandboxPaths
 from airlock.host.private_copy import Keeping, NotKept
@@ -50,8 +50,11 @@ def create(instance: Instance) -> None:
 
 
 def is_sound(instance: Instance) -> bool:
-    """Whether it runs, in an airlock whose link is whole."""
-    if instance.backend.power(instance.name) in (None, Power.STOPPED) or not instance.booted():
+    """Whether it runs with the mounts that are declared, in an airlock whose link is whole."""
+    boot, store = instance.booted(), instance.store
+    if instance.backend.power(instance.name) in (None, Power.STOPPED) or not boot:
+        return False
+    if boot.wiring != Wiring.of(store.record(), store.revision()):
         return False
     return not pulse.pulses([instance.name])[instance.name].link_lost
 
@@ -60,7 +63,7 @@ def start(instance: Instance) -> None:
     instance.require(Step.START)
     store = instance.store
     store.amend(running=True)
-    if not is_sound(instance) or (private_copy.is_due(store.record()) and private_copy.is_covered(instance)):
+    if not is_sound(instance):
         instance.go_up()
         provision.furnish(instance)
         return

@@ -82,7 +82,7 @@ def is_outdated(record: Record) -> bool:
     return bool(copy and (not workspace or (workspace.host_path, record.owner) != (copy.host_path, copy.owner)))
 
 
-def is_covered(instance: Instance) -> bool:
+def _is_covered(instance: Instance) -> bool:
     """Whether a host folder is mounted where the copy is, or would go."""
     boot = instance.booted()
     return any(PurePosixPath(disk.guest_path).is_relative_to(WORKSPACE) for disk in (boot.disks if boot else ()))
@@ -94,7 +94,7 @@ def make(instance: Instance) -> None:
         store, record = instance.store, instance.store.record()
         if not is_due(record) or is_outdated(record):
             return
-        if is_covered(instance):
+        if _is_covered(instance):
             raise Failure(f"a host folder is still mounted at {WORKSPACE}; run site.yml, which restarts the guest")
         assert record.sandbox.workspace
         copy = Copy(record.sandbox.workspace.host_path, record.owner)
@@ -185,7 +185,7 @@ def _has_guest(instance: Instance) -> bool:
 
 def _is_reachable(instance: Instance) -> bool:
     is_running = instance.backend.power(instance.name) is Power.RUNNING
-    return is_running and bool(instance.booted()) and not is_covered(instance)
+    return is_running and bool(instance.booted()) and not _is_covered(instance)
 
 
 @contextmanager

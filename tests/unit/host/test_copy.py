@@ -6,6 +6,7 @@ import os
 import shlex
 import signal
 import stat
+import struct
 import subprocess
 import sys
 import tarfile
@@ -225,6 +226,24 @@ def test_no_special_mode_crosses(bench, sides, way):
     (sides[0] / "src").chmod(0o7755)
     assert bench.copy(way, *sides, "src", ".").exit_code == 0
     assert stat.S_IMODE((sides[1] / "src").stat().st_mode) == 0o755
+
+
+def test_a_folders_contents_do_not_merge_into_the_owners_git_folder(bench):
+    theirs = bench.build("from", "mkdir -p src/.git; echo theirs | tee src/.git/config src/file")
+    ours = bench.build("to", "mkdir .git; echo mine >.git/config")
+    done = bench.copy("out", theirs, ours, "src/.", ".")
+    assert done.exit_code == 1 and "use airlock fetch" in done.output
+    assert [(ours / name).read_text() for name in (".git/config", "file")] == ["mine\n", "theirs\n"]
+    assert bench.copy("out", theirs, ours, "src", "new").exit_code == 0
+    assert (ours / "new/.git/config").read_text() == "theirs\n"
+
+
+def test_a_replaced_file_keeps_its_acl(bench, sides):
+    owner, one_user, group, mask, others = (1, 6, -1), (2, 6, 1), (4, 0, -1), (16, 6, -1), (32, 0, -1)
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *each) for each in (owner, one_user, group, mask, others))
+    os.setxattr(old := sides[1] / "old.txt", "system.posix_acl_access", acl)
+    assert bench.copy("out", *sides, "a.txt", "old.txt").exit_code == 0
+    assert (old.read_text(), os.getxattr(old, "system.posix_acl_access")) == ("new\n", acl)
 
 
 @pytest.mark.parametrize("line", ["door box:", "door/ box:", "door/index.js box:", "box:old.txt door", "box:. door/x"])
