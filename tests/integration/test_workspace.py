@@ -36,7 +36,7 @@ cat > /etc/systemd/system/caller.service <<END
 DefaultDependencies=no
 StartLimitIntervalSec=0
 [Service]
-ExecStart=curl -sm5 https://files.lab.test/1k?copy-boot
+ExecStart=curl -sm5 https://files.lab.test/echo?copy-boot
 Restart=on-failure
 [Install]
 WantedBy=sysinit.target
