@@ -1,5 +1,6 @@
 """The same promises on Incus and on Lima, then what is Lima's alone. All share one VM, since emulation is slow."""
 
+import json
 import shlex
 
 import pytest
@@ -28,12 +29,13 @@ def sandbox(backend, cpus=1, packages=()):
         "backend": backend,
         "image": "lab/debian",
         "owner": "both",
+        "workspace": "/srv/both/app",
         "env": {"GREETING": 'it\'s "quoted" $HOME `id`'},
         "overrides": {
             "resources": {"cpuCores": cpus, "memory": "768MiB"} | ({"diskSize": "3GiB"} if backend == "lima" else {}),
             "packages": list(packages),
             "mounts": [
-                {"hostPath": f"/srv/both/{backend}", "guestPath": "/workspace", "writable": True},
+                {"hostPath": f"/srv/both/{backend}", "guestPath": "/shared", "writable": True},
                 {"hostPath": "/srv/both/reference", "guestPath": "/srv/it's $mine"},
             ],
             "network": {
@@ -49,12 +51,13 @@ def sandboxes(lab):
     lab.command("lima", timeout=1800)
     lab.host(
         "id both || useradd --uid 1501 --create-home both; rm -rf /srv/both;"
-        " mkdir -p /srv/both/{incus,lima}/.git/hooks /srv/both/{reference,private}; cd /srv/both;"
+        " mkdir -p /srv/both/{incus,lima}/.git/hooks /srv/both/{app,reference,private}; cd /srv/both;"
         f" echo fact | tee reference/fact private/fact; chown -R both: .; systemctl set-environment {PROXY}"
     )
     declared = [sandbox(backend) for backend in PORTS]
     try:
         lab.play({"sandbox_instances": declared}, "--tags=all", "--skip-tags=sandboxes")
+        as_owner(lab, "git init -q; echo first > notes; git add .; git -c user.name=B -c user.email=b commit -qm first")
         with lab.sandboxes(*declared):
             for backend in PORTS:
                 lab.guest(f"both-{backend}", SERVERS, root=True)
@@ -73,6 +76,10 @@ def backend(request):
 @pytest.fixture
 def name(backend):
     return f"both-{backend}"
+
+
+def as_owner(lab, script):
+    return lab.host(f"cd /srv/both/app && runuser -u both -- sh -ec {shlex.quote(script)}").stdout
 
 
 def served(lab, port):
@@ -122,15 +129,25 @@ def test_the_owner_gets_a_shell_on_a_terminal(lab, name):
 
 
 def test_the_owner_owns_what_the_guest_writes(lab, backend, name):
-    lab.guest(name, "mkdir made && echo hello > made/file && ln -s file made/link")
+    lab.guest(name, "cd /shared && mkdir made && echo hello > made/file && ln -s file made/link")
     seen = lab.host(f"cd /srv/both/{backend}/made; stat -c %U:%G . file; cat link")
     assert seen.stdout.split() == ["both:both", "both:both", "hello"]
+
+
+def test_the_workspace_is_a_copy_whose_work_comes_back_when_the_owner_asks(lab, backend, name):
+    lab.guest(name, f"echo work >> notes && git commit -qam {backend} && printf '\\0\\r\\n\\4' > {backend}.bin")
+    assert as_owner(lab, "cat notes") == "first\n"
+    as_owner(lab, f"airlock fetch {name}")
+    shown = f"git log -1 --format=%s airlock/{name}~; git show airlock/{name}:{backend}.bin | od -An -c"
+    assert as_owner(lab, shown).split() == [backend, "\\0", "\\r", "\\n", "004"]
+    as_owner(lab, f"git push -q airlock::{name} HEAD:refs/heads/sent")
+    assert lab.guest(name, "git log --format=%s sent").stdout == "first\n"
 
 
 def test_read_only_folders_hold_against_root(lab, backend, name):
     script = """
         cd "/srv/it's \\$mine"; cat fact; mount -o remount,rw "$PWD"
-        echo changed > fact; echo planted > /workspace/.git/hooks/pre-commit
+        echo changed > fact; echo planted > /shared/.git/hooks/pre-commit
     """
     assert lab.guest(name, script, root=True, check=False).stdout == "fact\n"
     assert lab.host(f"cat /srv/both/reference/fact; ls /srv/both/{backend}/.git/hooks").stdout == "fact\n"
@@ -168,7 +185,7 @@ def test_the_hosts_proxy_variables_stay_out_of_the_guest(lab, name):
 
 
 def test_quarantine_cuts_and_freezes_until_release(lab, backend, name):
-    lab.guest(name, "systemd-run -q --unit=tick sh -c 'while sleep 0.2; do echo >> /workspace/ticks; done'", root=True)
+    lab.guest(name, "systemd-run -q --unit=tick sh -c 'while sleep 0.2; do echo >> /shared/ticks; done'", root=True)
     count = f"wc -l < /srv/both/{backend}/ticks"
     eventually(lambda: lab.host(count, check=False).ok)
     lab.host(f"airlock quarantine {name}")
@@ -218,9 +235,11 @@ def test_a_snapshot_of_a_running_guest_brings_its_files_back(lab, backend, name)
 
     lab.guest(name, "echo noted-before | tr a-z A-Z > ~/first")
     lab.host(f"airlock snapshot create {name} good")
-    lab.guest(name, "echo noted-after | tr a-z A-Z > ~/second")
+    lab.guest(name, "echo noted-after | tr a-z A-Z > ~/second; echo late > late")
     lab.host(f"airlock stop {name}")
     assert notes() == {"NOTED-BEFORE", "NOTED-AFTER"}
     lab.host(f"airlock snapshot restore {name} good && airlock snapshot delete {name} good")
     assert notes() == {"NOTED-BEFORE"}
     assert "good" not in lab.host(f"airlock snapshot list {name}").stdout
+    [kept] = [each["name"] for each in json.loads(as_owner(lab, "airlock kept --json")) if name in each["name"]]
+    assert "+late\n" in as_owner(lab, f"airlock diff {kept}")

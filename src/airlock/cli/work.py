@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ from airlock.host.workspace.apply import apply as apply_changes
 from airlock.host.workspace.fetch import Fetched
 from airlock.host.workspace.fetch import fetch as fetch_refs
 from airlock.host.workspace.git import is_checkout
-from airlock.host.workspace.mirror import TOP, Mirror, sweep
+from airlock.host.workspace.mirror import Mirror, sweep
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
 
 _LONGEST_LINE = 1 << 20
@@ -130,12 +131,13 @@ def _fetch(mirror: Mirror, into: Path | None, label: str) -> list[Fetched]:
     folder = _folder(mirror, into)
     if not is_checkout(folder) and not mirror.state().repositories:
         raise Failure(f"{folder} is no git checkout; `airlock diff {mirror.name}` and `apply` bring the work there")
-    fetched, homeless = fetch_refs(mirror, folder, label)
-    if TOP not in mirror.state().refs and not fetched:
+    delivery = fetch_refs(mirror, folder, label)
+    if not delivery.refs and not delivery.homeless:
         raise Failure(f"no repository came from the guest; `airlock diff {mirror.name}` and `apply` bring its files")
-    clones = [f"git clone airlock::{mirror.name}/{path}" for path in homeless]
-    _list("You have no twin of these repositories. `airlock apply` brings their files, and for their commits:", clones)
-    return fetched
+    _list(f"No commit holds these changes as they are; `airlock apply {mirror.name}` brings them:", delivery.left_out)
+    clones = [shlex.join(["git", "clone", f"airlock::{mirror.name}/{path}"]) for path in delivery.homeless]
+    _list("You have no twin of these repositories. To get their commits:", clones)
+    return delivery.refs
 
 
 def _folder(mirror: Mirror, into: Path | None) -> Path:

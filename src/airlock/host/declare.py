@@ -135,10 +135,12 @@ class Declaration:
         if reasons := list(refusals(instance, record, sandbox, self._request.deployment, self._orphans)):
             raise Failure("\n".join(reasons))
         # Otherwise its next start checks them. A guest that spoils its folders must not hold up a tighter policy.
+        declared = replace(record, sandbox=sandbox, owner=holder)
         stays = exists and not record.guest.build.obstacles(sandbox)
         if not stays or _shares(record.sandbox, record.owner) != _shares(sandbox, holder):
             mounts.check(sandbox, holder)
-            record = replace(record, tools=private_copy.check(sandbox, holder))
+            if not stays or record.guest.copy is None or private_copy.is_outdated(declared):
+                record = replace(record, tools=private_copy.check(sandbox, holder))
         if stays:
             record = replace(record, guest=self._kept(record, sandbox))
         if sandbox.ttl_seconds != record.sandbox.ttl_seconds:

@@ -19,7 +19,7 @@ from airlock.host.states import Step
 from airlock.host.store import Build, Copy, Record
 from airlock.host.unprivileged import run_as
 from airlock.host.workspace.source import Permit, Source
-from airlock.host.workspace.transfer import COPY_SECONDS, Transfer
+from airlock.host.workspace.transfer import COPY_SECONDS, OWNER_SECONDS, Transfer
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import (
     GUEST_ID,
     GUEST_USER,
@@ -61,7 +61,7 @@ def check(sandbox: Sandbox, owner: Owner) -> tuple[str, ...]:
         source.require_room(needed, Build.of(sandbox).disk, "the sandbox's disk", "raise diskSize")
         return "git-lfs" if any(each.uses_lfs for each in source.repositories) else ""
 
-    return tuple(run_as(owner, survey, KEEP_SECONDS).split()) if permit.folder.exists() else ()
+    return tuple(run_as(owner, survey, OWNER_SECONDS).split()) if permit.folder.exists() else ()
 
 
 def is_due(record: Record) -> bool:

@@ -38,7 +38,7 @@ def first_boot(instance: Instance) -> None:
     guest.create_user(shell)
     store.progress(discovered=guest.image_registries(shell) | dict(store.record().guest.discovered))
     if prepares:
-        needs = guest.provisioning_needs(shell, sandbox) or guest.Needs(())
+        needs = guest.provisioning_needs(shell, sandbox.agent, _missing(store.record(), shell))
         _discover(store, [*unresolved(sandbox, {}), *needed_registries(needs.presets)], shell)
         own = _own(store)  # a contradiction shows before the long part
         if needs.presets:
@@ -67,10 +67,9 @@ def furnish(instance: Instance) -> None:
     with waiting():
         guest.wait_for_network(shell)
     _configure(instance, shell)
-    missing = [name for name in record.packages if name not in done.packages]
     with waiting():
-        guest.install_packages(shell, missing)
-    store.progress(packages=(*done.packages, *missing))
+        guest.install_packages(shell, _missing(record, shell))
+    store.progress(packages=tuple(dict.fromkeys([*done.packages, *record.packages])))
     if sandbox.agent not in ("", done.agent):
         with waiting():
             guest.install_agent(shell, sandbox.agent)
@@ -78,6 +77,14 @@ def furnish(instance: Instance) -> None:
     if done.handed_over and private_copy.is_due(record):
         private_copy.make(instance)
         _configure(instance, shell)  # for the canary files that lie in it
+
+
+def _missing(record: Record, shell: guest.Shell) -> list[str]:
+    """An image that has what a private copy needs gets one with no package manager or registry."""
+    wanted = [name for name in record.packages if name not in record.guest.packages]
+    tools = [name for name in wanted if record.sandbox.workspace and name in ("git", *record.tools)]
+    there = guest.programs_among(shell, tools) if tools else ()
+    return [name for name in wanted if name not in there]
 
 
 def _configure(instance: Instance, shell: guest.Shell) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import select
 import signal
@@ -13,6 +14,7 @@ from airlock.host.owner import Owner
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.problems import Invalid
 
+_PR_SET_PDEATHSIG = 1
 _MAX_ANSWER = select.PIPE_BUF  # so that it arrives in one piece
 
 
@@ -52,6 +54,7 @@ def _work(owner: Owner, job: Callable[[], str], writer: int) -> NoReturn:
     answer = ""
     try:
         become(owner)
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # or it would hold its parent's locks
         os.chdir("/")
         answer = "+" + job()
     except (Failure, Invalid, OSError) as error:

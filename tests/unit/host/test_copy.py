@@ -229,7 +229,7 @@ def test_no_special_mode_crosses(bench, sides, way):
 
 
 def test_a_folders_contents_do_not_merge_into_the_owners_git_folder(bench):
-    theirs = bench.build("from", "mkdir -p src/.git; echo theirs | tee src/.git/config src/file")
+    theirs = bench.build("from", "mkdir -p src/.git; echo theirs | tee src/.git/config >src/file")
     ours = bench.build("to", "mkdir .git; echo mine >.git/config")
     done = bench.copy("out", theirs, ours, "src/.", ".")
     assert done.exit_code == 1 and "use airlock fetch" in done.output

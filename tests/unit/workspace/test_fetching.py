@@ -147,6 +147,22 @@ def test_a_repository_that_the_agent_made_is_kept_and_one_that_it_only_cloned_is
 
 
 @pytest.mark.parametrize(
+    ("hiding", "path"),
+    [
+        ("git update-index --assume-unchanged README", "README"),
+        ("git clone -q . read", "read/README"),
+        ("git worktree add -q side", "side/README"),
+    ],
+)
+def test_a_change_that_no_fetched_commit_holds_is_named_and_kept(host, box, hiding, path):
+    box.sh(f"{hiding}; echo work >> {path}")
+    assert f"\n  {path}\n" in host.airlock("fetch", "box").stderr
+    assert box.remove()
+    host.airlock("apply", "box")
+    assert host.sh(f"tail -1 {path}") == "work\n"
+
+
+@pytest.mark.parametrize(
     "damage", ["rm -rf ../store", "rm -rf .git", "git commit -q --amend -m a; git gc -q --prune=now"]
 )
 def test_files_come_out_whatever_the_agent_did_to_the_repositories(host, box, damage):

@@ -3,7 +3,7 @@
 from .agents import install_agent
 from .configuration import configure
 from .discovery import discover_registries, image_registries
-from .packages import install_packages
+from .packages import install_packages, programs_among
 from .provisioning import Needs, create_user, provisioning_needs, wait_for_network
 from .settings import Settings, environment
 from .shell import HOME, GuestError, Shell
@@ -21,6 +21,7 @@ __all__ = [
     "image_registries",
     "install_agent",
     "install_packages",
+    "programs_among",
     "provisioning_needs",
     "wait_for_network",
 ]

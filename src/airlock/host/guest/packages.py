@@ -17,6 +17,12 @@ def package_manager(shell: Shell) -> str:
     return manager
 
 
+def programs_among(shell: Shell, names: Sequence[str]) -> tuple[str, ...]:
+    """Those that the guest can run already, however they got there."""
+    found = shell.run("look for git", "packages", ("programs_among", *names)).split()
+    return tuple(name for name in names if name in found)
+
+
 def install_packages(shell: Shell, names: Sequence[str]) -> None:
     """Needs no network if all are there, and finishes an installation that was killed."""
     if not names:

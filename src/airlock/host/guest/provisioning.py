@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import GUEST_ID, GUEST_USER
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.sandbox import Sandbox
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.allow import AllowRule
 
 from .agents import INSTALLERS
@@ -21,11 +21,11 @@ class Needs:
     rules: tuple[AllowRule, ...] = ()
 
 
-def provisioning_needs(shell: Shell, sandbox: Sandbox) -> Needs | None:
-    if sandbox.agent:
-        installer = INSTALLERS[sandbox.agent]
+def provisioning_needs(shell: Shell, agent: str, packages: Collection[str]) -> Needs:
+    if agent:
+        installer = INSTALLERS[agent]
         return Needs((package_manager(shell), *installer.presets), installer.rules)
-    return Needs((package_manager(shell),)) if sandbox.profile.packages else None
+    return Needs((package_manager(shell),) if packages else ())
 
 
 def create_user(shell: Shell) -> None:

@@ -51,6 +51,12 @@ def changes(mirror: Mirror, old: str, new: str) -> list[Change]:
     return [Change(path, entry(was, before), entry(now, after)) for (was, now, before, after, _), path in rows]
 
 
+def entries(mirror: Mirror, tree: str) -> dict[str, Entry]:
+    """By path."""
+    rows = (row.split("\t", 1) for row in mirror.git.fields("ls-tree", "-r", "-z", tree))
+    return {path: Entry(*header.split()[::2]) for header, path in rows}
+
+
 def run_unasked(found: Iterable[Change], hooks: str) -> list[str]:
     """Those that tools run or obey without being told to. `hooks` is the owner's core.hooksPath."""
     own = (re.escape(posixpath.normpath(hooks)),) if hooks else ()

@@ -17,6 +17,7 @@ from functools import partial
 from pathlib import Path
 
 from airlock.host import files
+from airlock.host.workspace.changes import Entry, changes, entries
 from airlock.host.workspace.folder import parents
 from airlock.host.workspace.git import CHUNK, Git, beyond, is_checkout, lines
 from airlock.host.workspace.mirror import HEAD, LFS, NOW, TOP, Mirror, State
@@ -33,21 +34,23 @@ class Fetched:
     changed: bool
 
 
-def fetch(mirror: Mirror, into: Path, label: str) -> tuple[list[Fetched], list[str]]:
-    """The refs, as airlock/LABEL/…, and the paths of the guest's repositories that the owner has no twin of."""
-    state, fetched, homeless = mirror.state(), list[Fetched](), list[str]()
-    given: set[str] = set()
-    for path, refs in state.refs.items():
-        if (path == TOP or path in state.repositories) and is_checkout(into / path):
-            fetched += _fetch_one(mirror, state, Git.owners(into / path), refs, label)
-            given |= {tip for name, tip in refs.items() if name != LFS}
-        else:
-            homeless.append(path)
-    if state.refs_are_current and TOP in state.refs and not homeless:
-        given.add(state.files)
-    if not given <= set(state.fetched):
-        mirror.amend(fetched=tuple(sorted(given.union(state.fetched))))
-    return fetched, homeless
+@dataclass(frozen=True)
+class Delivery:
+    refs: list[Fetched]
+    homeless: list[str]  # the guest's repositories that the owner has no twin of
+    left_out: list[str]  # changed files that no fetched commit holds as they are
+
+
+def fetch(mirror: Mirror, into: Path, label: str) -> Delivery:
+    """The refs are named airlock/LABEL/…."""
+    state = mirror.state()
+    twins = (path for path in state.refs if (path == TOP or path in state.repositories) and is_checkout(into / path))
+    given = {path: state.refs[path] for path in twins}
+    fetched = [ref for path in given for ref in _fetch_one(mirror, state, Git.owners(into / path), given[path], label)]
+    left_out = _left_out(mirror, given)
+    taken = {tip for refs in given.values() for name, tip in refs.items() if name != LFS}
+    mirror.amend(fetched=tuple(sorted({*state.fetched, *taken, *([] if left_out else [state.files])})))
+    return Delivery(fetched, sorted(state.refs.keys() - given.keys()), left_out)
 
 
 @contextmanager
@@ -89,6 +92,19 @@ def _fetch_one(mirror: Mirror, state: State, git: Git, refs: Mapping[str, str], 
     ]
 
 
+def _left_out(mirror: Mirror, given: Mapping[str, Mapping[str, str]]) -> list[str]:
+    """Git in the guest passes over some files, such as those of a repository within the repository."""
+    held: dict[str, Entry] = {}
+    in_lfs: set[str] = set()
+    for folder, refs in given.items():
+        held |= {folder + path: entry for path, entry in entries(mirror, refs[NOW]).items()} if NOW in refs else {}
+        in_lfs |= {entry.blob for entry in entries(mirror, refs[LFS]).values()} if LFS in refs else set()
+    differing = (
+        each for each in changes(mirror, mirror.base(), mirror.state().files) if held.get(each.path) != each.new
+    )
+    return [each.path for each in differing if not (each.new and each.path in held and each.new.blob in in_lfs)]
+
+
 def _ref(label: str, name: str) -> str:
     """Tags, stashes and a branch that is called HEAD stand apart, so that no name of the guest's clashes."""
     kind, _, rest = name.partition("/")
@@ -121,12 +137,11 @@ def _give_objects(mirror: Mirror, state: State, git: Git, tips: Collection[str])
 def _give_lfs(mirror: Mirror, git: Git, tree: str) -> None:
     """Each goes under the SHA-256 of what it holds, whatever the guest called it."""
     store = Path(git.run("rev-parse", "--path-format=absolute", "--git-common-dir"), "lfs/objects")
-    for entry in mirror.git.fields("ls-tree", "-r", "-z", tree):
-        found = re.fullmatch(r"100\d+ blob (\w+)\t../../([0-9a-f]{64})", entry)
-        if found and not _lfs_path(store, found[2]).exists():
+    for path, entry in entries(mirror, tree).items():
+        if re.fullmatch(r"../../[0-9a-f]{64}", path) and not _lfs_path(store, path[-64:]).exists():
             store.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=store.parent) as drafts:
-                _give_lfs_object(mirror, found[1], Path(drafts, "object"), store)
+                _give_lfs_object(mirror, entry.blob, Path(drafts, "object"), store)
 
 
 def _give_lfs_object(mirror: Mirror, blob: str, draft: Path, store: Path) -> None:

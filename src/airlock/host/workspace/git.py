@@ -15,6 +15,7 @@ from airlock.host.owner import is_stand_in
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
 
 CHUNK = 1 << 20
+LARGE = 8 << 20  # git streams a file of more than this
 _LIMITS = ("prlimit", f"--data={2 << 30}", "--cpu=3600")  # a small pack can claim to hold anything
 _MAX_COMPLAINT = 600
 _ENVIRONMENT = {
@@ -26,7 +27,12 @@ _ENVIRONMENT = {
 }
 # Only plumbing runs in the owner's repositories, and these two are all the programs that it would start.
 _NO_PROGRAMS = ("core.fsmonitor=false", "core.hooksPath=/dev/null")
-_STREAMING = ("core.bigFileThreshold=8m", "core.packedGitWindowSize=8m", "core.packedGitLimit=32m", "pack.threads=2")
+_STREAMING = (
+    f"core.bigFileThreshold={LARGE}",
+    "core.packedGitWindowSize=8m",
+    "core.packedGitLimit=32m",
+    "pack.threads=2",
+)
 # Old tools wrote these faults into the history of well-known projects, and none can do harm.
 _FORGIVEN = (
     *("badDate", "badEmail", "badName", "badTimezone", "missingEmail", "missingNameBeforeEmail"),

@@ -43,7 +43,6 @@ class State:
     files: str
     reviewed: str = ""
     refs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # the guest's, by repository and name
-    refs_are_current: bool = False  # they came together with `files`
     fetched: tuple[str, ...] = ()  # tips, and commits of files, that the owner's repositories were given
 
     def tips(self) -> set[str]:

@@ -74,10 +74,7 @@ def receive(mirror: Mirror, stream: IO[bytes], limit: int, with_history: bool) -
         files.flush(mirror.packs)
     finally:
         shutil.rmtree(incoming, ignore_errors=True)
-    if with_history:
-        mirror.amend(files=offer.files, refs=offer.refs, refs_are_current=True)
-    elif offer.files != state.files:
-        mirror.amend(files=offer.files, refs_are_current=False)
+    mirror.amend(files=offer.files, refs=offer.refs if with_history else state.refs)
 
 
 def _read_offer(stream: IO[bytes], state: State) -> _Offer:

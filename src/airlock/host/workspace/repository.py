@@ -157,5 +157,5 @@ def read_text(path: Path) -> str:
     """Empty unless it is a plain file. A link that a guest planted must not lead a secret into the copy."""
     with suppress(FileNotFoundError, NotADirectoryError, Refused), walked(path) as handle:
         if (opened := Path(f"/proc/self/fd/{handle}")).is_file():
-            return os.fsdecode(opened.read_bytes())
+            return opened.read_text("utf-8-sig", "surrogateescape")
     return ""

@@ -10,6 +10,7 @@ import io
 import os
 import secrets
 import shlex
+import stat
 import tarfile
 import time
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ from pathlib import Path
 from typing import IO
 
 from airlock.host import files
+from airlock.host.workspace.changes import entries
+from airlock.host.workspace.folder import Folder
 from airlock.host.workspace.git import CHUNK, lines, quoted
 from airlock.host.workspace.mirror import AS_THEY_ARE, Mirror, State
 from airlock.host.workspace.progress import Progress
@@ -44,6 +47,7 @@ def send(source: Source, mirror: Mirror, room: int, stream: IO[bytes], progress:
     progress.show(f"reading {len(source.files):,} files")
     original = _commit_files(source, mirror)
     packed = sum(pack.stat().st_size for pack in mirror.packs.iterdir())
+    whole = _held_as_deltas(source, mirror, original)
     source.require_room(source.size + packed, room, "the guest's disk", "raise diskSize")
     state = State(
         id=secrets.token_hex(8),
@@ -58,11 +62,16 @@ def send(source: Source, mirror: Mirror, room: int, stream: IO[bytes], progress:
     )
     files.flush(mirror.packs)
     mirror.save(state)
+    total = packed + sum((source.folder / path).stat().st_size for path in whole)
     stream.write(b"\n")  # until this line, the guest takes the end of the stream for a refusal
     with tarfile.open(fileobj=stream, mode="w|", bufsize=CHUNK, format=tarfile.GNU_FORMAT) as archive:
         for name, content in _members(source, mirror, object_format):
-            _add(archive, name, content, progress, packed)
-        _add(archive, "setup.sh", _setup(source, state, packs), progress, packed)  # last, so a cut stream runs nothing
+            _add(archive, name, content, progress, total)
+        for path in whole:
+            _add(archive, f"workspace/{path}", source.folder / path, progress, total)
+        _add(
+            archive, "setup.sh", _setup(source, state, packs, whole), progress, total
+        )  # last, so a cut stream runs nothing
     progress.show(f"checking out {len(source.files):,} files")
 
 
@@ -90,13 +99,22 @@ def _commit_files(source: Source, mirror: Mirror) -> str:
     return commit
 
 
+def _held_as_deltas(source: Source, mirror: Mirror, commit: str) -> list[str]:
+    """Git would rebuild such a file in memory, so the large ones are sent as they are, too."""
+    blobs = entries(mirror, commit) if source.large else {}
+    bases = mirror.git.run(
+        "cat-file", "--batch-check=%(deltabase)", stdin=lines(blobs[path].blob for path in source.large)
+    )
+    return [path for path, base in zip(source.large, bases.split(), strict=True) if int(base, 16)]
+
+
 def _members(source: Source, mirror: Mirror, object_format: str) -> Iterator[Member]:
     layout = [("core.repositoryformatversion", "0")]
     if object_format != "sha1":
         layout = [("core.repositoryformatversion", "1"), ("extensions.objectformat", object_format)]
     yield from (("store/HEAD", "ref: refs/heads/files\n"), ("store/config", config_text(layout)))
     yield from (("store/info/attributes", AS_THEY_ARE), ("store/info/exclude", source.ignored))
-    yield from ((f"store/objects/pack/{pack.name}", pack) for pack in mirror.packs.iterdir())
+    yield from ((f"store/objects/pack/{pack.name}", pack) for pack in mirror.packs.resolve().iterdir())
     for each in source.repositories:
         own = [*layout, *each.settings(), *author(each.config).items()]
         own += [("receive.denyCurrentBranch", "updateInstead"), ("airlock.copied", "true")]
@@ -113,9 +131,9 @@ def _members(source: Source, mirror: Mirror, object_format: str) -> Iterator[Mem
         yield from ((f"workspace/{each.path}.git/{name}", text) for name, text in written.items() if text)
 
 
-def _setup(source: Source, state: State, packs: list[str]) -> str:
+def _setup(source: Source, state: State, packs: list[str], whole: list[str]) -> str:
     """Calls of the functions in scripts/unpack.sh."""
-    calls = [("check_out", state.id, state.original), ("name_author", *author(source.config).values())]
+    calls = [("check_out", state.id, state.original, *whole), ("name_author", *author(source.config).values())]
     calls += [("make_folder", path) for path in source.empty_submodules]
     for each, pack in reversed(list(zip(source.repositories, packs, strict=True))):  # submodules first
         calls += [("open_repository", each.path, pack, "partial" if each.is_partial else "whole")]
@@ -129,6 +147,7 @@ def _add(archive: tarfile.TarFile, name: str, content: str | Path, progress: Pro
         member.size = len(data := os.fsencode(content))
         archive.addfile(member, io.BytesIO(data))
     else:
-        member.size = content.stat().st_size
-        with content.open("rb", buffering=CHUNK) as file:
+        with Folder(content.parent).reading(content.name) as file:
+            status = os.fstat(file.fileno())
+            member.size, member.mode = status.st_size, 0o755 if status.st_mode & stat.S_IXUSR else 0o644
             archive.addfile(member, progress.reading(file, total))

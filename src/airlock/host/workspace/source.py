@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from airlock.host.workspace.git import Git, is_checkout
+from airlock.host.workspace.git import LARGE, Git, is_checkout
 from airlock.host.workspace.repository import Repository, read_config, read_text
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.sizes import format_size
@@ -35,6 +35,7 @@ class Source:
         self._permit, self.folder = permit, permit.folder
         self.repositories: list[Repository] = []
         self.files: list[str] = []
+        self.large: list[str] = []  # those among them
         self.empty_submodules: list[str] = []
         self.sparse: dict[str, list[str]] = {}  # by repository, what its sparse checkout leaves out
         self.size = 0  # of the files
@@ -105,6 +106,7 @@ class Source:
                     self.sparse.setdefault(prefix, []).append(name)
             elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
                 self.files.append(path)
+                self.large += [path] if status.st_size > LARGE else []
                 self.size += status.st_size + -status.st_size % BLOCK
             elif stat.S_ISDIR(status.st_mode) and is_checkout(self.folder / path):
                 self._add_repository(f"{path}/")

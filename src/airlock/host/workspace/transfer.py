@@ -22,6 +22,7 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process i
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.built_in import WORKSPACE
 
 COPY_SECONDS = 3600
+OWNER_SECONDS = 120  # for a job that waits for no guest, and during which the sandbox's lock may be held
 _STEP_SECONDS = 600
 _LAST_WORDS_SECONDS = 5
 
@@ -83,7 +84,7 @@ class Transfer:
         return self._with_mirror(Mirror.branch_off)
 
     def _with_mirror(
-        self, job: Callable[[Mirror], str | None], seconds: float = _STEP_SECONDS, pipes: Sequence[IO[bytes]] = ()
+        self, job: Callable[[Mirror], str | None], seconds: float = OWNER_SECONDS, pipes: Sequence[IO[bytes]] = ()
     ) -> str:
         def locked() -> str:
             with (mirror := Mirror.named(self.name)).locked():

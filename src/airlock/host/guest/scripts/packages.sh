@@ -2,6 +2,8 @@ package_manager() {
     if have apt-get; then echo apt; elif have dnf; then echo dnf; elif have apk; then echo apk; fi
 }
 
+programs_among() { for name; do if have "$name"; then echo "$name"; fi; done; }
+
 apt_has() {
     [ -z "$(dpkg --audit)" ] || return 1
     for package; do

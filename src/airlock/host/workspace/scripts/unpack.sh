@@ -20,12 +20,17 @@ unpack() {
     . ./setup.sh
 }
 
-# check_out ID COMMIT
-check_out() {
-    git --git-dir=store --work-tree=workspace -c checkout.workers=0 read-tree --reset -u "$2"
-    echo "$2" >store/files
-    echo "$1" >store/id
-}
+# check_out ID COMMIT PATH...: those files came as they are, and git leaves them if they are right.
+check_out() (
+    id=$1 commit=$2
+    shift 2
+    cd workspace
+    export GIT_DIR=../store GIT_WORK_TREE=.
+    git update-index --add --info-only -- "$@"
+    git -c checkout.workers=0 read-tree --reset -u "$commit"
+    echo "$commit" >../store/files
+    echo "$id" >../store/id
+)
 
 # For the repositories that the agent makes.
 name_author() {
