@@ -16,7 +16,7 @@ UPGRADE := tests/integration/test_upgrade.py
 # $(call in_lab,HOST,TESTS) starts from a pristine host, and leaves it to be looked at only if a test fails.
 in_lab = $(AS_ROOT) env LAB_HOST=$(1) sh -c 'tests/lab/lab rm && pytest --durations=10 $(2) && tests/lab/lab rm'
 
-.PHONY: setup demo check lint test bench fuzz lock $(addprefix test-,unit wire molecule fleet agent-side policy-side host-side backends upgrade packaging agents faults fault-slice)
+.PHONY: setup demo check lint lab test bench fuzz lock $(addprefix test-,unit wire molecule fleet agent-side policy-side host-side backends upgrade packaging agents faults fault-slice)
 
 setup: .venv/.controller
 
@@ -35,11 +35,14 @@ lint: .venv/.dev
 test-unit: .venv/.dev
 	pytest -q tests/unit
 
-# The longest parts come first. Each has a lab host of its own, and prints when it ends.
-test: check
+lab: .venv/.dev
 	$(AS_ROOT) tests/lab/lab tools
 	$(AS_ROOT) tests/lab/lab up --all
-	@$(SIDE_BY_SIDE) --jobs=4 $(addprefix test-,agent-side host-side policy-side backends molecule packaging fault-slice fleet wire)
+
+# The longest parts come first. Each has a lab host of its own, and prints when it ends.
+test: .venv/.dev
+	@$(SIDE_BY_SIDE) --jobs=3 lab test-unit lint
+	@$(SIDE_BY_SIDE) --jobs=4 $(addprefix test-,backends host-side agent-side policy-side molecule packaging fault-slice fleet wire)
 
 test-wire: .venv/.dev
 	$(AS_ROOT) unshare --net pytest -q --durations=5 tests/wire

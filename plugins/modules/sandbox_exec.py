@@ -26,7 +26,7 @@ options:
     type: str
     default: ""
   cwd:
-    description: Its folder. By default C(/workspace) if that is mounted, else the home folder.
+    description: Its folder. By default C(/workspace) if the sandbox has one, else the home folder.
     type: str
   root:
     description: Run as the guest's root.

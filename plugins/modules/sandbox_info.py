@@ -34,7 +34,7 @@ RETURN = r"""
 sandboxes:
   description:
     - For each, its C(name), C(state), C(cause) if it is cut or quarantined, C(owner), policy C(hash), C(revision),
-      resources, C(mounts), C(ports), C(grants) and C(usage).
+      resources, C(workspace), C(mounts), C(ports), C(grants) and C(usage).
   type: list
   elements: dict
   returned: always

@@ -22,14 +22,14 @@ while True: data, peer = u.recvfrom(99); u.sendto(data.upper(), peer)'
 """
 
 
-def sandbox(backend, cpus=1, packages=()):
+def sandbox(backend, cpus=1, packages=(), **keys):
     port = PORTS[backend]
     return {
         "name": f"both-{backend}",
         "backend": backend,
         "image": "lab/debian",
         "owner": "both",
-        "workspace": "/srv/both/app",
+        **keys,
         "env": {"GREETING": 'it\'s "quoted" $HOME `id`'},
         "overrides": {
             "resources": {"cpuCores": cpus, "memory": "768MiB"} | ({"diskSize": "3GiB"} if backend == "lima" else {}),
@@ -102,9 +102,10 @@ def test_check_mode_shows_a_change_and_makes_none(lab):
     assert qemu(lab) == before
 
 
-def test_packages_are_installed_with_no_restart(lab):
+def test_packages_and_a_workspace_arrive_with_no_restart(lab):
     before = qemu(lab)
-    lab.play({"sandbox_instances": [sandbox(backend, packages=["jq"]) for backend in PORTS]})
+    grown = [sandbox(backend, packages=["jq"], workspace="/srv/both/app") for backend in PORTS]
+    lab.play({"sandbox_instances": grown})
     assert [lab.guest(f"both-{backend}", "jq -n 6*7").stdout for backend in PORTS] == ["42\n", "42\n"]
     assert qemu(lab) == before
 

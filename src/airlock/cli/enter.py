@@ -19,7 +19,7 @@ root_option = click.option("--root", is_flag=True, help="Run as the guest's root
 @click.command("exec")
 @sandbox_argument()
 @root_option
-@click.option("--cwd", metavar="FOLDER", help="Default: /workspace if it is mounted, else the home folder.")
+@click.option("--cwd", metavar="FOLDER", help="Default: /workspace if it has one, else the home folder.")
 @click.argument("argv", metavar="-- CMD...", nargs=-1, required=True)
 def execute(place: SandboxPaths, root: bool, cwd: str | None, argv: Sequence[str]) -> None:
     """Run a command in a sandbox. Exits with its status, or with 125 if it could not be run."""
