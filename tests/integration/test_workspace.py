@@ -109,6 +109,12 @@ def test_plain_git_sends_new_commits_in_and_takes_them_out(lab):
     assert log.stdout == "answer by The Owner\nnews by The Owner\n"
 
 
+def test_a_new_lfs_file_goes_in_as_the_manual_says(lab):
+    as_user(lab, "git merge -q FETCH_HEAD; echo sent > new.bin; git add new.bin; git commit -qm lfs")
+    as_user(lab, "airlock cp .git/lfs/objects copy-one:.git/lfs; git push -q --no-verify airlock::copy-one main")
+    assert lab.guest("copy-one", "cat new.bin").stdout == "sent\n"
+
+
 def test_the_owner_reviews_and_merges_the_work_of_both(lab):
     lab.guest("copy-one", "sed -i s/^2$/one/ main; echo better > model.bin; git commit -qam one")
     lab.guest("copy-two", "sed -i s/^29$/two/ main; echo 'echo hi' > .envrc")

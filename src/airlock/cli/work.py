@@ -14,10 +14,11 @@ from airlock.cli._mirrors import choose, current, refresh
 from airlock.cli._output import json_option, print_json, print_table, printable
 from airlock.host.workspace import changes
 from airlock.host.workspace.apply import apply as apply_changes
+from airlock.host.workspace.comparison import compare
 from airlock.host.workspace.fetch import Fetched
 from airlock.host.workspace.fetch import fetch as fetch_refs
 from airlock.host.workspace.git import is_checkout
-from airlock.host.workspace.mirror import Mirror, sweep
+from airlock.host.workspace.mirror import Comparison, Mirror, sweep
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
 
 _LONGEST_LINE = 1 << 20
@@ -37,10 +38,10 @@ def diff(name: str, stat: bool) -> None:
     """Show what the guest changed since its copy was made or last applied, committed or not."""
     mirror = current(name, with_history=False)
     with mirror.locked():
-        base, commit = mirror.base(), mirror.state().files
-        mirror.amend(reviewed=commit)
-    if found := changes.changes(mirror, base, commit):
-        shown = _patch(mirror, "--stat" if stat else "--patch", base, commit)
+        comparison = compare(mirror, Path(mirror.state().folder))
+        mirror.amend(reviewed=comparison)
+    if found := changes.changes(mirror, comparison.base, comparison.files):
+        shown = _patch(mirror, "--stat" if stat else "--patch", comparison)
         if sys.stdout.isatty() and not stat:
             click.echo_via_pager(click.style(line, fg=_COLOURS.get(line[0])) for line in shown)
         else:
@@ -57,19 +58,18 @@ def apply(name: str, into: Path | None, reviewed: bool) -> None:
     """Put the guest's changes in your folder, merged with your own edits: all of them, or none."""
     mirror = current(name, with_history=None if reviewed else False)
     with mirror.locked():
-        state = mirror.state()
-        if reviewed and not state.reviewed:
+        seen, folder = mirror.state().reviewed, _folder(mirror, into)
+        if reviewed and not seen:
             raise Failure(f"nothing has been reviewed since the last apply; run `airlock diff {name}` first")
-        folder, commit = _folder(mirror, into), state.reviewed if reviewed else state.files
-        applied = apply_changes(mirror, folder, commit)
-        mirror.amend(reviewed="")
+        comparison = seen if reviewed and seen else compare(mirror, folder)
+        applied = apply_changes(mirror, folder, comparison)
     for change in applied:
         click.echo(f"{change.letter} {printable(change.path)}")
     count = f"{len(applied):,} change{'s' * (len(applied) != 1)}"
     click.echo(f"Applied {count} in {printable(folder)}." if applied else "Nothing to apply.")
     _point_out(mirror, applied)
-    if state.reviewed:
-        newer = changes.changes(mirror, state.reviewed, commit)
+    if seen:
+        newer = changes.changes(mirror, seen.files, comparison.files)
         _list("Changed since `airlock diff` showed it (--reviewed leaves that out):", [each.path for each in newer])
 
 
@@ -132,24 +132,31 @@ def _fetch(mirror: Mirror, into: Path | None, label: str) -> list[Fetched]:
     if not is_checkout(folder) and not mirror.state().repositories:
         raise Failure(f"{folder} is no git checkout; `airlock diff {mirror.name}` and `apply` bring the work there")
     delivery = fetch_refs(mirror, folder, label)
-    if not delivery.refs and not delivery.homeless:
+    if not mirror.state().refs:
         raise Failure(f"no repository came from the guest; `airlock diff {mirror.name}` and `apply` bring its files")
     _list(f"No commit holds these changes as they are; `airlock apply {mirror.name}` brings them:", delivery.left_out)
+    _list("The guest has only a part of the history of these, so they were not fetched:", delivery.cut_short)
     clones = [shlex.join(["git", "clone", f"airlock::{mirror.name}/{path}"]) for path in delivery.homeless]
     _list("You have no twin of these repositories. To get their commits:", clones)
     return delivery.refs
 
 
 def _folder(mirror: Mirror, into: Path | None) -> Path:
-    folder = into or Path(mirror.state().folder)
-    if not folder.is_dir() or folder.resolve() != folder:
-        raise Failure(f"the folder {folder} is no longer there; say where the work goes with --into")
-    return folder
+    """If the folder that was copied is gone, `into` takes its place from now on."""
+    copied = Path(mirror.state().folder)
+    if not copied.is_dir() or copied.resolve() != copied:
+        if not into:
+            raise Failure(f"the folder {copied} is no longer there; say where the work goes with --into")
+        mirror.amend(folder=str(into))
+    return into or copied
 
 
-def _patch(mirror: Mirror, form: str, base: str, commit: str) -> Iterator[str]:
+def _patch(mirror: Mirror, form: str, comparison: Comparison) -> Iterator[str]:
     """Tabs, line ends and bytes that are not UTF-8 stay, so that it is a patch. Control characters are spelled out."""
-    with mirror.git.running("diff-tree", "-r", "--find-renames", form, base, commit) as (_, output):
+    with mirror.git.running("diff-tree", "-r", "--find-renames", form, comparison.base, comparison.files) as (
+        _,
+        output,
+    ):
         while line := os.fsdecode(output.readline(_LONGEST_LINE)):
             text = line.removesuffix("\n").removesuffix("\r") if line.endswith("\n") else line
             yield "".join(map(_character, text)) + line[len(text) :]

@@ -82,11 +82,13 @@ def stop(instance: Instance) -> None:
     instance.go_down()
 
 
-def _discard(instance: Instance, force: bool) -> Keeping:
+def _discard(instance: Instance, force: bool, for_ttl: bool = False) -> Keeping:
     """Delete the instance with its snapshots. First its work is kept, and its mounted folders are let go of."""
     _require_removable(instance)
     with private_copy.keeping(instance, force) as keeping:
-        _require_removable(instance)  # it may have been quarantined as its work was read
+        _require_removable(instance)  # it may have been quarantined as its work was read, or given more time
+        if for_ttl and not instance.store.record().has_expired():
+            raise NotKept("its ttl was changed meanwhile")
         instance.go_down(force=True)
         instance.backend.delete(instance.name)
     return keeping
@@ -100,7 +102,7 @@ def _require_removable(instance: Instance) -> None:
 def remove(instance: Instance, occasion: Occasion = Occasion.REMOVED, actor: str = "", force: bool = False) -> Keeping:
     """Kept work, the journal and incident reports stay. The record goes last, so a killed removal is taken up again."""
     place, store = instance.place, instance.store
-    keeping = _discard(instance, force)
+    keeping = _discard(instance, force, for_ttl=occasion is Occasion.EXPIRED)
     units.forget(place)
     shutil.rmtree(place.guard_state, ignore_errors=True)
     (paths.STATE.parent / "airlock-guard" / place.name).unlink(missing_ok=True)
@@ -127,9 +129,10 @@ def expire(instance: Instance) -> None:
     record = instance.store.record()
     if not record.has_expired() or instance.state() is State.QUARANTINED:
         return
+    instance.go_down(force=not record.guest.copy)  # its time is up, however long keeping its work takes
     try:
         remove(instance, Occasion.EXPIRED, force=record.sandbox.force)
     except NotKept as failure:
-        if instance.state() is not State.QUARANTINED:
+        if instance.store.record().has_expired() and instance.state() is not State.QUARANTINED:
             instance.go_down()
             instance.store.amend(running=False, expires=time.time() + RETRY_SECONDS, overdue=failure.cause)

@@ -129,6 +129,8 @@ def keeping(instance: Instance, force: bool, rewinds: bool = False) -> Iterator[
     if not instance.store.record().guest.copy:
         yield result
         return
+    if force:
+        instance.go_down()  # which also ends a transfer that the guest is stalling
     with _turn(instance):
         try:
             _take_last(instance, FORCED_SECONDS if force else KEEP_SECONDS)

@@ -8,6 +8,7 @@ import select
 import signal
 import traceback
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import IO, NoReturn
 
 from airlock.host.owner import Owner
@@ -44,6 +45,8 @@ def run_as(owner: Owner, job: Callable[[], str], seconds: float, pipes: Sequence
     finally:
         os.close(reader)
         os.kill(child, signal.SIGKILL)
+        with suppress(ProcessLookupError):
+            os.killpg(child, signal.SIGKILL)  # and whatever it started
         os.waitpid(child, 0)
     if not answer.startswith("+"):
         raise Failure(answer[1:] or f"{owner.name}'s process was killed")
@@ -53,6 +56,7 @@ def run_as(owner: Owner, job: Callable[[], str], seconds: float, pipes: Sequence
 def _work(owner: Owner, job: Callable[[], str], writer: int) -> NoReturn:
     answer = ""
     try:
+        os.setsid()
         become(owner)
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # or it would hold its parent's locks
         os.chdir("/")

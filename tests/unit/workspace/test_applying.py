@@ -82,8 +82,9 @@ def test_a_nested_repository_arrives_as_plain_files(host, box):
     assert host.sh("git status >/dev/null; find in* -type f | sort; ls ~") == 'in "ner"/a\nin "ner"/é%s/b\napp\n'
 
 
-def test_both_name_the_files_that_tools_run_unasked(host):
-    host.sh("git init -q; git config core.hooksPath tools/hooks/")
+@pytest.mark.parametrize("hooks", ["tools/hooks/", "$PWD/tools/hooks", "'~/app/tools/hooks'"])
+def test_both_name_the_files_that_tools_run_unasked(host, hooks):
+    host.sh(f"git init -q; git config core.hooksPath {hooks}")
     risky = [
         ".envrc",
         ".github/workflows/ci.yml",
@@ -174,3 +175,30 @@ def test_a_folder_that_has_moved_is_named_with_into(host, box):
     assert "--into" in host.airlock("apply", "box", status=1).stderr
     host.airlock("apply", "box", "--into", str(moved))
     assert contents(moved) == contents(box.workspace)
+
+
+def test_changes_count_from_a_commit_that_the_owner_sent_in(host, box):
+    host.sh(f"seq 9 > sent; git rm -q README; git add sent; git commit -qm sent; git push -q {box.workspace} main")
+    assert host.airlock("diff", "box").stdout == ""
+    for line in ("one", "two"):
+        box.sh(f"echo {line} >> sent")
+        assert host.airlock("apply", "box").stdout.startswith("M sent\nApplied 1 change")
+    assert contents(host.folder) == contents(box.workspace)
+
+
+def test_changes_count_from_a_commit_that_the_owner_merged(host, box):
+    box.sh("echo a > bad; sed -i 1d src/main; git add -A; git commit -qm bad")
+    host.airlock("fetch", "box")
+    host.sh("git commit -q --allow-empty -m mine; git merge -q --no-edit airlock/box")
+    box.sh("git revert --no-edit HEAD; echo z > z")
+    assert host.airlock("apply", "box").stdout.startswith("D bad\nM src/main\nA z\n")
+    assert contents(host.folder) == contents(box.workspace)
+
+
+def test_a_look_at_the_guests_branch_hides_nothing_from_a_later_apply(host, box):
+    box.sh("echo a > a; git add a; git commit -qm a")
+    host.airlock("fetch", "box")
+    host.sh("git checkout -q airlock/box")
+    assert host.airlock("diff", "box").stdout == ""
+    host.sh("git checkout -q main")
+    assert host.airlock("apply", "box").stdout.startswith("A a\n")

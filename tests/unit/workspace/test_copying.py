@@ -113,8 +113,8 @@ def test_submodules_arrive_with_their_content_and_their_work_comes_back(host):
     box = host.guest().copy()
     assert box.sh(f"{STATUS}; git submodule status") == host.sh(f"{STATUS}; git submodule status")
     box.sh("git -c protocol.file.allow=always submodule -q update --init; test -f unused/lib.c")
-    box.sh("git submodule -q deinit unused; cd vendor/lib; git commit -qam fix; echo new > new.c")
-    assert host.airlock("apply", "box").stdout.startswith("A vendor/lib/new.c\n")
+    box.sh("cd vendor/lib; git commit -qam fix; echo new > new.c")
+    assert host.airlock("apply", "box").stdout.startswith("A vendor/lib/new.c\nApplied 1 change")
     host.airlock("fetch", "box")
     assert host.sh("git -C vendor/lib log --format=%s airlock/box") == "Work that was not committed\nfix\nlib\n"
     assert box.remove() == ""
@@ -176,6 +176,23 @@ def test_a_part_of_a_checkout_gets_neither_its_history_nor_what_it_ignores(host)
     assert set(contents(box.workspace, but="")) == {"main"} and not secrets_in(box)
     box.sh("touch .env new")
     assert host.airlock("apply", "box").stdout.startswith("A new\nApplied 1 change")
+
+
+@pytest.mark.parametrize("ignored", [r".env\r\n\r\n", r"\357\273\277.env\nscratch/\n", r"*\n.env\n"])
+def test_an_untracked_or_ignored_folder_in_a_checkout_is_copied_without_what_that_ignores(host, ignored):
+    host.sh(
+        f"git init -q; printf '{ignored}' > .gitignore; mkdir scratch; echo a > scratch/a; echo hunter2 > scratch/.env"
+    )
+    assert set(contents(host.guest().copy(host.folder / "scratch").workspace)) == {"a"}
+
+
+@pytest.mark.parametrize("flag", ["--skip-worktree", "--assume-unchanged"])
+def test_an_edit_that_git_is_told_to_overlook_stays_out_and_outlasts_an_apply(host, flag):
+    host.sh(f"{REPOSITORY} git update-index {flag} src/main; echo hunter2 >> src/main")
+    box = host.guest().copy()
+    assert box.sh("git status --porcelain; sed -i 1d src/main") == "" and not secrets_in(box)
+    host.airlock("apply", "box")
+    assert host.sh("sed -n '1p; $p' src/main") == "2\nhunter2\n"
 
 
 def test_what_an_earlier_guest_planted_in_the_folder_does_not_run(host):

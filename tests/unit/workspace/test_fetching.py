@@ -8,7 +8,7 @@ import time
 import pytest
 
 from airlock.host.workspace.mirror import GRACE_SECONDS, Mirror
-from tests.unit.workspace.helpers import contents
+from tests.unit.workspace.helpers import REPOSITORY, contents
 
 REFS = "git for-each-ref --format='%(refname:lstrip=2) %(subject)' refs/remotes"
 
@@ -185,3 +185,46 @@ def test_a_canary_file_is_no_change(host, box):
     state = box.mirror.state()
     for commit in (state.files, state.refs[""]["now"]):
         assert box.mirror.git.run("diff-tree", "--name-only", state.original, commit) == "k"
+
+
+def test_two_worktrees_of_one_repository_do_not_overwrite_each_others_refs(host):
+    host.sh(f"{REPOSITORY} git worktree add -q w.t -b side")
+    box = host.guest().copy()
+    box.sh("echo top > top; echo inner > w.t/inner")
+    host.airlock("fetch", "box")
+    assert host.sh("git show airlock/box:top airlock/box.in-w%2Et:inner") == "top\ninner\n"
+    assert box.remove() == ""
+
+
+@pytest.mark.parametrize("verb", ["apply", "fetch"])
+def test_a_trial_in_another_clone_uses_nothing_up(host, box, verb):
+    host.sh("git clone -q . ../trial")
+    box.sh("echo a > a")
+    host.airlock(verb, "box", "--into", str(host.home / "trial"))
+    assert host.sh("cd ../trial; cat a 2>&- || git show airlock/box:a") == "a\n"
+    assert box.remove()
+    assert host.airlock("apply", "box").stdout.startswith("A a\n")
+
+
+def test_work_in_the_agents_worktrees_is_kept_wherever_they_are(host, box):
+    box.sh("""
+        echo trees >> .git/info/exclude; git worktree add -q --detach trees/a; git worktree add -q --detach ../b
+        git -C trees/a commit -q --allow-empty -m mine; rm -r trees/a; echo draft > ../b/draft
+    """)
+    assert box.remove()
+    host.airlock("fetch", "box")
+    assert host.sh("git log -1 --format=%s airlock/box.worktrees/1; git show airlock/box.worktrees/2:draft") == (
+        "mine\ndraft\n"
+    )
+
+
+def test_a_shallow_or_partial_fetch_in_the_guest_holds_up_no_other_work(host, box):
+    host.sh(f"mkdir ../up; cd ../up; {REPOSITORY.replace('read me', 'other')} git config uploadpack.allowFilter true")
+    box.sh(f"""
+        git fetch -q --depth 1 file://{host.home}/up main:theirs; git commit -q --allow-empty -m mine
+        git tag light HEAD~
+        git clone -q --filter=blob:none file://{host.home}/up part; git -C part commit -q --allow-empty -m mine
+    """)
+    assert "so they were not fetched:\n  airlock/box/theirs\n" in host.airlock("fetch", "box").stderr
+    assert host.sh("git log -1 --format=%s airlock/box/main; git fsck --no-dangling") == "mine\n"
+    assert "airlock/box.tags/light second" in host.sh(REFS)

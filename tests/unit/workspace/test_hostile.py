@@ -108,3 +108,19 @@ def test_fetch_still_gives_kept_work_when_the_living_guest_fails(host, box):
     host.guest().copy().answering("exit 1")
     assert "sent no work" in host.airlock("fetch", "box", status=1).stderr
     assert host.sh(f"git show airlock/{name}:a") == "a\n"
+
+
+def test_a_listing_that_would_fill_the_hosts_memory_is_refused(box, monkeypatch):
+    monkeypatch.setattr("airlock.host.workspace.receive._MAX_LISTING", 1 << 20)
+    box.answering(TOOLS + BOMB + "offer $(commit $last)")
+    with pytest.raises(Failure, match="too many files"):
+        box.transfer.take_out(True, 60)
+
+
+def test_the_mirror_does_not_grow_without_end(box):
+    small = replace(box.transfer, limit=1 << 20)
+    with pytest.raises(Failure, match="twice its disk's 1MiB"):
+        for _ in range(4):
+            box.sh("head -c 900K /dev/urandom > noise")
+            small.take_out(False, 60)
+    assert 1 << 20 < box.mirror.size() <= 2 << 20

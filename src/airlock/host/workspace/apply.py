@@ -18,17 +18,17 @@ from airlock.host import files
 from airlock.host.workspace.changes import Change, changes
 from airlock.host.workspace.folder import Folder, is_folder, parents
 from airlock.host.workspace.merge import STAGING, Merge, Step
-from airlock.host.workspace.mirror import Mirror
+from airlock.host.workspace.mirror import Comparison, Mirror
 from airlock.text import printable
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
 
 _MOST_NAMED = 20
 
 
-def apply(mirror: Mirror, into: Path, commit: str) -> list[Change]:
-    """Gives the changes that the owner did not have yet. `commit` is one of the guest's files."""
-    folder, found = Folder(into), changes(mirror, mirror.base(commit), commit)
-    with _staging(into / f"{STAGING}-{mirror.state().id}") as staging:
+def apply(mirror: Mirror, into: Path, comparison: Comparison) -> list[Change]:
+    """Gives the changes that the owner did not have yet. Only the folder that was copied uses them up."""
+    state, folder, found = mirror.state(), Folder(into), changes(mirror, comparison.base, comparison.files)
+    with _staging(into / f"{STAGING}-{state.id}") as staging:
         merge = Merge(mirror, folder, found, staging)
         merge.stage()
         if merge.conflicts:
@@ -38,7 +38,8 @@ def apply(mirror: Mirror, into: Path, commit: str) -> list[Change]:
                 files.flush(step.new)
         with _without_signals(), ExitStack() as undo:
             _take(merge.steps, folder, undo)
-            mirror.amend(applied=commit)
+            if into == Path(state.folder):
+                mirror.amend(applied=comparison.files, shared=comparison.shared, reviewed=None)
             undo.pop_all()
     _prune(merge.steps, folder)
     return [step.change for step in merge.steps]

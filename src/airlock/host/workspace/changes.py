@@ -16,7 +16,7 @@ _RUN_UNASKED = (
     r"\.(envrc|direnv|mise|mise\.toml|rtx\.toml|venv)|mise\.toml",  # on entering the folder
     r"\.(vscode|idea|zed|devcontainer|devcontainer\.json|exrc|nvim\.lua|dir-locals\.el)|[^/]*\.code-workspace",
     r"\.(husky|githooks|git-hooks|hooks|lefthook|pre-commit-config\.ya?ml)|\.?lefthook(-local)?\.(ya?ml|toml|json)",
-    r"\.(gitattributes|gitmodules|lfsconfig)",
+    r"\.(gitattributes|gitconfig|gitmodules|lfsconfig)",
     r"\.(claude|codex|cursor|gemini|opencode|pi|agents|cursorrules|mcp\.json)|opencode\.jsonc?",
     r"(agents|claude|claude\.local|gemini)\.md",
     r"\.(github|gitea|forgejo)/(workflows|actions)|\.(circleci|buildkite|gitlab-ci\.yml|travis\.yml)|jenkinsfile",

@@ -12,8 +12,9 @@ import tempfile
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 from airlock.host import files
@@ -21,6 +22,7 @@ from airlock.host.workspace.changes import Entry, changes, entries
 from airlock.host.workspace.folder import parents
 from airlock.host.workspace.git import CHUNK, Git, beyond, is_checkout, lines
 from airlock.host.workspace.mirror import HEAD, LFS, NOW, TOP, Mirror, State
+from airlock.host.workspace.repository import Repository
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
 
 _REMOTES = "refs/remotes/"
@@ -34,23 +36,28 @@ class Fetched:
     changed: bool
 
 
-@dataclass(frozen=True)
+@dataclass
 class Delivery:
-    refs: list[Fetched]
-    homeless: list[str]  # the guest's repositories that the owner has no twin of
-    left_out: list[str]  # changed files that no fetched commit holds as they are
+    refs: list[Fetched] = field(default_factory=list)
+    cut_short: list[str] = field(default_factory=list)  # refs of which the guest itself has only a part
+    homeless: list[str] = field(default_factory=list)  # the guest's repositories that the owner has no twin of
+    left_out: list[str] = field(default_factory=list)  # changed files that no fetched commit holds as they are
 
 
 def fetch(mirror: Mirror, into: Path, label: str) -> Delivery:
-    """The refs are named airlock/LABEL/…."""
-    state = mirror.state()
-    twins = (path for path in state.refs if (path == TOP or path in state.repositories) and is_checkout(into / path))
-    given = {path: state.refs[path] for path in twins}
-    fetched = [ref for path in given for ref in _fetch_one(mirror, state, Git.owners(into / path), given[path], label)]
-    left_out = _left_out(mirror, given)
-    taken = {tip for refs in given.values() for name, tip in refs.items() if name != LFS}
-    mirror.amend(fetched=tuple(sorted({*state.fetched, *taken, *([] if left_out else [state.files])})))
-    return Delivery(fetched, sorted(state.refs.keys() - given.keys()), left_out)
+    """The refs are named airlock/LABEL/…. Only in the folder that was copied does the work count as fetched."""
+    state, delivery, given = mirror.state(), Delivery(), dict[str, Mapping[str, str]]()
+    for twin, own_label in _twins(state, into, label):
+        if refs := state.refs.get(twin.path):
+            given[twin.path] = whole = _give(mirror, state, twin, refs)
+            delivery.cut_short += [_short(_ref(own_label, name)) for name in refs.keys() - whole.keys() - {HEAD}]
+            delivery.refs += _name(mirror, twin.git, whole, own_label)
+    delivery.homeless, delivery.left_out = sorted(state.refs.keys() - given.keys()), _left_out(mirror, given)
+    if into == Path(state.folder):
+        taken = {tip for refs in given.values() for name, tip in refs.items() if name != LFS}
+        taken |= set() if delivery.left_out else {state.files}
+        mirror.amend(fetched=tuple(sorted(taken.union(state.fetched))))
+    return delivery
 
 
 @contextmanager
@@ -72,24 +79,50 @@ def view(mirror: Mirror, path: str) -> Iterator[Git]:
         yield git
 
 
-def _fetch_one(mirror: Mirror, state: State, git: Git, refs: Mapping[str, str], label: str) -> list[Fetched]:
+def _twins(state: State, into: Path, label: str) -> Iterator[tuple[Repository, str]]:
+    """The owner's repositories. Worktrees of one share its refs, so each but the first gets a label of its own."""
+    seen = set()
+    for path in sorted({TOP, *state.repositories}):
+        if is_checkout(into / path):
+            twin = Repository(into, path)
+            spelled = re.sub(r"[^A-Za-z0-9_-]", lambda odd: f"%{ord(odd[0]):02X}", path.rstrip("/"))
+            yield twin, f"{label}.in-{spelled}" if twin.common_dir in seen else label
+            seen.add(twin.common_dir)
+
+
+def _give(mirror: Mirror, state: State, twin: Repository, refs: Mapping[str, str]) -> dict[str, str]:
+    """The objects, and which refs they make whole. One that the guest fetched with --depth holds up no other."""
+    tips = {tip for name, tip in refs.items() if name != LFS}
+    try:
+        _give_objects(mirror, state, twin, tips)
+    except Failure:
+        if not (state.partial or mirror.shallow.exists()):
+            raise
+        for tip in sorted(tips):
+            try:
+                _give_objects(mirror, state, twin, [tip])
+            except Failure:
+                tips.remove(tip)
+    if LFS in refs:
+        _give_lfs(mirror, twin.common_dir / "lfs/objects", refs[LFS])
+    return {name: tip for name, tip in refs.items() if tip in tips or name == LFS}
+
+
+def _name(mirror: Mirror, git: Git, refs: Mapping[str, str], label: str) -> list[Fetched]:
     wanted = {_ref(label, name): tip for name, tip in refs.items() if name not in (HEAD, LFS)}
     listed = git.run("for-each-ref", "--format=%(refname) %(objectname)", f"{_REMOTES}airlock")
     held = dict(line.split(" ") for line in listed.split("\n") if line)
-    if news := {ref: tip for ref, tip in wanted.items() if held.get(ref) != tip}:
-        _give_objects(mirror, state, git, set(news.values()))
-    if LFS in refs:
-        _give_lfs(mirror, git, refs[LFS])
-    if stale := _in_the_way(mirror, held, wanted, label):
-        aside = f"{_REMOTES}airlock/{label}.before-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}"
-        renamed = {aside + ref.removeprefix(f"{_REMOTES}airlock/{label}"): held[ref] for ref in stale}
-        _update(git, renamed, stale)
-        wanted, news = wanted | renamed, news | renamed
-    _update(git, news)
-    short = {ref: ref.removeprefix(_REMOTES).removesuffix("/HEAD") for ref in wanted}
-    return [
-        Fetched(str(git.cwd), short[ref], wanted[ref], ref in news) for ref in sorted(wanted, key=short.__getitem__)
-    ]
+    stale = _in_the_way(mirror, held, wanted, label)
+    aside = f"{_REMOTES}airlock/{label}.before-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}"
+    renamed = {aside + ref.removeprefix(f"{_REMOTES}airlock/{label}"): held[ref] for ref in stale}
+    _update(git, renamed, stale)
+    _update(git, {ref: tip for ref, tip in wanted.items() if held.get(ref) != tip})
+    named = (Fetched(str(git.cwd), _short(ref), tip, held.get(ref) != tip) for ref, tip in (wanted | renamed).items())
+    return sorted(named, key=attrgetter("name"))
+
+
+def _short(ref: str) -> str:
+    return ref.removeprefix(_REMOTES).removesuffix("/HEAD")
 
 
 def _left_out(mirror: Mirror, given: Mapping[str, Mapping[str, str]]) -> list[str]:
@@ -106,7 +139,7 @@ def _left_out(mirror: Mirror, given: Mapping[str, Mapping[str, str]]) -> list[st
 
 
 def _ref(label: str, name: str) -> str:
-    """Tags, stashes and a branch that is called HEAD stand apart, so that no name of the guest's clashes."""
+    """Tags, stashes, worktrees and a branch that is called HEAD stand apart, so that no name of the guest's clashes."""
     kind, _, rest = name.partition("/")
     if name == NOW:
         return f"{_REMOTES}airlock/{label}/HEAD"
@@ -115,7 +148,7 @@ def _ref(label: str, name: str) -> str:
 
 
 def _in_the_way(mirror: Mirror, held: Mapping[str, str], wanted: Mapping[str, str], label: str) -> list[str]:
-    own = re.compile(rf"{_REMOTES}airlock/{re.escape(label)}(\.(heads|tags|stash))?/")
+    own = re.compile(rf"{_REMOTES}airlock/{re.escape(label)}(\.(heads|tags|stash|worktrees))?/")
     others = {ref: tip for ref, tip in held.items() if own.match(ref) and wanted.get(ref) != tip}
     known, folders = mirror.git.kinds(others.values()), {folder for ref in wanted for folder in parents(ref)}
     return [
@@ -123,20 +156,19 @@ def _in_the_way(mirror: Mirror, held: Mapping[str, str], wanted: Mapping[str, st
     ]
 
 
-def _give_objects(mirror: Mirror, state: State, git: Git, tips: Collection[str]) -> None:
-    had = git.kinds({*state.copied, *state.fetched})
-    if set(tips) - had.keys():
+def _give_objects(mirror: Mirror, state: State, twin: Repository, tips: Collection[str]) -> None:
+    had = twin.git.kinds({*state.copied, *state.fetched})
+    if set(tips) - twin.git.kinds(tips).keys():
         options = ("--quiet", "--revs", "--stdout", "--delta-base-offset", "--missing=allow-any")
         with mirror.git.running("pack-objects", *options) as (asked, pack):
             with asked:
                 asked.write(beyond(tips, had).encode())
-            git.take_pack(iter(partial(pack.read, CHUNK), b""), state.partial)
-    git.require_whole(tips, had, state.partial)
+            twin.git.take_pack(iter(partial(pack.read, CHUNK), b""), twin.is_partial)
+    twin.git.require_whole(tips, had, twin.is_partial)
 
 
-def _give_lfs(mirror: Mirror, git: Git, tree: str) -> None:
+def _give_lfs(mirror: Mirror, store: Path, tree: str) -> None:
     """Each goes under the SHA-256 of what it holds, whatever the guest called it."""
-    store = Path(git.run("rev-parse", "--path-format=absolute", "--git-common-dir"), "lfs/objects")
     for path, entry in entries(mirror, tree).items():
         if re.fullmatch(r"../../[0-9a-f]{64}", path) and not _lfs_path(store, path[-64:]).exists():
             store.mkdir(parents=True, exist_ok=True)

@@ -22,11 +22,20 @@ from airlock.host.workspace.git import Git, beyond
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
 
 TOP = ""  # the path of the folder's own repository; a nested one's ends in /
-# Beside heads/…, tags/… and stash/…: a repository's HEAD, all that it has now, and its LFS objects.
+# Beside heads/…, tags/…, stash/… and worktrees/…: a repository's HEAD, all that it has now, and its LFS objects.
 HEAD, NOW, LFS = "head", "now", "lfs"
 AS_THEY_ARE = "* -text -filter -ident !eol !working-tree-encoding\n"  # attributes that outrank the folder's own
 GRACE_SECONDS = 7 * 86400  # for which kept work stays once its owner has it
 _SPARED = 256 << 20  # of the host's disk, since a sandbox that cannot be journalled is cut
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The guest's changes at one moment."""
+
+    base: str  # the files that they count from
+    files: str
+    shared: str  # the newest commit of both sides that `base` takes in
 
 
 @dataclass(frozen=True)
@@ -35,13 +44,16 @@ class State:
     folder: str
     repositories: tuple[str, ...]  # those that were copied
     copied: tuple[str, ...]  # the tips of their history
-    partial: bool
+    tags: tuple[str, ...]  # the names of those among them that are tags
+    partial: bool  # whether a partial clone has had a part in it
     hooks: str  # the owner's core.hooksPath
-    # Commits of files: as copied, as last applied, as last received, and as `airlock diff` last showed them.
+    # Commits of files: as copied, as last applied, and as last received.
     original: str
     applied: str
     files: str
-    reviewed: str = ""
+    shared: str  # as of the last apply
+    head: str = ""  # the guest's, when `files` was received
+    reviewed: Comparison | None = None  # what `airlock diff` last showed
     refs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # the guest's, by repository and name
     fetched: tuple[str, ...] = ()  # tips, and commits of files, that the owner's repositories were given
 
@@ -49,7 +61,7 @@ class State:
         return {tip for refs in self.refs.values() for tip in refs.values()}
 
     def known(self) -> set[str]:
-        return {*self.copied, *self.fetched, *self.tips(), self.original, self.applied, self.files}
+        return {*self.copied, *self.fetched, *self.tips(), self.original, self.applied, self.files, self.head} - {""}
 
 
 @dataclass(frozen=True)
@@ -118,6 +130,9 @@ class Mirror:
         self.git.run("init", "--quiet", "--bare", "--template=", f"--object-format={object_format}")
         files.write(self.path / "info/attributes", AS_THEY_ARE)
 
+    def size(self) -> int:
+        return sum(pack.stat().st_size for pack in self.packs.iterdir())
+
     def room(self) -> int:
         """A little is allowed even on a full disk, so that a guest with no new work can be removed to free it."""
         return max(shutil.disk_usage(self.path.parent).free - _SPARED, 1 << 20)
@@ -125,10 +140,10 @@ class Mirror:
     def shallow_roots(self) -> set[str]:
         return set(self.shallow.read_text().split()) if self.shallow.exists() else set()
 
-    def base(self, commit: str = "") -> str:
+    def base(self) -> str:
         """The files that the guest's changes count from. A restored snapshot goes back to where it was taken."""
         state = self.state()
-        return self.git.ask("merge-base", state.applied, commit or state.files) or state.applied
+        return self.git.ask("merge-base", state.applied, state.files) or state.applied
 
     def tree(self, commit: str) -> str:
         return self.git.run("rev-parse", f"{commit}^{{tree}}")
@@ -163,7 +178,7 @@ class Mirror:
         for folder in (kept.packs, self.path.parent):
             files.flush(folder)
         kept.save(replace(state, fetched=()))
-        self.amend(files=state.applied, reviewed="", refs={})
+        self.amend(files=state.applied, head="", reviewed=None, refs={})
         return kept.name
 
     def delete(self) -> None:

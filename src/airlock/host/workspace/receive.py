@@ -14,7 +14,7 @@ from typing import IO
 
 from airlock.host import files
 from airlock.host.workspace.git import CHUNK, Git, lines
-from airlock.host.workspace.mirror import AS_THEY_ARE, HEAD, LFS, NOW, Mirror, State
+from airlock.host.workspace.mirror import AS_THEY_ARE, HEAD, LFS, NOW, TOP, Mirror, State
 from airlock.host.workspace.source import BLOCK
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.sizes import format_size
@@ -22,7 +22,8 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._profile.sizes imp
 MAX_REFS = 2000
 _MAX_LIST = 16 << 20
 _MAX_LINE = 8192
-_NAME = re.compile(rf"{HEAD}|{NOW}|{LFS}|(heads|tags|stash)/.{{1,200}}")
+_MAX_LISTING = 128 << 20  # of one commit's files, which diff and apply hold in memory: about a million
+_NAME = re.compile(rf"{HEAD}|{NOW}|{LFS}|(heads|tags|stash|worktrees)/.{{1,200}}")
 _NOT_IN_A_REF = re.compile(r"[ ~^:?*\[\\]|\.\.|@\{|/[./]|\.lock(/|$)|[./]$")
 
 
@@ -31,8 +32,15 @@ class _Offer:
     """The guest's list of names."""
 
     files: str = ""
+    partial: bool = False
     shallow: set[str] = field(default_factory=set)
     refs: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    def require_sound(self) -> None:
+        if not self.files:
+            raise Failure("the guest sent no work")
+        if len(self.refs) + sum(map(len, self.refs.values())) > MAX_REFS:
+            raise Failure(f"the guest has more than {MAX_REFS:,} branches and new tags; delete some there")
 
     def named(self) -> Iterator[tuple[str, str]]:
         yield "files", self.files
@@ -63,7 +71,7 @@ def receive(mirror: Mirror, stream: IO[bytes], limit: int, with_history: bool) -
             GIT_ALTERNATE_OBJECT_DIRECTORIES="objects",
             GIT_SHALLOW_FILE=incoming / "shallow",
         )
-        git.take_pack(_bounded(stream, limit, mirror.room()), state.partial)
+        git.take_pack(_bounded(stream, limit, mirror), offer.partial)
         _check(git, offer, state, limit)
         if roots:
             files.update(mirror.shallow, lines(sorted(git.kinds(roots))))
@@ -74,11 +82,12 @@ def receive(mirror: Mirror, stream: IO[bytes], limit: int, with_history: bool) -
         files.flush(mirror.packs)
     finally:
         shutil.rmtree(incoming, ignore_errors=True)
-    mirror.amend(files=offer.files, refs=offer.refs if with_history else state.refs)
+    refs, head = offer.refs if with_history else state.refs, offer.refs.get(TOP, {}).get(HEAD, "")
+    mirror.amend(files=offer.files, head=head, refs=refs, partial=offer.partial)
 
 
 def _read_offer(stream: IO[bytes], state: State) -> _Offer:
-    offer, copied, left = _Offer(), set(state.copied), _MAX_LIST
+    offer, copied, left = _Offer(partial=state.partial), {*state.copied, *state.tags}, _MAX_LIST
     is_object = re.compile(f"[0-9a-f]{{{len(state.original)}}}").fullmatch
     refs: dict[str, str] | None = None
     while (line := stream.readline(_MAX_LINE)) != b"\n":
@@ -89,17 +98,16 @@ def _read_offer(stream: IO[bytes], state: State) -> _Offer:
                 offer.files = commit
             case ["shallow", commit] if is_object(commit):
                 offer.shallow.add(commit)
+            case ["partial"]:
+                offer.partial = True
             case ["repository", path]:
                 refs = offer.refs.setdefault(_unescaped(path), {})
             case ["ref", tip, name] if refs is not None and is_object(tip) and _is_ref(name):
-                if not (name.startswith("tags/") and tip in copied):
+                if not {f"refs/{name}", tip} <= copied:
                     refs[name] = tip
             case _:
                 raise Failure(f"the guest listed {line[:200]!r}, which is no file or branch that git can hold")
-    if not offer.files:
-        raise Failure("the guest sent no work")
-    if len(offer.refs) + sum(map(len, offer.refs.values())) > MAX_REFS:
-        raise Failure(f"the guest has more than {MAX_REFS:,} branches and new tags; delete some there")
+    offer.require_sound()
     return offer
 
 
@@ -111,11 +119,15 @@ def _unescaped(path: str) -> str:
     return os.fsdecode(os.fsencode(path).decode("unicode_escape", "replace").encode("latin-1", "replace"))
 
 
-def _bounded(stream: IO[bytes], limit: int, room: int) -> Iterator[bytes]:
-    taken = 0
+def _bounded(stream: IO[bytes], limit: int, mirror: Mirror) -> Iterator[bytes]:
+    taken, room, allowed = 0, mirror.room(), 2 * limit - mirror.size()
     while chunk := stream.read(CHUNK):
         if (taken := taken + len(chunk)) > limit:
             raise Failure(f"the guest sent more than the {format_size(limit)} that its disk holds")
+        if taken > allowed:
+            raise Failure(
+                f"all that the guest has ever sent exceeds twice its disk's {format_size(limit)}; raise diskSize"
+            )
         if taken > room:
             raise Failure("the host's disk has no room for the guest's work; free some space")
         yield chunk
@@ -128,7 +140,7 @@ def _check(git: Git, offer: _Offer, state: State, limit: int) -> None:
         wanted = ("tree",) if name == LFS else ("commit", "tag") if name.startswith("tags/") else ("commit",)
         if kinds.get(tip) not in wanted:
             raise Failure(f"the guest named {name!r}, and sent no {wanted[0]} for it")
-    git.require_whole(tips, state.known(), state.partial)
+    git.require_whole(tips, state.known(), offer.partial)
     git.require_whole([offer.files], [state.files], partial=False)
     for tip in tips - state.known():
         _require_fit(git, tip, limit, allowed=("blob", "tree") if tip == offer.files else ("blob", "tree", "commit"))
@@ -136,12 +148,14 @@ def _check(git: Git, offer: _Offer, state: State, limit: int) -> None:
 
 def _require_fit(git: Git, tip: str, limit: int, allowed: Collection[str]) -> None:
     """A few objects that name each other many times can stand for more files than any disk holds."""
-    total = 0
+    total = listed = 0
     with git.running("ls-tree", "-r", "-t", "--long", tip) as (_, listing):
-        for line in listing:
+        while line := listing.readline(_MAX_LINE):
+            if (listed := listed + len(line)) > _MAX_LISTING or not line.endswith(b"\n"):
+                raise Failure("the guest has too many files, or too long a path; have git ignore them there")
             entry, _tab, path = line.partition(b"\t")
             _mode, kind, _name, size = entry.split()
             if kind.decode() not in allowed:
                 raise Failure(f"a repository has taken the place of the file {path.strip()!r}; `git rm --cached` it")
-            if (total := total + max(BLOCK, len(line), int(size) if size.isdigit() else 0)) > limit:
+            if (total := total + max(BLOCK, int(size) if size.isdigit() else 0)) > limit:
                 raise Failure(f"the guest's files would take more than the {format_size(limit)} that its disk holds")

@@ -21,7 +21,7 @@ from airlock.host import files
 from airlock.host.workspace.changes import entries
 from airlock.host.workspace.folder import Folder
 from airlock.host.workspace.git import CHUNK, lines, quoted
-from airlock.host.workspace.mirror import AS_THEY_ARE, Mirror, State
+from airlock.host.workspace.mirror import AS_THEY_ARE, TOP, Mirror, State
 from airlock.host.workspace.progress import Progress
 from airlock.host.workspace.repository import Repository, author, config_text
 from airlock.host.workspace.source import Source
@@ -46,7 +46,7 @@ def send(source: Source, mirror: Mirror, room: int, stream: IO[bytes], progress:
     packs = [_pack_history(each, mirror) for each in source.repositories]
     progress.show(f"reading {len(source.files):,} files")
     original = _commit_files(source, mirror)
-    packed = sum(pack.stat().st_size for pack in mirror.packs.iterdir())
+    packed = mirror.size()
     whole = _held_as_deltas(source, mirror, original)
     source.require_room(source.size + packed, room, "the guest's disk", "raise diskSize")
     state = State(
@@ -54,11 +54,13 @@ def send(source: Source, mirror: Mirror, room: int, stream: IO[bytes], progress:
         folder=str(source.folder),
         repositories=tuple(each.path for each in source.repositories),
         copied=tuple(sorted({tip for each in source.repositories for tip in each.tips})),
+        tags=tuple(sorted({name for each in source.repositories for name in each.refs if "/tags/" in name})),
         partial=any(each.is_partial for each in source.repositories),
-        hooks=dict(source.config).get("core.hookspath", ""),
+        hooks=source.hooks,
         original=original,
         applied=original,
         files=original,
+        shared=next((each.head for each in source.repositories if each.path == TOP), ""),
     )
     files.flush(mirror.packs)
     mirror.save(state)
@@ -88,6 +90,7 @@ def _commit_files(source: Source, mirror: Mirror) -> str:
     git = mirror.git.within(source.folder, index).using(**_AIRLOCK)
     paths = "".join(f"{path}\0" for path in source.files)
     git.run("-c", "core.compression=1", "update-index", "--add", "--remove", "-z", "--stdin", stdin=paths)
+    git.run("update-index", "-z", "--index-info", stdin="".join(f"{entry}\0" for entry in source.as_staged))
     if lost := set(source.files).difference(git.fields("ls-files", "-z")):
         raise Failure(
             f"{min(lost)!r} in {source.folder} went away, or has a name that git refuses; rename or ignore it"

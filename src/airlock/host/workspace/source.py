@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import stat
 import tempfile
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from airlock.host.workspace.git import LARGE, Git, is_checkout
+from airlock.host.workspace.git import LARGE, Git, is_checkout, lines
 from airlock.host.workspace.repository import Repository, read_config, read_text
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.sizes import format_size
@@ -36,6 +37,7 @@ class Source:
         self.repositories: list[Repository] = []
         self.files: list[str] = []
         self.large: list[str] = []  # those among them
+        self.as_staged: list[str] = []  # index entries, in place of files whose edits git is told to overlook
         self.empty_submodules: list[str] = []
         self.sparse: dict[str, list[str]] = {}  # by repository, what its sparse checkout leaves out
         self.size = 0  # of the files
@@ -49,12 +51,20 @@ class Source:
                 self.config = self.repositories[0].config
             else:
                 git = self._enclosing_checkout() or plain
+                Path(empty, "info").mkdir()
+                Path(empty, "info/exclude").write_bytes(os.fsencode(self.ignored))
                 self._add_files(git, "")
                 self.config = read_config(git)
 
     @property
     def history_size(self) -> int:
         return sum({each.common_dir: each.size for each in self.repositories}.values())
+
+    @property
+    def hooks(self) -> str:
+        """Its core.hooksPath, from the top of the folder if it lies within."""
+        written = dict(self.config).get("core.hookspath", "")
+        return re.sub("^~(?=/)", lambda _: str(Path.home()), written).removeprefix(f"{self.folder}/")
 
     def require_room(self, needed: int, room: int, where: str, cure: str) -> None:
         if needed > room:
@@ -64,15 +74,17 @@ class Source:
             )
 
     def _enclosing_checkout(self) -> Git | None:
-        """For a part of a checkout. What that ignores stays out, and so does its history, which is of all its parts."""
-        top = next(filter(is_checkout, self.folder.parents), None)
-        git = Git.owners(self.folder)
-        if not top or git.ask("check-ignore", "."):
+        """For a part of a checkout. What that ignores stays out, and so does its history, which is of all its parts.
+
+        If it ignores this whole folder, its patterns for single names still hold, but for one that matches them all.
+        """
+        if not (top := next(filter(is_checkout, self.folder.parents), None)):
             return None
-        above = (folder for folder in reversed(self.folder.parents) if folder.is_relative_to(top))
-        patterns = (line for folder in above for line in read_text(folder / ".gitignore").splitlines())
-        self.ignored += "".join(f"{line}\n" for line in patterns if "/" not in line.rstrip("/"))
-        return git
+        above = (folder / ".gitignore" for folder in reversed(self.folder.parents) if folder.is_relative_to(top))
+        patterns = (line for path in (top / ".git/info/exclude", *above) for line in read_text(path).splitlines())
+        self.ignored += lines(line for line in patterns if "/" not in line.rstrip("/") and line.strip("*/ "))
+        is_ignored = Git.owners(top).ask("check-ignore", f"./{self.folder.relative_to(top)}")
+        return None if is_ignored else Git.owners(self.folder)
 
     def _add_repository(self, path: str) -> None:
         repository = Repository(self.folder, path)
@@ -97,21 +109,29 @@ class Source:
                 )
 
     def _add_files(self, git: Git, prefix: str) -> None:
-        for entry in dict.fromkeys(git.fields("ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard")):
+        unwatched = set()  # by skip-worktree or assume-unchanged, as people hide a key in a file that git tracks
+        for entry in dict.fromkeys(git.fields("ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard")):
             tag, name = entry[0], entry[2:].rstrip("/")
-            path = prefix + name
-            status = self._status(path)
+            status = self._status(path := prefix + name)
             if status is None:
-                if tag == "S":
+                if tag in "Ss":
                     self.sparse.setdefault(prefix, []).append(name)
+            elif stat.S_ISDIR(status.st_mode):
+                self._add_folder(path)
+            elif tag in "Ssh":
+                unwatched.add(name)
             elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
                 self.files.append(path)
                 self.large += [path] if status.st_size > LARGE else []
                 self.size += status.st_size + -status.st_size % BLOCK
-            elif stat.S_ISDIR(status.st_mode) and is_checkout(self.folder / path):
-                self._add_repository(f"{path}/")
-            elif stat.S_ISDIR(status.st_mode):
-                self.empty_submodules.append(path)
+        staged = (entry.split("\t", 1) for entry in git.fields("ls-files", "-z", "--stage")) if unwatched else ()
+        self.as_staged += [f"{header}\t{prefix}{name}" for header, name in staged if name in unwatched]
+
+    def _add_folder(self, path: str) -> None:
+        if is_checkout(self.folder / path):
+            self._add_repository(f"{path}/")
+        else:
+            self.empty_submodules.append(path)
 
     def _status(self, path: str) -> os.stat_result | None:
         """None for a name that only the index still has."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.resources
 import subprocess
+import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -107,7 +108,7 @@ class Transfer:
     def _converse(
         self, command: list[str], job: Callable[[Mirror, IO[bytes], IO[bytes]], None], seconds: float
     ) -> None:
-        pipe = subprocess.PIPE
+        pipe, deadline = subprocess.PIPE, time.monotonic() + seconds
         with (
             subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe) as guest,
             subprocess.Popen(["tail", "--bytes=4096"], stdin=guest.stderr, stdout=pipe) as last_words,
@@ -117,12 +118,12 @@ class Transfer:
             try:
                 self._with_mirror(lambda mirror: job(mirror, to_guest, from_guest), seconds, (to_guest, from_guest))
             except Failure as failure:
-                cause, seconds = str(failure), _LAST_WORDS_SECONDS
+                cause, deadline = str(failure), time.monotonic() + _LAST_WORDS_SECONDS
             except BaseException:
-                seconds = 0
+                deadline = 0
                 raise
             finally:
-                _end(guest, seconds)
+                _end(guest, deadline - time.monotonic())
                 _end(last_words, _LAST_WORDS_SECONDS)
             said = quoted(last_words.communicate()[0].decode(errors="replace")) if guest.returncode else ""
         if cause or guest.returncode:

@@ -10,6 +10,12 @@ stored() { git -C "$workspace" --git-dir="$store" --work-tree="$workspace" "$@";
 unquoted() { sed 's/^"\(.*\)"$/\1/' "$@"; }
 enter() { folder=$workspace$(printf "/$(printf %s "$1" | sed 's/%/%%/g; s/\\"/\\042/g')") && cd -P "$folder" 2>/dev/null; }
 is_repository() { git --git-dir=.git rev-parse --git-dir >/dev/null 2>&1; }
+# A file that goes or changes just as git reads it fails the command, and a busy guest has many.
+insist() { "$@" 2>/dev/null || "$@" 2>/dev/null || "$@"; }
+is_ours() { git config airlock.copied >/dev/null; }
+unpushed() { git rev-list -1 --branches $(git rev-parse --quiet --verify HEAD) $(stashes) $(worktree_heads) --not --remotes --; }
+stashes() { git rev-list --walk-reflogs refs/stash -- 2>/dev/null || true; }
+worktree_heads() { git worktree list --porcelain | sed -n '/^HEAD 0*$/d; s/^HEAD //p'; }
 asked() { printf '%s\n' "$request" | sed -n "s/^$1 //p"; }
 
 # export_work files|all. Each line of the input is a topic and a value: base, attributes, have, shallow or ignore.
@@ -29,9 +35,9 @@ export_work() {
     find_files ""
     commit_files "$base"
     number=0
-    while [ "$1" = all ] && IFS= read -r path; do
+    while IFS= read -r path; do
         number=$((number + 1))
-        describe_repository "$path" >>"$work/names" </dev/null
+        describe_repository "$path" "$1" >>"$work/names" </dev/null
         if [ -e "$work/objects.$number" ]; then alternates=${alternates:+$alternates:}$work/objects.$number; fi
     done <"$work/repositories"
 
@@ -46,12 +52,14 @@ export_work() {
         stored pack-objects --quiet --revs --stdout --window=0 --delta-base-offset --missing=allow-any
 }
 
-# find_files PATH: what git tracks there or does not ignore, and the same in each repository below.
+# find_files PATH [submodule]: what git tracks there or does not ignore, and the same in each repository below.
 find_files() (
     enter "$1" && [ "$PWD/" = "$folder" ] || exit 0
     if is_repository; then
         printf '%s\n' "$1" >>"$work/repositories"
         export GIT_DIR=.git GIT_WORK_TREE=.
+        # One that the agent has only checked out is no change, and would be in the way of the owner's own.
+        if [ "${2-}" = submodule ] && ! is_ours && [ -z "$(git status --porcelain; unpushed)" ]; then exit 0; fi
     elif [ -d .git/objects ]; then
         fail "the repository in $folder is damaged; repair it, or move its .git away"
     else
@@ -66,12 +74,12 @@ find_files() (
         path = $NF
         if (path ~ /^"/) path = substr(path, 2, length(path) - 2)
         path = ENVIRON["prefix"] path
-        if (NF == 2 && $1 ~ /^160000/) print path "/"
-        else if (path ~ /\/$/) print path
+        if (NF == 2 && $1 ~ /^160000/) print "submodule " path "/"
+        else if (path ~ /\/$/) print "other " path
         else print path >>(ENVIRON["work"] (NF == 2 ? "/tracked" : "/untracked"))
     }' "$here" >"$here.below"
     sort -u -o "$here.below" "$here.below"
-    while IFS= read -r path; do find_files "$path" </dev/null; done <"$here.below"
+    while IFS= read -r line; do find_files "${line#* }" "${line%% *}" </dev/null; done <"$here.below"
 )
 
 # commit_files BASE sets $files. A file of BASE stays in for as long as it exists, even if git ignores it by now.
@@ -90,7 +98,7 @@ commit_files() {
         complaint=$(stored update-index --index-info <"$work/new" 2>&1) && [ -z "$complaint" ] ||
             fail "git cannot carry a name; rename it: $complaint"
     done
-    stored -c core.filemode=true -c core.symlinks=true add --update
+    insist stored -c core.filemode=true -c core.symlinks=true add --update
     tree=$(stored write-tree)
     unset GIT_INDEX_FILE
     if [ -z "$files" ] || [ "$tree" != "$(stored rev-parse "$files^{tree}")" ]; then
@@ -101,44 +109,63 @@ commit_files() {
     mv -f "$work/index" "$work/files" "$store"
 }
 
-# describe_repository PATH. A clone that the agent only reads is left out.
+# describe_repository PATH files|all. With the files goes only the top one's HEAD. A mere clone is left out.
 describe_repository() (
     enter "$1"
     export GIT_DIR=.git GIT_WORK_TREE=.
-    head=$(git rev-parse --quiet --verify HEAD || true)
-    stashes=$(git rev-list --walk-reflogs refs/stash -- 2>/dev/null || true)
-    unpushed=$(git rev-list -1 --branches $head $stashes --not --remotes --)
-    [ -z "$1" ] || [ -n "$unpushed" ] || git config airlock.copied >/dev/null || exit 0
+    [ -z "$1" ] || { [ "$2" = all ] && { is_ours || [ -n "$(unpushed)" ]; }; } || exit 0
     common=$(cd -P "$(git rev-parse --git-common-dir)" && pwd)
     ln -s "$common/objects" "$work/objects.$number"
     [ ! -f "$common/shallow" ] || cat "$common/shallow" >>"$work/shallow"
+    [ -z "$(find "$common/objects" -name '*.promisor')" ] || echo partial
 
     printf 'repository %s\n' "$1"
+    git rev-parse --quiet --verify HEAD | sed 's/.*/ref & head/'
+    [ "$2" = all ] || exit 0
     git for-each-ref --format='ref %(objectname) %(refname:lstrip=1)' refs/heads refs/tags
-    [ -z "$head" ] || echo "ref $head head"
-    printf '%s\n' "$stashes" | awk 'NF { print "ref " $1 " stash/" NR - 1 }'
-    commit_everything "$1"
+    stashes | awk '{ print "ref " $1 " stash/" NR - 1 }'
+    commit_everything now "$([ -z "$1" ] && echo "$work/ignore" || echo /dev/null)"
+    if [ -d .git ]; then describe_worktrees; fi
     [ ! -d "$common/lfs/objects" ] || commit_lfs
 )
 
-# As `git add --all` and `git commit` would, but in the store. The same files give the same commit.
+# Agents keep them in ignored folders, and outside the workspace.
+describe_worktrees() (
+    count=0
+    for GIT_DIR in "$common"/worktrees/*; do
+        count=$((count + 1))
+        if [ -f "$GIT_DIR/gitdir" ] && place=$(cat "$GIT_DIR/gitdir") && cd "$GIT_DIR" && cd "${place%/.git}" 2>/dev/null; then
+            commit_everything "worktrees/$count" /dev/null
+        else
+            git rev-parse --quiet --verify HEAD 2>/dev/null | sed "s,.*,ref & worktrees/$count,"
+        fi
+    done
+)
+
+# commit_everything NAME IGNORED: as `git add --all` and `git commit` would, but in the store.
+# The same files give the same commit.
 commit_everything() (
-    index=$(git rev-parse --git-path index)
-    ignore=$work/ignore && [ -z "$1" ] || ignore=/dev/null
+    head=$(git rev-parse --quiet --verify HEAD || true) index=$(git rev-parse --git-path index)
     date=$(GIT_DIR=$store git log -1 --format='%ct +0000' "$files" --)
-    export GIT_INDEX_FILE="$work/index.$number" GIT_AUTHOR_DATE="$date" GIT_COMMITTER_DATE="$date"
+    export GIT_INDEX_FILE="$work/draft" GIT_AUTHOR_DATE="$date" GIT_COMMITTER_DATE="$date"
     export GIT_OBJECT_DIRECTORY="$store/objects" GIT_ALTERNATE_OBJECT_DIRECTORIES="$work/objects.$number"
+    rm -f "$GIT_INDEX_FILE"
     [ ! -f "$index" ] || cp -p "$index" "$GIT_INDEX_FILE"
-    git -c core.safecrlf=false add --update
-    git ls-files -z --others --exclude-standard --exclude-from="$ignore" >"$work/new"
-    git -c core.safecrlf=false update-index --add --remove --replace -z --stdin <"$work/new"
+    insist add_everything "$2"
     tree=$(git write-tree --missing-ok)
     if [ -z "$head" ] || [ "$tree" != "$(git rev-parse "$head^{tree}")" ]; then
         GIT_AUTHOR_NAME=$(git config user.name || echo airlock) GIT_AUTHOR_EMAIL=$(git config user.email || echo airlock)
         head=$(git commit-tree -m "Work that was not committed" ${head:+-p "$head"} "$tree")
     fi
-    echo "ref $head now"
+    echo "ref $head $1"
 )
+
+# Unlike `git add --all`, this passes over a repository that is no submodule.
+add_everything() {
+    git -c core.safecrlf=false add --update &&
+        git ls-files -z --others --exclude-standard --exclude-from="$1" >"$work/new" &&
+        git -c core.safecrlf=false update-index --add --remove --replace -z --stdin <"$work/new"
+}
 
 commit_lfs() (
     chown -R "$(stat -c %u:%g "$common")" "$common/lfs"  # its filter has just run as root
