@@ -95,6 +95,26 @@ def test_a_canary_is_refused_and_stops_everything_until_the_host_has_cut(guard, 
     assert len(guard.found(kind="canary")) == 1
 
 
+@pytest.mark.parametrize(("body", "arrives"), [(PLANTED[::-1], True), (PLANTED, False)])
+def test_nothing_of_a_short_request_leaves_before_its_body_has_been_searched(guard, world, armed, body, arrives):
+    received = []
+    world.serve("files.test", 80, lambda sock: received.append(sock.recv(4096)), "203.0.113.11")
+    with connect("files.test", 80) as sock, contextlib.suppress(OSError):
+        for piece in (
+            f"POST / HTTP/1.1\r\nHost: files.test\r\nContent-Length: {len(body)}\r\n\r\n",
+            body[:9],
+            body[9:],
+        ):
+            sock.sendall(piece.encode())
+            time.sleep(0.2)
+        read_all(sock)
+    if arrives:
+        assert eventually(lambda: received)[0].endswith(body.encode())
+    else:
+        guard.event(kind="canary", verdict="deny", reason="canary_file")
+        assert received == []
+
+
 def test_the_guest_sees_its_policy_and_its_denials_but_no_canary_or_key(guard, armed):
     guard.fetch("http://files.test:81/wanted")
     response = guard.fetch(INTERNAL)

@@ -23,7 +23,7 @@ from . import internal
 from .judge import Judgement, attempt, judge
 from .origins import Origins
 from .reply import Reply
-from .upload import Upload
+from .upload import ShortBody, Upload
 
 
 class Exchange:
@@ -76,7 +76,8 @@ class Exchange:
     async def _carry(self) -> None:
         guard, guest, judged, passage = self._guard, self._guest, self._judged, self._passage
         spending = self._spending = Spending(guard, self._request) if judged.decision.model else None
-        screen, upload = spending or judged.inspection, None
+        short_body = ShortBody.of(self._request.length) if self._watch else None
+        screen, upload = spending or judged.inspection or short_body, None
         if screen or self._request.websocket or not guest.ended or guest.trailers:
             upload = self._upload = Upload(guard, guest, passage, judged.decision, self._watch, screen)
         passage.expect_out(self._request.length or 0, judged.size)

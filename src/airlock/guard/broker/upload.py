@@ -25,6 +25,22 @@ class Screen(Protocol):
     def feed(self, data: bytes, end: bool) -> bytes | Refusal | None: ...
 
 
+class ShortBody:
+    """Holds a body until it is whole, so that not even the head of a request that carries a canary leaves."""
+
+    def __init__(self) -> None:
+        self._data = b""
+
+    @classmethod
+    def of(cls, length: int | None) -> ShortBody | None:
+        """A longer body, or one of no stated length, may be a stream, and goes on as it is searched."""
+        return cls() if length and length <= _SURE_TO_FIT else None
+
+    def feed(self, data: bytes, end: bool) -> bytes | None:
+        self._data += data
+        return self._data if end else None
+
+
 class Upload:
     def __init__(
         self,
