@@ -84,7 +84,9 @@ def test_traffic_ends_within_the_timeout_and_both_ends_of_the_cut_are_journalled
 
 def test_while_one_guard_hangs_its_sandbox_is_refused_at_once_and_its_neighbour_goes_on(lab):
     lab.guest("dog-one", "systemd-run -q python3 -m http.server 8022", root=True)
-    published = "exec 3<>/dev/tcp/127.0.0.1/18022; printf 'HEAD / HTTP/1.0\\n\\n' >&3; timeout 20 head -c 12 <&3"
+    # A reset may meet either of printf's two writes, or the read.
+    published = "set -e; trap '' PIPE; exec 3<>/dev/tcp/127.0.0.1/18022; printf 'HEAD / HTTP/1.0\\n\\n' >&3"
+    published += "; timeout 20 head -c 12 <&3"
     eventually(lambda: lab.host(published, check=False).stdout == "HTTP/1.0 200")
     eventually(lambda: works(lab, "dog-two"))
     before = notes(lab, "dog-two")
