@@ -1,6 +1,5 @@
 """The same promises on Incus and on Lima, then what is Lima's alone. All share one VM, since emulation is slow."""
 
-import json
 import shlex
 
 import pytest
@@ -225,7 +224,7 @@ def test_a_vm_has_no_console(lab):
 
 
 def test_a_snapshot_of_a_running_guest_brings_its_files_back(lab, backend, name):
-    """The stopped guest's disk is searched, to spare a second boot."""
+    """The stopped guest's disk is searched, to spare a boot."""
     disk = {
         "incus": f"/var/lib/incus/storage-pools/airlock/containers/airlock_{name}/rootfs/home",
         "lima": f"/var/lib/airlock/lima/{name}/share/vm/diffdisk",
@@ -237,10 +236,9 @@ def test_a_snapshot_of_a_running_guest_brings_its_files_back(lab, backend, name)
     lab.guest(name, "echo noted-before | tr a-z A-Z > ~/first")
     lab.host(f"airlock snapshot create {name} good")
     lab.guest(name, "echo noted-after | tr a-z A-Z > ~/second; echo late > late")
-    lab.host(f"airlock stop {name}")
+    lab.play({"sandbox_instances": [sandbox(backend, state="stopped")]})  # with no workspace, so its work is kept
+    assert "+late\n" in as_owner(lab, f"airlock diff {name}")
     assert notes() == {"NOTED-BEFORE", "NOTED-AFTER"}
     lab.host(f"airlock snapshot restore {name} good && airlock snapshot delete {name} good")
     assert notes() == {"NOTED-BEFORE"}
     assert "good" not in lab.host(f"airlock snapshot list {name}").stdout
-    [kept] = [each["name"] for each in json.loads(as_owner(lab, "airlock kept --json")) if name in each["name"]]
-    assert "+late\n" in as_owner(lab, f"airlock diff {kept}")
