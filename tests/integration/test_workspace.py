@@ -118,6 +118,7 @@ def test_a_new_lfs_file_goes_in_as_the_manual_says(lab):
 def test_the_owner_reviews_and_merges_the_work_of_both(lab):
     lab.guest("copy-one", "sed -i s/^2$/one/ main; echo better > model.bin; git commit -qam one")
     lab.guest("copy-two", "sed -i s/^29$/two/ main; echo 'echo hi' > .envrc")
+    lab.host("airlock fetch copy-one")  # root has only the owner's rights there, and leaves no file of its own
     as_user(lab, "airlock fetch copy-one; git merge -q airlock/copy-one; sed -i s/^15$/mine/ main")
     shown = as_user(lab, "airlock diff copy-two")
     assert "+two\n" in shown.stdout and "  .envrc\n" in shown.stderr

@@ -30,7 +30,8 @@ ASK_THE_MODEL = """curl -sS https://api.anthropic.com/v1/messages -H "x-api-key:
 @pytest.fixture(scope="module")
 def awx(lab, tools, repository, homes):
     variables = {"sandbox_instances": [SANDBOX], "guard_secret_env": ["ANTHROPIC_API_KEY"]}
-    lab.host(f"rm -rf {FOLDER}; git init --quiet {FOLDER}")
+    git = f"{FOLDER}/.git"  # an empty repository, since the host may have no git yet
+    lab.host(f"rm -rf {FOLDER}; mkdir -p {git}/objects {git}/refs; echo ref: refs/heads/main > {git}/HEAD")
     yield Awx(tools, Controller("core-oldest", homes / "awx"), repository, variables)
     lab.host(f"! airlock status {NAME} || airlock rm {NAME}; rm -r {FOLDER}")
 
