@@ -171,10 +171,10 @@ def test_an_empty_folder_is_copied(host):
 
 
 def test_a_part_of_a_checkout_gets_neither_its_history_nor_what_it_ignores(host):
-    host.sh(f"{REPOSITORY} echo hunter2 | tee src/.env README; git commit -qam secret")
+    host.sh(f"{REPOSITORY} echo hunter2 | tee src/.env README; echo 'out/  ' >> .gitignore; git commit -qam secret")
     box = host.guest().copy(host.folder / "src")
     assert set(contents(box.workspace, but="")) == {"main"} and not secrets_in(box)
-    box.sh("touch .env new")
+    box.sh("mkdir out; touch .env new out/a")
     assert host.airlock("apply", "box").stdout.startswith("A new\nApplied 1 change")
 
 

@@ -82,7 +82,7 @@ class Source:
             return None
         above = (folder / ".gitignore" for folder in reversed(self.folder.parents) if folder.is_relative_to(top))
         patterns = (line for path in (top / ".git/info/exclude", *above) for line in read_text(path).splitlines())
-        self.ignored += lines(line for line in patterns if "/" not in line.rstrip("/") and line.strip("*/ "))
+        self.ignored += lines(line for line in patterns if "/" not in line.rstrip("/ ") and line.strip("*/ "))
         is_ignored = Git.owners(top).ask("check-ignore", f"./{self.folder.relative_to(top)}")
         return None if is_ignored else Git.owners(self.folder)
 
