@@ -197,6 +197,7 @@ def test_a_hostile_guest_is_not_removed_unless_by_force_and_its_ttl_stops_it(lab
     assert state(lab, "copy-two")["state"] == "open"
     play(lab, ONE, TWO | {"ttl": "5s"})
     eventually(lambda: "its ttl ended" in state(lab, "copy-two")["cause"], 120)
+    play(lab, ONE, TWO | {"ttl": "5s"})
     assert state(lab, "copy-two")["state"] == "stopped"
     assert "could not be kept" in lab.host("airlock rm --force copy-two").stderr
     assert "+seen\n" in as_user(lab, "airlock diff copy-two").stdout

@@ -8,6 +8,7 @@ from airlock.cli._access import actor, sandbox_argument
 from airlock.cli._keeping import force_option, report_kept
 from airlock.host import lifecycle
 from airlock.host.paths import SandboxPaths
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
 
 
 @click.command()
@@ -15,6 +16,8 @@ from airlock.host.paths import SandboxPaths
 def start(place: SandboxPaths) -> None:
     """Start a sandbox behind its Guard, now and after each reboot."""
     with lifecycle.holding(place) as instance:
+        if instance.store.record().has_expired():
+            raise Failure(f"the ttl of {place.name} has ended, and it is being removed; site.yml then creates it anew")
         lifecycle.start(instance)
 
 

@@ -73,6 +73,8 @@ def _actions(instance: Instance, sandbox: Sandbox, request: Request) -> Iterator
         yield from _building(instance, sandbox, resumes=False)
     elif state is State.PROVISIONING:
         yield from _building(instance, sandbox, resumes=True)
+    elif record.has_expired() or record.overdue:  # a start now would interrupt the keeping of its work
+        yield Action(("! note: its ttl has ended, so it is left as it is; the run after its removal creates it anew",))
     else:
         owner = Owner.named(sandbox.owner or request.user)
         grown = replace(record.guest, build=replace(record.guest.build, disk=Build.of(sandbox).disk))
