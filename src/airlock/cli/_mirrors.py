@@ -28,11 +28,10 @@ def choose(name: str) -> list[Mirror]:
     )
 
 
-def current(name: str, with_history: bool | None) -> Mirror:
-    """The newest, brought up to date unless `with_history` is None."""
+def current(name: str, with_history: bool) -> Mirror:
+    """The newest, brought up to date."""
     mirror = choose(name)[-1]
-    if with_history is not None:
-        refresh(mirror, with_history)
+    refresh(mirror, with_history)
     return mirror
 
 

@@ -56,7 +56,7 @@ def diff(name: str, stat: bool) -> None:
 @click.option("--reviewed", is_flag=True, help="Exactly what `airlock diff` last showed, and nothing newer.")
 def apply(name: str, into: Path | None, reviewed: bool) -> None:
     """Put the guest's changes in your folder, merged with your own edits: all of them, or none."""
-    mirror = current(name, with_history=None if reviewed else False)
+    mirror = choose(name)[-1] if reviewed else current(name, with_history=False)
     with mirror.locked():
         seen, folder = mirror.state().reviewed, _folder(mirror, into)
         if reviewed and not seen:
@@ -153,10 +153,8 @@ def _folder(mirror: Mirror, into: Path | None) -> Path:
 
 def _patch(mirror: Mirror, form: str, comparison: Comparison) -> Iterator[str]:
     """Tabs, line ends and bytes that are not UTF-8 stay, so that it is a patch. Control characters are spelled out."""
-    with mirror.git.running("diff-tree", "-r", "--find-renames", form, comparison.base, comparison.files) as (
-        _,
-        output,
-    ):
+    command = ("diff-tree", "-r", "--find-renames", form, comparison.base, comparison.files)
+    with mirror.git.running(*command) as (_, output):
         while line := os.fsdecode(output.readline(_LONGEST_LINE)):
             text = line.removesuffix("\n").removesuffix("\r") if line.endswith("\n") else line
             yield "".join(map(_character, text)) + line[len(text) :]

@@ -9,7 +9,7 @@ A folder travels in two forms. Its *files* are one commit of their exact bytes, 
 way; `diff` and `apply` use that. Its *repositories* are ordinary git history; `fetch` uses those.
 
 What must stay true:
-- `transfer` talks to the guest as root, and reads nothing that comes from it. All else here runs as the owner.
+- `transfer` talks to the guest as root, and reads only its id, free space and errors. All else runs as the owner.
 - Git opens the guest's repositories only in the guest. The host gets a list of names and one pack, and checks both.
 - Git on the host runs no program that a repository's settings name, since a live mount may have let a guest set them.
 """

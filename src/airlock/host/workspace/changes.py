@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from airlock.host.workspace.mirror import Mirror
 
-LINK, EXECUTABLE = "120000", "100755"
+LINK, EXECUTABLE, SUBMODULE = "120000", "100755", "160000"
 
 # Anything in these folders, at any depth, and these files.
 _RUN_UNASKED = (

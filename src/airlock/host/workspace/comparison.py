@@ -9,11 +9,10 @@ from __future__ import annotations
 import tempfile
 from pathlib import Path
 
-from airlock.host.workspace.changes import changes
+from airlock.host.workspace.changes import SUBMODULE, changes
 from airlock.host.workspace.git import Git, is_checkout
 from airlock.host.workspace.mirror import Comparison, Mirror, State
 
-_SUBMODULE = "160000"
 _MOST_COMMITS = 5000
 
 
@@ -39,8 +38,8 @@ def _newest_shared(mirror: Mirror, state: State, folder: Path) -> str:
 
 
 def _brought_forward(mirror: Mirror, base: str, old: str, new: str) -> str:
-    found = changes(mirror, old or mirror.git.run("hash-object", "-t", "tree", "--stdin"), new)
-    files = (each for each in found if _SUBMODULE not in (entry.mode for entry in (each.old, each.new) if entry))
+    found = changes(mirror, old or mirror.git.empty_tree(), new)
+    files = (each for each in found if SUBMODULE not in (entry.mode for entry in (each.old, each.new) if entry))
     gone = f"0 {'0' * len(new)}"
     listed = "".join(f"{f'{each.new.mode} {each.new.blob}' if each.new else gone}\t{each.path}\0" for each in files)
     with tempfile.TemporaryDirectory() as scratch:

@@ -58,6 +58,13 @@ class Git:
         """For a repository of Airlock's, with nobody's settings."""
         return cls(folder, {"GIT_DIR": str(folder), "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"})
 
+    @classmethod
+    def new(cls, folder: Path, object_format: str = "sha1") -> Git:
+        """The same, made in an empty folder."""
+        git = cls.bare(folder)
+        git.run("init", "--quiet", "--bare", "--template=", f"--object-format={object_format}")
+        return git
+
     def using(self, **env: str | Path) -> Git:
         return replace(self, env={**self.env, **{name: str(value) for name, value in env.items()}})
 
@@ -115,6 +122,9 @@ class Git:
             if process.returncode:
                 complaint.seek(max(0, complaint.tell() - _MAX_COMPLAINT))
                 raise self._failure(arguments, complaint.read())
+
+    def empty_tree(self) -> str:
+        return self.run("hash-object", "-t", "tree", "--stdin")
 
     def kinds(self, objects: Iterable[str]) -> dict[str, str]:
         """The type of each of these objects that the repository has."""

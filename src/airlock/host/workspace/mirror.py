@@ -127,7 +127,7 @@ class Mirror:
 
     def create(self, object_format: str) -> None:
         self.path.mkdir()
-        self.git.run("init", "--quiet", "--bare", "--template=", f"--object-format={object_format}")
+        Git.new(self.path, object_format)
         files.write(self.path / "info/attributes", AS_THEY_ARE)
 
     def size(self) -> int:

@@ -75,9 +75,8 @@ def receive(mirror: Mirror, stream: IO[bytes], limit: int, with_history: bool) -
         _check(git, offer, state, limit)
         if roots:
             files.update(mirror.shallow, lines(sorted(git.kinds(roots))))
-        for part in sorted(
-            (incoming / "pack").iterdir(), reverse=True
-        ):  # git finds a pack by its .idx, so that is last
+        # Git finds a pack by its .idx, so that comes last.
+        for part in sorted((incoming / "pack").iterdir(), reverse=True):
             part.rename(mirror.packs / part.name)
         files.flush(mirror.packs)
     finally:

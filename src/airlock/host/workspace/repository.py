@@ -59,7 +59,7 @@ class Repository:
     @cached_property
     def staged(self) -> list[tuple[str, str, str]]:
         """Mode, object and path of each entry in which the index differs from HEAD. Conflicts stay as in HEAD."""
-        start = self.head or self.git.run("hash-object", "-t", "tree", "--stdin")
+        start = self.head or self.git.empty_tree()
         fields = self.git.fields("diff-index", "--cached", "-z", "--ita-invisible-in-index", start)
         changes = zip(map(str.split, fields[::2]), fields[1::2], strict=True)
         return [(mode, name, path) for (_, mode, _, name, status), path in changes if status != "U"]

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import IO
 
 from airlock.host import files
-from airlock.host.workspace.changes import entries
+from airlock.host.workspace.changes import SUBMODULE, entries
 from airlock.host.workspace.folder import Folder
 from airlock.host.workspace.git import CHUNK, lines, quoted
 from airlock.host.workspace.mirror import AS_THEY_ARE, TOP, Mirror, State
@@ -71,15 +71,14 @@ def send(source: Source, mirror: Mirror, room: int, stream: IO[bytes], progress:
             _add(archive, name, content, progress, total)
         for path in whole:
             _add(archive, f"workspace/{path}", source.folder / path, progress, total)
-        _add(
-            archive, "setup.sh", _setup(source, state, packs, whole), progress, total
-        )  # last, so a cut stream runs nothing
+        # Last, so that a stream that was cut runs nothing.
+        _add(archive, "setup.sh", _setup(source, state, packs, whole), progress, total)
     progress.show(f"checking out {len(source.files):,} files")
 
 
 def _pack_history(repository: Repository, mirror: Mirror) -> str:
     """Gives the pack's name."""
-    staged = (name for mode, name, _ in repository.staged if mode not in ("000000", "160000"))
+    staged = (name for mode, name, _ in repository.staged if mode not in ("000000", SUBMODULE))
     git = mirror.git.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=quoted(str(repository.common_dir / "objects")))
     missing = ("--missing=allow-any",) if repository.is_partial else ()
     return git.run(*_PACK, *missing, str(mirror.packs / "pack"), stdin=lines([*repository.tips, *staged]))

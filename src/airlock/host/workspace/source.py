@@ -43,7 +43,7 @@ class Source:
         self.size = 0  # of the files
         self._is_direct = functools.cache(self._has_no_link)
         with tempfile.TemporaryDirectory() as empty:
-            Git.bare(Path(empty)).run("init", "--quiet", "--bare", "--template=")
+            Git.new(Path(empty))
             plain = Git.owners(self.folder).using(GIT_DIR=empty, GIT_WORK_TREE=self.folder)
             self.ignored = _ignored_everywhere(plain)
             if is_checkout(self.folder):

@@ -33,9 +33,8 @@ class Transfer:
     name: str
     owner: Owner
     limit: int  # the size of the sandbox's disk
-    command: Callable[
-        [Sequence[str], bool], list[str]
-    ]  # the host's command that runs this in the guest, as root or not
+    # Gives the host's command that runs a command in the guest, as root or not.
+    command: Callable[[Sequence[str], bool], list[str]]
     workspace: str = WORKSPACE
     store: str = "/var/lib/airlock-workspace"
     user: str = f"{GUEST_ID}:{GUEST_ID}"
