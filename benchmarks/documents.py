@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.boundary import HostNetwork
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile import artifacts
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decider
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.revision import Revision
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile.artifacts import artifacts
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.decider import Decider
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.boundary import HostNetwork
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.revision import Revision
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.problems import Invalid
 from ansible_collections.airlock.sandbox.plugins.plugin_utils.inventory import read_sandboxes
 from tests.unit.policy.helpers import revision

@@ -14,8 +14,8 @@ _AS_OWNER = "runuser --user dev --"
 _FORGET = """
 airlock exec --root --cwd / box -- rm -rf /workspace /var/lib/airlock-workspace
 rm -rf /var/lib/airlock/workspaces/*/box /home/dev/clone
-/opt/airlock/venv/bin/python -c 'from airlock.host import paths, store
-store.Store(paths.SandboxPaths("box")).progress(copy=None)'
+/opt/airlock/venv/bin/python -c 'from airlock.host.state.store import SandboxPaths, Store
+Store(SandboxPaths("box")).progress(copy=None)'
 sync
 """
 

@@ -7,7 +7,7 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-from ..module_utils._policy.deployment import first_plans
+from ..module_utils._policy.plan.deployment import first_plans
 from ..module_utils._profile.codec import encode
 from ..module_utils._profile.problems import Invalid
 from ..plugin_utils.deployment import OPTIONS, check

@@ -6,13 +6,13 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._policy.agents import AGENTS
-from ..module_utils._policy.boundary import read_boundary
-from ..module_utils._policy.build import build_revision
-from ..module_utils._policy.compile import artifacts
-from ..module_utils._policy.config import read_guard
-from ..module_utils._policy.contradictions import Contradictory
-from ..module_utils._policy.sandbox import AGENT_AUTHS
+from ..module_utils._policy.compile.artifacts import artifacts
+from ..module_utils._policy.schema.agents import AGENTS
+from ..module_utils._policy.schema.boundary import read_boundary
+from ..module_utils._policy.schema.config import read_guard
+from ..module_utils._policy.schema.sandbox import AGENT_AUTHS
+from ..module_utils._policy.verify.build import build_revision
+from ..module_utils._policy.verify.contradictions import Contradictory
 from ..module_utils._profile.allow_file import AllowFiles
 from ..module_utils._profile.codec import encode
 from ..module_utils._profile.network import read_network

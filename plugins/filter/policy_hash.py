@@ -27,8 +27,8 @@ _value:
   type: str
 """
 
-from ..module_utils._policy import canonical
-from ..module_utils._policy.policy import read_policy
+from ..module_utils._policy.schema import canonical
+from ..module_utils._policy.schema.policy import read_policy
 from ..plugin_utils.filters import read_argument
 
 

@@ -9,11 +9,11 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
-from ..module_utils._policy.agents import key_variable
-from ..module_utils._policy.boundary import HostNetwork, read_boundary
-from ..module_utils._policy.contradictions import Contradictory
-from ..module_utils._policy.deployment import Deployment, Site, draft, secrets_wanted
-from ..module_utils._policy.sandbox import Sandbox, parse_name
+from ..module_utils._policy.plan.deployment import Deployment, Site, draft, secrets_wanted
+from ..module_utils._policy.schema.agents import key_variable
+from ..module_utils._policy.schema.boundary import HostNetwork, read_boundary
+from ..module_utils._policy.schema.sandbox import Sandbox, parse_name
+from ..module_utils._policy.verify.contradictions import Contradictory
 from ..module_utils._profile.environment import check_secrets, parse_env_name
 from ..module_utils._profile.node import Node
 from ..module_utils._profile.problems import Invalid, Problem

@@ -6,7 +6,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._policy.deployment import Outcome
+from ..module_utils._policy.plan.deployment import Outcome
 from ..module_utils._profile.codec import encode
 from ..module_utils._profile.problems import Invalid
 from .deployment import sandboxes_of

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..module_utils._policy.config import read_guard
-from ..module_utils._policy.sandbox import AGENT_AUTHS, BACKENDS, STATES, TYPES, Sandbox, parse_name
+from ..module_utils._policy.schema.config import read_guard
+from ..module_utils._policy.schema.sandbox import AGENT_AUTHS, BACKENDS, STATES, TYPES, Sandbox, parse_name
 from ..module_utils._profile.built_in import WORKSPACE
 from ..module_utils._profile.durations import read_duration
 from ..module_utils._profile.environment import check_secrets, read_env

@@ -9,7 +9,7 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._backend.releases import release_name
-from ..module_utils._policy.deployment import Outcome
+from ..module_utils._policy.plan.deployment import Outcome
 from ..module_utils._profile.codec import decode, encode
 from ..module_utils._profile.problems import Invalid
 from . import archive

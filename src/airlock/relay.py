@@ -17,7 +17,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.link import GATE
+from airlock.library.policy import GATE
 
 LOOPBACK = "127.0.0.1"
 MAX_UDP_PEERS = 1024

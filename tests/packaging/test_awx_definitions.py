@@ -2,7 +2,7 @@
 
 import pytest
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.agents import AGENTS, key_variable
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.agents import AGENTS, key_variable
 from tests.packaging.helpers import CHECKOUT, definitions
 from tests.packaging.launcher import injected, named
 

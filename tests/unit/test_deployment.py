@@ -2,7 +2,7 @@
 
 import pytest
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.deployment import first_plans
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.deployment import first_plans
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.problems import Invalid
 from ansible_collections.airlock.sandbox.plugins.plugin_utils.deployment import check
 

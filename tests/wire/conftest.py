@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from airlock import control
+from airlock.protocol import control
 from tests.wire.guard import GuardProcess
 from tests.wire.world import AUTHORITY, World, diverted
 

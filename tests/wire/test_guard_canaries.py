@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from airlock import control
+from airlock.protocol import control
 from tests.wire.guard import connect, read_all
 from tests.wire.models import AUTH, HOST, KEY, URL, configure_model
 from tests.wire.world import eventually

@@ -11,8 +11,8 @@ import time
 
 import pytest
 
-from airlock import control
 from airlock.guard.visit import HTTP_PATIENCE_SECONDS
+from airlock.protocol import control
 from tests.unit.guard.helpers import client_hello, in_records
 from tests.unit.policy.helpers import INTERCEPT
 from tests.wire.guard import connect, read_all, read_until

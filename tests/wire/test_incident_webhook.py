@@ -6,8 +6,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from airlock.host import incident, quarantine
-from airlock.host.instance import Instance
+from airlock.host.operations import incident, quarantine
+from airlock.host.operations.instance import Instance
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
 from tests.unit.approvals.helpers import Box, use_folder
 
@@ -47,7 +47,7 @@ def box(hook, tmp_path, monkeypatch):
 
 def test_people_are_told_once_while_incus_is_down_and_the_freeze_stays_due(hook, box):
     hook.statuses = [503, 200]
-    instance = Instance(box.store.place)
+    instance = Instance(box.store.paths)
     instance.backend = IncusIsDown()
     for _ in range(2):
         with pytest.raises(Failure, match="cut off, but could not be frozen"):

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from airlock.host.journal import JournalError, Note, Occasion
+from airlock.host.journal import EventType, HostEvent, JournalError
 from tests.unit.journal.helpers import Site, denial
 
 
@@ -28,7 +28,7 @@ def test_the_hosts_last_words_fit_and_the_guests_traffic_waits_for_room(disk):
         journal.try_append("guard", *[denial()] * 50)
     for _ in range(10):
         fill(disk)
-        journal.append("watchdog", Note(Occasion.LEASE_CUT, "x" * 900))
+        journal.append("watchdog", HostEvent(EventType.LEASE_CUT, "x" * 900))
     for call in (journal.check_head, lambda: journal.try_append("guard", denial())):
         with pytest.raises(JournalError, match="No space left"):
             call()

@@ -13,10 +13,10 @@ from pathlib import Path
 
 import pytest
 
-from airlock.host import mounts, paths
+from airlock.host import layout, mounts
 from airlock.host.mounts.calls import acting_as, mount_points
 from airlock.host.owner import Owner
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.sandbox import Sandbox
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.sandbox import Sandbox
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.built_in import built_in_profile
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.merge import merge
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.mounts import Mount
@@ -107,8 +107,8 @@ def host(monkeypatch):
     with tempfile.TemporaryDirectory() as folder:
         # Shared, as systemd makes every mount on a real host.
         subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755", "--make-shared", "test", folder], check=True)
-        monkeypatch.setattr(paths, "STATE", Path(folder, "state"))
-        monkeypatch.setattr(paths, "RUN", Path(folder, "run"))
+        monkeypatch.setattr(layout, "STATE", Path(folder, "state"))
+        monkeypatch.setattr(layout, "RUN", Path(folder, "run"))
         yield Host(Path(folder))
         subprocess.run(["umount", "--lazy", folder], check=True)
 
@@ -155,7 +155,7 @@ def test_a_read_only_mount_covers_what_is_mounted_below_it_and_leaves_the_source
 def test_a_missing_folder_is_created_for_its_owner_by_staging_and_not_by_checking(host):
     assert "does not exist" in host.refusal(writable("~/a/b"))
     mounts.check(host.sandbox(writable("~/a/b"), CREATE), host.owner)
-    assert not (host.home / "a").exists() and not paths.STATE.exists()
+    assert not (host.home / "a").exists() and not layout.STATE.exists()
     host.stage(writable("~/a/b"), CREATE)
     made = [(host.home / name).stat() for name in ("a", "a/b")]
     assert {(status.st_uid, status.st_mode & 0o777) for status in made} == {(NOBODY.pw_uid, 0o700)}

@@ -3,7 +3,7 @@ import subprocess
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile import nftables
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile.artifacts import nftables
 from tests.unit.policy import strategies
 from tests.unit.policy.helpers import revision
 

@@ -8,11 +8,11 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from airlock.host import namespace
-from airlock.host.gate import Gate
-from airlock.host.paths import SandboxPaths
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.link import Link
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.ruleset import ruleset
+from airlock.host.layout import SandboxPaths
+from airlock.host.network import namespace
+from airlock.host.network.gate import Gate
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile.ruleset import ruleset
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.link import Link
 
 LINK = Link()
 AIRLOCK, GUEST = (SandboxPaths(f"{name}{os.getpid()}") for name in ("relay", "guest"))

@@ -11,9 +11,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from airlock.events import Event, Kind, Verdict
-from airlock.host.journal import Note, Occasion
+from airlock.host.journal import EventType, HostEvent
 from airlock.host.journal.activity import activity
+from airlock.protocol.events import Event, Kind, Verdict
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.codec import encode
 from ansible_collections.airlock.sandbox.plugins.plugin_utils.report import page
 from tests.unit.journal.helpers import Site
@@ -31,7 +31,7 @@ def hostile_page(folder):
     site, text = Site(folder), HOSTILE + "\u202e\x1b"
     events = [Event(Kind.CONNECT, verdict, "allowed", text) for verdict in (Verdict.ALLOW, Verdict.DENY)]
     site.open().append("guard", *events)
-    site.open().append("watcher", Note(Occasion.WATCHER_FLAGGED, text))
+    site.open().append("watcher", HostEvent(EventType.WATCHER_FLAGGED, text))
     end = datetime.now(UTC)
     start = end - timedelta(hours=24)
     sandbox = {

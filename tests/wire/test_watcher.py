@@ -11,11 +11,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from airlock.host import files, paths
-from airlock.host.journal import Journal, Note, Occasion
+from airlock.host import files, layout
+from airlock.host.journal import EventType, HostEvent, Journal
 from airlock.watchdog import review
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.boundary import Boundary, UpstreamProxy
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.config import Watcher
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.boundary import Boundary, UpstreamProxy
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.config import Watcher
 from tests.unit.journal.helpers import APPROVAL, denial
 
 SECRETS = {"WATCHER_KEY": "sk-watcher", "OTHER_KEY": "sk-other", "PROXY": "user:password"}
@@ -40,11 +40,11 @@ class Endpoint(BaseHTTPRequestHandler):
 
 class Bench:
     def __init__(self, endpoint):
-        self.endpoint, self.place, self.boundary = endpoint, paths.SandboxPaths("box"), Boundary()
+        self.endpoint, self.paths, self.boundary = endpoint, layout.SandboxPaths("box"), Boundary()
         self.origin = f"http://127.0.0.1:{endpoint.server_port}"
         self.settings = Watcher(f"{self.origin}/v1/messages", "anthropic", "small", "WATCHER_KEY")
-        self.place.state.mkdir(parents=True)
-        self.journal = Journal.of(self.place)
+        self.paths.state.mkdir(parents=True)
+        self.journal = Journal.of(self.paths)
         self.journal.append("guard", denial("before.example.com"))
         assert self.review() is None
 
@@ -52,7 +52,7 @@ class Bench:
         self.settings = dataclasses.replace(self.settings, **settings)
 
     def review(self):
-        return asyncio.run(review.review(self.place, self.settings, self.boundary, SECRETS))
+        return asyncio.run(review.review(self.paths, self.settings, self.boundary, SECRETS))
 
     def act_and_review(self):
         self.journal.append("guard", denial())
@@ -61,7 +61,7 @@ class Bench:
 
     @property
     def progress(self):
-        return review.progress_of(self.place)
+        return review.progress_of(self.paths)
 
 
 def activate(listener):
@@ -78,7 +78,7 @@ def activate(listener):
 @pytest.fixture
 def bench(tmp_path, monkeypatch):
     for name in ("STATE", "LOGS", "RUN"):
-        monkeypatch.setattr(paths, name, tmp_path)
+        monkeypatch.setattr(layout, name, tmp_path)
     with HTTPServer(("127.0.0.1", 0), Endpoint) as endpoint, socket.socket(socket.AF_UNIX) as listener:
         endpoint.seen, endpoint.action, endpoint.status = [], "none", 200
         listener.bind(str(review.socket_path()))
@@ -129,7 +129,7 @@ def test_a_reply_that_would_loosen_is_a_failure_and_changes_only_the_watchers_pr
 def test_a_release_is_not_undone_by_what_came_before_it(bench):
     bench.endpoint.action = "warn"
     bench.journal.append("guard", denial())
-    bench.journal.append("operator", Note(Occasion.RELEASED))
+    bench.journal.append("operator", HostEvent(EventType.RELEASED))
     assert bench.review() is None
     assert bench.act_and_review() == ("warn", "watcher_flagged")
 
@@ -157,7 +157,7 @@ def test_no_request_leaves_that_the_days_budget_could_not_pay_for(bench):
     bench.set(tokens_per_day=4000, on_failure="quarantine")
     assert [bench.act_and_review() for _ in range(5)] == [*[None] * 4, ("quarantine", "watcher_failed")]
     assert (len(bench.endpoint.seen), bench.progress.tokens) == (2, 2000)
-    files.save(review.progress_path(bench.place), dataclasses.replace(bench.progress, day="2001-01-01"))
+    files.save(review.progress_path(bench.paths), dataclasses.replace(bench.progress, day="2001-01-01"))
     assert bench.act_and_review() is None
     assert (len(bench.endpoint.seen), bench.progress.tokens) == (3, 1000)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from .._policy.link import GUEST_MAC
+from .._policy.schema.link import GUEST_MAC
 from .interface import GUEST_ID, Disk, Drift, Machine
 
 PROJECT = "airlock"

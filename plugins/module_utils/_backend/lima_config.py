@@ -11,7 +11,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from .._policy.link import GUEST_MAC, Link
+from .._policy.schema.link import GUEST_MAC, Link
 from .interface import GUEST_ID, Disk, Drift, Machine
 
 # Where things are for the confined processes.

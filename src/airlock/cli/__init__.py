@@ -9,11 +9,11 @@ from enum import Enum, auto
 
 import click
 
-from airlock.host import paths
+from airlock.host import layout
+from airlock.library.backend import Failure
+from airlock.library.compiler import Contradictory
+from airlock.library.profile import Invalid
 from airlock.text import printable
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.contradictions import Contradictory
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.problems import Invalid
 
 
 class Who(Enum):
@@ -105,7 +105,7 @@ def airlock(ctx: click.Context, as_owner: bool) -> None:
             raise Failure(f"only root can run `airlock {verb}`; use sudo")
         ctx.obj = int(os.environ["SUDO_UID"])
     elif os.geteuid() and who is not Who.ANYONE and not {"-h", "--help"} & set(sys.argv[2:3]):
-        os.execvp("sudo", ["sudo", "--non-interactive", paths.OWNER_COMMAND, *sys.argv[1:]])
+        os.execvp("sudo", ["sudo", "--non-interactive", layout.OWNER_COMMAND, *sys.argv[1:]])
 
 
 def main() -> None:

@@ -8,9 +8,9 @@ from typing import TypeVar
 
 import click
 
-from airlock.host import paths
-from airlock.host.paths import SandboxPaths
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from airlock.host import layout
+from airlock.host.layout import SandboxPaths
+from airlock.library.backend import Failure
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -27,25 +27,25 @@ def actor() -> str:
 
 
 def visible() -> list[SandboxPaths]:
-    return [place for place in paths.sandboxes() if _may_use(place)]
+    return [paths for paths in layout.sandboxes() if _may_use(paths)]
 
 
 def sandbox_argument(removed_too: bool = False) -> Callable[[F], F]:
     """With `removed_too`, root may also name a sandbox of which only the journal is left."""
 
     def find(_context: click.Context, _parameter: click.Parameter, name: str) -> SandboxPaths:
-        place = SandboxPaths(name)
-        kept = removed_too and caller() is None and name in [folder.name for folder in paths.LOGS.glob("*")]
-        if not kept and not (place in paths.sandboxes() and _may_use(place)):
+        paths = SandboxPaths(name)
+        kept = removed_too and caller() is None and name in [folder.name for folder in layout.LOGS.glob("*")]
+        if not kept and not (paths in layout.sandboxes() and _may_use(paths)):
             raise Failure(f"you have no sandbox {name!r} on this host; `airlock list` shows those you have")
-        return place
+        return paths
 
-    return click.argument("place", metavar="NAME", callback=find)
+    return click.argument("paths", metavar="NAME", callback=find)
 
 
-def _may_use(place: SandboxPaths) -> bool:
+def _may_use(paths: SandboxPaths) -> bool:
     if caller() is None:
         return True
-    from airlock.host.store import Store  # only here, since it triples the time that root's `exec` takes
+    from airlock.host.state.store import Store  # only here, since it triples the time that root's `exec` takes
 
-    return caller() == Store(place).record().owner.uid
+    return caller() == Store(paths).record().owner.uid

@@ -5,8 +5,8 @@ from __future__ import annotations
 import click
 
 from airlock.cli._access import actor, caller
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.durations import parse_duration
+from airlock.library.backend import Failure
+from airlock.library.profile import parse_duration
 
 
 def seconds_of(_context: click.Context, _parameter: click.Parameter, text: str | None) -> int | None:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import click
 
-from airlock.host.paths import SandboxPaths
-from airlock.host.private_copy import Keeping
+from airlock.host.layout import SandboxPaths
+from airlock.host.operations.private_copy import Keeping
 from airlock.text import printable
 
 force_option = click.option("--force", is_flag=True, help="Go ahead even if the work in its copy cannot be kept.")
 
 
-def report_kept(place: SandboxPaths, keeping: Keeping) -> None:
+def report_kept(paths: SandboxPaths, keeping: Keeping) -> None:
     if keeping.failure:
         click.echo(f"Its latest work could not be kept: {printable(keeping.failure)}", err=True)
     if keeping.kept:
-        click.echo(f"Its work is kept as {keeping.kept}; `airlock fetch {place.name}` gets it.", err=True)
+        click.echo(f"Its work is kept as {keeping.kept}; `airlock fetch {paths.name}` gets it.", err=True)

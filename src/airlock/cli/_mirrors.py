@@ -7,12 +7,12 @@ import pwd
 import re
 import subprocess
 
-from airlock.host import paths
+from airlock.host import layout
 from airlock.host.owner import Owner
-from airlock.host.store import Store
+from airlock.host.state.store import Store
 from airlock.host.unprivileged import become
 from airlock.host.workspace.mirror import Mirror
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from airlock.library.backend import Failure
 
 
 def choose(name: str) -> list[Mirror]:
@@ -37,16 +37,16 @@ def current(name: str, with_history: bool) -> Mirror:
 
 def refresh(mirror: Mirror, with_history: bool) -> None:
     if not mirror.is_kept:
-        command = [paths.COMMAND, "refresh", *(["--history"] if with_history else []), mirror.name]
+        command = [layout.COMMAND, "refresh", *(["--history"] if with_history else []), mirror.name]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
         if done.returncode:
             raise Failure(re.sub(r"(?m)^airlock: ", "", done.stderr))
 
 
 def _owner(name: str) -> Owner | None:
-    if (record := Store(paths.SandboxPaths(name)).find_record()) and record.guest.copy:
+    if (record := Store(layout.SandboxPaths(name)).find_record()) and record.guest.copy:
         return record.guest.copy.owner
-    found = (mirror for pattern in (name, f"{name}.*") for mirror in paths.workspaces("").glob(f"*/{pattern}"))
+    found = (mirror for pattern in (name, f"{name}.*") for mirror in layout.workspaces("").glob(f"*/{pattern}"))
     users = sorted({pwd.getpwuid(int(mirror.parent.name)).pw_name for mirror in found})
     if len(users) > 1:
         raise Failure(f"{' and '.join(users)} each have kept work of {name}; run this as one of them")

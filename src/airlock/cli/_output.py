@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 
 import click
 
+from airlock.library.policy import encode
 from airlock.text import printable as printable
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.codec import encode
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 

@@ -5,9 +5,7 @@ from __future__ import annotations
 import click
 
 from airlock.cli._output import json_option, print_json, print_table
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.packages import MANAGERS, PACKAGES
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.presets import PRESETS, needed_registries
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.render import render_rule
+from airlock.library.profile import MANAGERS, PACKAGES, PRESETS, needed_registries, render_rule
 
 
 @click.command()

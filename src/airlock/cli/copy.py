@@ -9,8 +9,8 @@ import click
 
 from airlock.copy.inward import copy_in
 from airlock.copy.outward import copy_out
+from airlock.library.backend import Failure
 from airlock.text import printable
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
 
 _IN_GUEST = re.compile(r"([A-Za-z][A-Za-z0-9-]*):(.*)", re.DOTALL)
 

@@ -9,17 +9,10 @@ import click
 
 from airlock.cli._access import sandbox_argument
 from airlock.cli._output import json_option, print_json, print_table
-from airlock.host.network import host_network
-from airlock.host.paths import SandboxPaths
-from airlock.host.store import Store
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decider, Decision
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decision import Question
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.hosts import is_address
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.allow import (
-    SCHEME_PORTS,
-    parse_allow_entry,
-    parse_host,
-)
+from airlock.host.layout import SandboxPaths
+from airlock.host.network.addresses import host_network
+from airlock.host.state.store import Store
+from airlock.library.policy import SCHEME_PORTS, Decider, Decision, Question, is_address, parse_allow_entry, parse_host
 
 _PORTS = SCHEME_PORTS | {"ssh": 22}
 
@@ -29,7 +22,7 @@ _PORTS = SCHEME_PORTS | {"ssh": 22}
 @click.argument("words", metavar="[METHOD] URL", nargs=-1, required=True)
 @click.option("--address", help="Judge the name as if it had resolved to this address.")
 @json_option
-def explain(place: SandboxPaths, words: tuple[str, ...], address: str | None, as_json: bool) -> None:
+def explain(paths: SandboxPaths, words: tuple[str, ...], address: str | None, as_json: bool) -> None:
     """Give the verdict on a URL, a HOST:PORT or a name, with its rule and the file that it came from.
 
     Nothing is sent or resolved. The exit status is 1 for a denial.
@@ -38,7 +31,7 @@ def explain(place: SandboxPaths, words: tuple[str, ...], address: str | None, as
         question = parse_question(words, address)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
-    store = Store(place)
+    store = Store(paths)
     decision = Decider(store.revision(), host_network()).decide(question)
     facts = {
         "request": str(question),
@@ -83,7 +76,7 @@ def _carriage(question: Question, decision: Decision) -> str:
     read = "brokered as the model" if decision.model else "decrypted" if decision.decrypt else "read as plain HTTP"
     inspectors = {"MCP": decision.mcp, "GraphQL": decision.graphql, "git": decision.git}
     parts = [
-        read if decision.seen else "tunnelled",
+        read if decision.inspected else "tunnelled",
         *(f"with the credential {item.name}" for item in decision.credentials),
         *(f"its body subject to the {name} rules" for name, rules in inspectors.items() if rules),
         f"to the host service {decision.service}" if decision.service else "",

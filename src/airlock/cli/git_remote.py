@@ -16,10 +16,10 @@ from typing import IO
 import click
 
 from airlock.cli._mirrors import current
-from airlock.host import paths
+from airlock.host import layout
 from airlock.host.workspace.fetch import view
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.built_in import WORKSPACE
+from airlock.library.backend import Failure
+from airlock.library.profile import WORKSPACE
 
 _MOST_FROM_A_PUSH = 64 << 20  # the guest's list of refs, and its answer
 _PROTOCOL = "\0\1\2\3\t\n\r"
@@ -50,7 +50,7 @@ def _serve_fetch(name: str, path: str) -> int:
 
 
 def _relay_push(name: str, path: str) -> int:
-    command = [paths.COMMAND, "exec", "--", name, "git", "receive-pack", str(PurePosixPath(WORKSPACE, path))]
+    command = [layout.COMMAND, "exec", "--", name, "git", "receive-pack", str(PurePosixPath(WORKSPACE, path))]
     os.write(1, b"\n")
     with (
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as guest,

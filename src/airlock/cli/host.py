@@ -10,11 +10,13 @@ import click
 
 from airlock.cli._access import sandbox_argument
 from airlock.cli._output import print_json
-from airlock.host import converge, daemons, declare, lifecycle, paths, quarantine, uninstall
-from airlock.host.instance import Instance
-from airlock.host.paths import SandboxPaths
-from airlock.host.states import State
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.codec import decode
+from airlock.host import layout
+from airlock.host.apply import converge, daemons, declare, uninstall
+from airlock.host.layout import SandboxPaths
+from airlock.host.operations import lifecycle, quarantine
+from airlock.host.operations.instance import Instance
+from airlock.host.state.states import State
+from airlock.library.policy import decode
 
 
 @click.group(hidden=True)
@@ -44,15 +46,15 @@ def take_off() -> None:
 
 @host.command()
 @sandbox_argument()
-def contain(place: SandboxPaths) -> None:
-    with lifecycle.holding(place) as instance:
+def contain(paths: SandboxPaths) -> None:
+    with lifecycle.holding(paths) as instance:
         quarantine.contain(instance)
 
 
 @host.command()
 @sandbox_argument()
-def expire(place: SandboxPaths) -> None:
-    with lifecycle.holding(place) as instance:
+def expire(paths: SandboxPaths) -> None:
+    with lifecycle.holding(paths) as instance:
         lifecycle.expire(instance)
 
 
@@ -62,7 +64,7 @@ def boot() -> None:
         lifecycle.end_grants(instance)
         record = instance.store.record()  # the watchdog has one that expired removed, since keeping its work takes time
         if instance.state() is State.STOPPED and record.running and not record.has_expired():
-            instance.go_up()  # and no more, so that no guest can keep the next one waiting
+            instance.start()  # and no more, so that no guest can keep the next one waiting
 
     _each_sandbox(resume)
 
@@ -75,12 +77,12 @@ def halt() -> None:
 
 def _each_sandbox(step: Callable[[Instance], None]) -> None:
     """One that fails stays down and says why in the system log. The others go on."""
-    for place in paths.sandboxes():
+    for paths in layout.sandboxes():
         try:
-            with lifecycle.holding(place) as instance:
+            with lifecycle.holding(paths) as instance:
                 step(instance)
         except declare.REFUSALS as error:
-            click.echo(f"{place.name}: {error}", err=True)
+            click.echo(f"{paths.name}: {error}", err=True)
 
 
 COMMANDS = [host]

@@ -9,13 +9,13 @@ import click
 from airlock.cli._access import sandbox_argument
 from airlock.cli._deciding import by_option, seconds_of
 from airlock.cli._output import json_option, print_json
-from airlock.host import learning, lifecycle
 from airlock.host.journal import Reader
-from airlock.host.learning import Suggestion
-from airlock.host.network import host_network
-from airlock.host.paths import SandboxPaths
-from airlock.host.status import statuses
-from airlock.host.store import Store
+from airlock.host.layout import SandboxPaths
+from airlock.host.network.addresses import host_network
+from airlock.host.operations import learning, lifecycle
+from airlock.host.operations.learning import Suggestion
+from airlock.host.operations.status import statuses
+from airlock.host.state.store import Store
 
 
 @click.command("open")
@@ -24,23 +24,23 @@ from airlock.host.store import Store
 @click.option("--close", is_flag=True, help="End the window now, with the flows that needed it.")
 @by_option
 @json_option
-def open_window(place: SandboxPaths, seconds: int | None, close: bool, by: str, as_json: bool) -> None:
+def open_window(paths: SandboxPaths, seconds: int | None, close: bool, by: str, as_json: bool) -> None:
     """Let a sandbox reach every public host inside the boundary for a while, to learn what a task needs."""
     if close == bool(seconds):
         raise click.UsageError("give either --for DURATION or --close")
-    with lifecycle.holding(place) as instance:
+    with lifecycle.holding(paths) as instance:
         if seconds:
             learning.open_window(instance, seconds, by)
         else:
             learning.close_window(instance, by)
     if as_json:
-        print_json(*statuses([place]))
+        print_json(*statuses([paths]))
     elif seconds:
         until = time.strftime("%H:%M:%S %Z", time.localtime(time.time() + seconds))
-        click.echo(f"{place.name} can reach every public host inside the boundary until {until}.")
-        click.echo(f"`airlock open {place.name} --close` ends that; `airlock suggest {place.name}` lists what it used.")
+        click.echo(f"{paths.name} can reach every public host inside the boundary until {until}.")
+        click.echo(f"`airlock open {paths.name} --close` ends that; `airlock suggest {paths.name}` lists what it used.")
     else:
-        click.echo(f"{place.name} reaches only what its policy and grants allow.")
+        click.echo(f"{paths.name} reaches only what its policy and grants allow.")
 
 
 @click.command()
@@ -50,24 +50,24 @@ def open_window(place: SandboxPaths, seconds: int | None, close: bool, by: str, 
 )
 @click.option("--yaml", "as_yaml", is_flag=True, help="Print a list to paste under a profile's network.allow.")
 @json_option
-def suggest(place: SandboxPaths, since: int | None, as_yaml: bool, as_json: bool) -> None:
+def suggest(paths: SandboxPaths, since: int | None, as_yaml: bool, as_json: bool) -> None:
     """Draft an allow file from what a sandbox was denied, or reached only while it was open. It changes nothing."""
     if as_yaml and as_json:
         raise click.UsageError("give either --yaml or --json")
     start = time.time() - since if since else None
-    draft = learning.suggest(Reader(place.journal).read(), Store(place).revision(), host_network(), start)
+    draft = learning.suggest(Reader(paths.journal).read(), Store(paths).revision(), host_network(), start)
     if as_json:
         print_json(draft)
         return
     if not draft.suggestions:
-        click.echo(f"# {place.name} has tried nothing new that an allow entry could open.")
+        click.echo(f"# {paths.name} has tried nothing new that an allow entry could open.")
         return
-    click.echo(f"# What {place.name} tried since {draft.since[:19]}Z. The guest chose these names: read each one.")
+    click.echo(f"# What {paths.name} tried since {draft.since[:19]}Z. The guest chose these names: read each one.")
     entries = [f'- "{each.entry}"' if as_yaml else each.entry for each in draft.suggestions]
     for entry, each in zip(entries, draft.suggestions, strict=True):
         click.echo(f"{entry.ljust(max(map(len, entries)))}  # {_evidence(each)}")
     if draft.left_out:
-        click.echo(f"# {draft.left_out:,} rarer ones are left out; `airlock logs {place.name}` has them.")
+        click.echo(f"# {draft.left_out:,} rarer ones are left out; `airlock logs {paths.name}` has them.")
 
 
 def _evidence(suggestion: Suggestion) -> str:

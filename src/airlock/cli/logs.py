@@ -12,20 +12,20 @@ from jmespath.exceptions import JMESPathError
 
 from airlock.cli._access import sandbox_argument
 from airlock.cli._output import json_option, print_json, printable
-from airlock.events import Event, Kind, Verdict
 from airlock.host import journal
-from airlock.host.journal import Note, Occasion, Reader, Record
+from airlock.host.journal import EventType, HostEvent, Reader, Record
 from airlock.host.journal.wording import describe, outcome
-from airlock.host.paths import SandboxPaths
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.codec import encode
+from airlock.host.layout import SandboxPaths
+from airlock.library.backend import Failure
+from airlock.library.policy import encode
+from airlock.protocol.events import Event, Kind, Verdict
 
 POLL_SECONDS = 0.25
 COLOURS = {"allow": "green", "deny": "red", "error": "yellow"}
 
 # A query sees every field, or contains(host, ...) would fail at the first record that has no host.
 BLANK = (
-    dict.fromkeys(encode(Note(Occasion.CREATED)), "")
+    dict.fromkeys(encode(HostEvent(EventType.CREATED)), "")
     | encode(Event(Kind.DNS, Verdict.ALLOW)._asdict())
     | {"verdict": ""}
 )
@@ -42,10 +42,10 @@ BLANK = (
 @json_option
 @click.option("--page", type=click.IntRange(1), hidden=True, help="For guard_events: so many records, and the cursor.")
 def logs(
-    place: SandboxPaths, follow: bool, denied: bool, after: int, query: str | None, as_json: bool, page: int | None
+    paths: SandboxPaths, follow: bool, denied: bool, after: int, query: str | None, as_json: bool, page: int | None
 ) -> None:
     """Show a sandbox's journal. Each line starts with its sequence number, which is the cursor for --after."""
-    reader, wanted = Reader(place.journal, after), _Filter(denied, query)
+    reader, wanted = Reader(paths.journal, after), _Filter(denied, query)
     if page:
         events = list(itertools.islice(filter(wanted, _read(reader)), page))
         losses = {"missed": reader.missed, "damaged": reader.damaged}
@@ -57,7 +57,7 @@ def logs(
                 print_json(record)
             else:
                 click.echo(_line(record))
-        _tell_losses(place, reader)
+        _tell_losses(paths, reader)
         if not follow:
             return
         time.sleep(POLL_SECONDS)
@@ -66,16 +66,16 @@ def logs(
 @click.command()
 @sandbox_argument(removed_too=True)
 @json_option
-def audit(place: SandboxPaths, as_json: bool) -> None:
+def audit(paths: SandboxPaths, as_json: bool) -> None:
     """Check that no record of a sandbox's journal was edited, dropped, reordered or cut off. Exits 1 if one was."""
-    result = journal.audit(place.journal, place.journal_anchor)
+    result = journal.audit(paths.journal, paths.journal_anchor)
     if as_json:
         print_json(result)
     else:
         for finding in result.findings:
             click.echo(f"{finding.fault}: {printable(finding.message)}")
         state = "NOT INTACT" if result.findings else "intact"
-        click.echo(f"{place.name}: {state}; {result.records} records, head {result.seq} {printable(result.hash)}")
+        click.echo(f"{paths.name}: {state}; {result.records} records, head {result.seq} {printable(result.hash)}")
         if result.complete_from > 1:
             click.echo(f"Retention has removed Guard's records before {result.complete_from}.")
         if result.forgotten:
@@ -118,10 +118,10 @@ def _line(record: Record) -> str:
     return f"{record['seq']:>6}  {printable(record['time'][:19])}Z  {marked}  {printable(describe(record))}"
 
 
-def _tell_losses(place: SandboxPaths, reader: Reader) -> None:
+def _tell_losses(paths: SandboxPaths, reader: Reader) -> None:
     if reader.missed or reader.damaged:
         what = f"{reader.damaged} lines fail their hash" if reader.damaged else f"{reader.missed} records are gone"
-        click.echo(f"airlock: {what}; `airlock audit {place.name}` says why", err=True)
+        click.echo(f"airlock: {what}; `airlock audit {paths.name}` says why", err=True)
         reader.missed = reader.damaged = 0
 
 

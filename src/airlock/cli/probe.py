@@ -11,14 +11,13 @@ import click
 from airlock.cli._access import sandbox_argument
 from airlock.cli._output import json_option, print_json, print_table
 from airlock.host.guest import Shell
-from airlock.host.instance import Instance
-from airlock.host.network import host_network
-from airlock.host.paths import SandboxPaths
-from airlock.host.probe import Finding, Probe, Status
-from airlock.host.states import Step
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decider
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.policy import Egress
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.probes import attempts
+from airlock.host.layout import SandboxPaths
+from airlock.host.network.addresses import host_network
+from airlock.host.operations.instance import Instance
+from airlock.host.operations.probe import Finding, Probe, Status
+from airlock.host.state.states import Step
+from airlock.library.compiler import attempts
+from airlock.library.policy import Decider, Egress
 
 _DENIALS_AN_ATTEMPT = 8  # a resolver asks several times, and the sandbox needs room for denials of its own
 
@@ -27,12 +26,12 @@ _DENIALS_AN_ATTEMPT = 8  # a resolver asks several times, and the sandbox needs 
 @sandbox_argument()
 @click.option("--rules", "most", type=click.IntRange(1), default=12, show_default=True, help="How many rules to try.")
 @json_option
-def probe(place: SandboxPaths, most: int, as_json: bool) -> None:
+def probe(paths: SandboxPaths, most: int, as_json: bool) -> None:
     """Make allowed and denied attempts from inside the guest, and exit with 1 if any differs from the policy.
 
     It sends only HEAD, GET and OPTIONS, calls no model and touches no canary. The attempts are in the journal.
     """
-    instance = Instance(place)
+    instance = Instance(paths)
     instance.require(Step.ENTER)
     revision = instance.store.revision()
     rules = [*revision.granted, *revision.policy.egress]
@@ -51,7 +50,7 @@ def probe(place: SandboxPaths, most: int, as_json: bool) -> None:
 def _findings(instance: Instance, decider: Decider, rules: list[Egress]) -> Iterator[Finding]:
     for device in instance.backend.undeclared_devices(instance.name):
         yield Finding(Status.FAILED, f"device {device}", "absent", "present; run site.yml to remove it")
-    prober = Probe(Shell(instance.backend, instance.name), decider.revision, instance.place.journal)
+    prober = Probe(Shell(instance.backend, instance.name), decider.revision, instance.paths.journal)
     thresholds = instance.store.record().sandbox.guard.thresholds
     room = thresholds.denials_per_minute if thresholds and thresholds.action != "warn" else None
     denials = 0

@@ -11,15 +11,16 @@ import click
 from airlock.cli._access import visible
 from airlock.cli._deciding import by_option, seconds_of
 from airlock.cli._output import json_option, print_json, print_table
-from airlock.host import grants, lifecycle, proposals
-from airlock.host.grants import Appraisal
-from airlock.host.instance import Instance
-from airlock.host.network import host_network
-from airlock.host.paths import SandboxPaths
-from airlock.host.proposals import Standing
-from airlock.host.store import Store
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.codec import encode
+from airlock.host.layout import SandboxPaths
+from airlock.host.network.addresses import host_network
+from airlock.host.operations import grants, lifecycle
+from airlock.host.operations.grants import Appraisal
+from airlock.host.operations.instance import Instance
+from airlock.host.state import proposals
+from airlock.host.state.proposals import Standing
+from airlock.host.state.store import Store
+from airlock.library.backend import Failure
+from airlock.library.policy import encode
 
 View = dict[str, Any]
 
@@ -35,10 +36,12 @@ check_option = click.option("--check", is_flag=True, help="Say whether it would 
 @json_option
 def list_proposals(name: str | None, past_too: bool, as_json: bool) -> None:
     """List what guests have asked for, what each would gain by it, and the grants in force."""
-    places = [place for place in visible() if name in (None, place.name)]
-    if name is not None and not places:
+    sandboxes = [paths for paths in visible() if name in (None, paths.name)]
+    if name is not None and not sandboxes:
         raise Failure(f"you have no sandbox {name!r} on this host; `airlock list` shows those you have")
-    found = {place.name: [each for each in _views(place) if past_too or each["state"] in _CURRENT] for place in places}
+    found = {
+        paths.name: [each for each in _views(paths) if past_too or each["state"] in _CURRENT] for paths in sandboxes
+    }
     if as_json:
         print_json([view for views in found.values() for view in views])
         return
@@ -83,21 +86,21 @@ def revoke(proposal_id: str, by: str, check: bool, as_json: bool) -> None:
 
 
 def _decide(proposal_id: str, as_json: bool, decide: Callable[[Instance], bool]) -> None:
-    holders = (place for place in visible() if any(each.id == proposal_id for each in proposals.read(Store(place))))
-    if not (place := next(holders, None)):
+    holders = (paths for paths in visible() if any(each.id == proposal_id for each in proposals.read(Store(paths))))
+    if not (paths := next(holders, None)):
         raise Failure(f"this host has no proposal {proposal_id!r}; `airlock proposals --all` lists them")
-    with lifecycle.holding(place) as instance:
+    with lifecycle.holding(paths) as instance:
         changed = decide(instance)
-        (view,), policy_hash = _views(place, proposal_id), instance.store.revision().hash
+        (view,), policy_hash = _views(paths, proposal_id), instance.store.revision().hash
     if as_json:
         print_json({"changed": changed, "proposal": view, "hash": policy_hash})
     else:
         _show(view)
-        click.echo(f"The policy of {place.name} is {policy_hash}")
+        click.echo(f"The policy of {paths.name} is {policy_hash}")
 
 
-def _views(place: SandboxPaths, only: str | None = None) -> Iterator[View]:
-    store = Store(place)
+def _views(paths: SandboxPaths, only: str | None = None) -> Iterator[View]:
+    store = Store(paths)
     revision = store.revision()
     if not (found := [each for each in proposals.read(store, revision) if only in (None, each.id)]):
         return
@@ -105,7 +108,7 @@ def _views(place: SandboxPaths, only: str | None = None) -> Iterator[View]:
     for proposal in found:
         is_waiting = proposal.state in (Standing.PENDING, Standing.STALE)
         appraisal = grants.appraise(proposal, revision, network) if is_waiting else Appraisal()
-        yield {"sandbox": place.name, "expires": ends.get(proposal.id), **encode(proposal), **encode(appraisal)}
+        yield {"sandbox": paths.name, "expires": ends.get(proposal.id), **encode(proposal), **encode(appraisal)}
 
 
 def _show(view: View) -> None:

@@ -7,10 +7,10 @@ import click
 from airlock.cli._access import sandbox_argument
 from airlock.cli._deciding import by_option
 from airlock.cli._output import json_option, print_json
-from airlock.host import lifecycle, quarantine
-from airlock.host.paths import SandboxPaths
-from airlock.host.status import statuses
-from airlock.host.store import Store
+from airlock.host.layout import SandboxPaths
+from airlock.host.operations import lifecycle, quarantine
+from airlock.host.operations.status import statuses
+from airlock.host.state.store import Store
 
 
 @click.command("quarantine")
@@ -18,32 +18,32 @@ from airlock.host.store import Store
 @click.option("--reason", default="asked for by an operator", help="For the journal and the incident report.")
 @by_option
 @json_option
-def impose(place: SandboxPaths, reason: str, by: str, as_json: bool) -> None:
+def impose(paths: SandboxPaths, reason: str, by: str, as_json: bool) -> None:
     """Cut a sandbox off, freeze it, take a snapshot and write an incident report."""
-    store = Store(place)
+    store = Store(paths)
     quarantine.mark(store, quarantine.new_mark(reason, by))
     quarantine.cut(store)
-    with lifecycle.holding(place) as instance:
+    with lifecycle.holding(paths) as instance:
         quarantine.contain(instance)
-    (found,) = statuses([place])
+    (found,) = statuses([paths])
     if as_json:
         print_json(found)
     else:
-        click.echo(f"{place.name} is quarantined. The report is {found.incident_report}")
+        click.echo(f"{paths.name} is quarantined. The report is {found.incident_report}")
 
 
 @click.command()
 @sandbox_argument()
 @by_option
 @json_option
-def release(place: SandboxPaths, by: str, as_json: bool) -> None:
+def release(paths: SandboxPaths, by: str, as_json: bool) -> None:
     """Lift a quarantine or a pause. The sandbox goes on where it was frozen."""
-    with lifecycle.holding(place) as instance:
+    with lifecycle.holding(paths) as instance:
         quarantine.release(instance, by)
     if as_json:
-        print_json(*statuses([place]))
+        print_json(*statuses([paths]))
     else:
-        click.echo(f"{place.name} is released.")
+        click.echo(f"{paths.name} is released.")
 
 
 COMMANDS = [impose, release]

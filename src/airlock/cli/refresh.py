@@ -5,15 +5,15 @@ from __future__ import annotations
 import click
 
 from airlock.cli._access import sandbox_argument
-from airlock.host import lifecycle, private_copy
-from airlock.host.paths import SandboxPaths
+from airlock.host.layout import SandboxPaths
+from airlock.host.operations import lifecycle, private_copy
 
 
 @click.command(hidden=True)
 @sandbox_argument()
 @click.option("--history", is_flag=True)
-def refresh(place: SandboxPaths, history: bool) -> None:
-    with lifecycle.holding(place) as instance:
+def refresh(paths: SandboxPaths, history: bool) -> None:
+    with lifecycle.holding(paths) as instance:
         private_copy.refresh(instance, history)
 
 

@@ -10,16 +10,17 @@ from datetime import UTC, datetime, timedelta
 import click
 
 from airlock.cli._output import json_option, print_json, print_table
-from airlock.host import paths, proposals
-from airlock.host.journal import Audit, Occasion, Reader, Record, audit
+from airlock.host import layout
+from airlock.host.journal import Audit, EventType, Reader, Record, audit
 from airlock.host.journal.activity import MAX_ROWS, Activity, activity
-from airlock.host.paths import SandboxPaths
-from airlock.host.proposals import Proposal
-from airlock.host.status import statuses
-from airlock.host.store import Store
+from airlock.host.layout import SandboxPaths
+from airlock.host.operations.status import statuses
+from airlock.host.state import proposals
+from airlock.host.state.proposals import Proposal
+from airlock.host.state.store import Store
+from airlock.library.backend import Failure
 from airlock.watchdog.metrics import budgets
 from airlock.watchdog.review import progress_of
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
 
 FORMAT = 1
 MAX_RULES = 60
@@ -75,35 +76,35 @@ def _row(each: Summary) -> tuple[object, ...]:
 
 
 def _summaries(start: datetime, end: datetime) -> Iterator[Summary]:
-    present = {place.name for place in paths.sandboxes()}
-    lately = {path.parent.name for path in paths.LOGS.glob("*/*.jsonl") if path.stat().st_mtime >= start.timestamp()}
-    for place in map(SandboxPaths, sorted(present | lately)):
-        summary = _from_journal(place, start, end)
+    present = {paths.name for paths in layout.sandboxes()}
+    lately = {path.parent.name for path in layout.LOGS.glob("*/*.jsonl") if path.stat().st_mtime >= start.timestamp()}
+    for paths in map(SandboxPaths, sorted(present | lately)):
+        summary = _from_journal(paths, start, end)
         try:
-            yield _with_status(place, summary) if place.name in present else summary
+            yield _with_status(paths, summary) if paths.name in present else summary
         except Failure as failure:  # one damaged sandbox must not hide the others
             yield dataclasses.replace(summary, state="unknown", detail=str(failure))
 
 
-def _from_journal(place: SandboxPaths, start: datetime, end: datetime) -> Summary:
-    checked = audit(place.journal, place.journal_anchor)
-    oldest = next(Reader(place.journal, checked.complete_from - 1).read(), None)
+def _from_journal(paths: SandboxPaths, start: datetime, end: datetime) -> Summary:
+    checked = audit(paths.journal, paths.journal_anchor)
+    oldest = next(Reader(paths.journal, checked.complete_from - 1).read(), None)
     pruned = checked.complete_from > 1 and oldest is not None and datetime.fromisoformat(oldest["time"]) > start
     incidents: list[Incident] = []
 
     def records() -> Iterator[Record]:
-        for record in Reader(place.journal).read():
-            stopping = record["source"] != "guard" and record["reason"] in (Occasion.QUARANTINED, Occasion.PAUSED)
+        for record in Reader(paths.journal).read():
+            stopping = record["source"] != "guard" and record["reason"] in (EventType.QUARANTINED, EventType.PAUSED)
             if stopping and datetime.fromisoformat(record["time"]) >= start:
-                path = place.incidents / f"{record.get('subject')}.txt"
+                path = paths.incidents / f"{record.get('subject')}.txt"
                 incidents.append(Incident(record["time"], record.get("detail", ""), str(path) if path.exists() else ""))
             yield record
 
-    return Summary(place.name, checked, activity(records(), start, end), pruned, tuple(incidents[-MAX_ROWS:]))
+    return Summary(paths.name, checked, activity(records(), start, end), pruned, tuple(incidents[-MAX_ROWS:]))
 
 
-def _with_status(place: SandboxPaths, summary: Summary) -> Summary:
-    (status,), store = statuses([place]), Store(place)
+def _with_status(paths: SandboxPaths, summary: Summary) -> Summary:
+    (status,), store = statuses([paths]), Store(paths)
     revision, watcher = store.revision(), store.record().sandbox.guard.watcher
     rules = [str(rule) for rule in (*revision.policy.egress, *revision.granted)]
     if len(rules) > MAX_RULES:
@@ -112,7 +113,7 @@ def _with_status(place: SandboxPaths, summary: Summary) -> Summary:
         rules.insert(0, f"anything within the boundary, until {datetime.fromtimestamp(revision.opened, UTC):%F %R}")
     spending = [Budget(name, getattr(status.usage, name, None), limit) for name, limit in budgets(revision).items()]
     if watcher:
-        progress = progress_of(place)
+        progress = progress_of(paths)
         spending.append(Budget("watcher_tokens", progress.tokens if progress else 0, watcher.tokens_per_day))
     return dataclasses.replace(
         summary,

@@ -9,11 +9,11 @@ import click
 from airlock.cli._access import actor, caller, sandbox_argument
 from airlock.cli._keeping import force_option, report_kept
 from airlock.cli._output import json_option, print_json, print_table
-from airlock.host import lifecycle, snapshots
-from airlock.host.instance import Instance
-from airlock.host.paths import SandboxPaths
-from airlock.host.states import Step
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from airlock.host.layout import SandboxPaths
+from airlock.host.operations import lifecycle, snapshots
+from airlock.host.operations.instance import Instance
+from airlock.host.state.states import Step
+from airlock.library.backend import Failure
 
 
 @click.group()
@@ -24,9 +24,9 @@ def snapshot() -> None:
 @snapshot.command()
 @sandbox_argument()
 @click.argument("name", metavar="[SNAPSHOT]", default=lambda: time.strftime("%Y%m%d-%H%M%S"))
-def create(place: SandboxPaths, name: str) -> None:
+def create(paths: SandboxPaths, name: str) -> None:
     """Take a snapshot, and print its name."""
-    with lifecycle.holding(place) as instance:
+    with lifecycle.holding(paths) as instance:
         snapshots.take(instance, name)
     click.echo(name)
 
@@ -34,9 +34,9 @@ def create(place: SandboxPaths, name: str) -> None:
 @snapshot.command("list")
 @sandbox_argument()
 @json_option
-def list_snapshots(place: SandboxPaths, as_json: bool) -> None:
+def list_snapshots(paths: SandboxPaths, as_json: bool) -> None:
     """List a sandbox's snapshots."""
-    found = Instance(place).backend.snapshots(place.name)
+    found = Instance(paths).backend.snapshots(paths.name)
     if as_json:
         print_json(found)
     else:
@@ -47,22 +47,22 @@ def list_snapshots(place: SandboxPaths, as_json: bool) -> None:
 @sandbox_argument()
 @click.argument("name", metavar="SNAPSHOT")
 @force_option
-def restore(place: SandboxPaths, name: str, force: bool) -> None:
+def restore(paths: SandboxPaths, name: str, force: bool) -> None:
     """Put a sandbox's files back as they were, once its work is kept. A running sandbox restarts."""
-    with lifecycle.holding(place) as instance:
+    with lifecycle.holding(paths) as instance:
         if caller() is not None:
             instance.require(Step.SNAPSHOT)  # what a quarantine preserves is root's to overwrite
-        report_kept(place, snapshots.restore(instance, name, actor(), force))
+        report_kept(paths, snapshots.restore(instance, name, actor(), force))
 
 
 @snapshot.command()
 @sandbox_argument()
 @click.argument("name", metavar="SNAPSHOT")
-def delete(place: SandboxPaths, name: str) -> None:
+def delete(paths: SandboxPaths, name: str) -> None:
     """Delete a snapshot."""
     if caller() is not None and name.startswith("incident-"):
         raise Failure("only root can delete an incident's snapshot; use sudo")
-    with lifecycle.holding(place) as instance:
+    with lifecycle.holding(paths) as instance:
         snapshots.delete(instance, name)
 
 

@@ -6,17 +6,16 @@ from pathlib import Path
 
 import click
 
-from airlock.host import paths
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import GUEST_USER
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process import call
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.sandbox import parse_name
+from airlock.host import layout
+from airlock.library.backend import GUEST_USER, call
+from airlock.library.profile import parse_name
 
 
 @click.command("ssh-config")
 @click.argument("name", type=parse_name)
 def ssh_config(name: str) -> None:
     """Print an entry for ~/.ssh/config, for editors, rsync and ssh. The guest needs the package openssh-server."""
-    call(paths.COMMAND, "status", name)
+    call(layout.COMMAND, "status", name)
     key = Path("~/.ssh/airlock_ed25519").expanduser()
     if not key.exists():
         key.parent.mkdir(mode=0o700, exist_ok=True)
@@ -26,7 +25,7 @@ def ssh_config(name: str) -> None:
     click.echo(f"""\
 Host {name}.airlock
   User {GUEST_USER}
-  ProxyCommand {paths.COMMAND} ssh-serve {name} '{public}'
+  ProxyCommand {layout.COMMAND} ssh-serve {name} '{public}'
   IdentityFile "{key}"
   IdentitiesOnly yes
   IdentityAgent none

@@ -8,9 +8,9 @@ import click
 
 from airlock.cli._access import sandbox_argument, visible
 from airlock.cli._output import json_option, print_json, print_table
-from airlock.host.paths import SandboxPaths
-from airlock.host.status import Status, statuses
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.sizes import format_size
+from airlock.host.layout import SandboxPaths
+from airlock.host.operations.status import Status, statuses
+from airlock.library.profile import format_size
 
 
 @click.command("list")
@@ -28,9 +28,9 @@ def list_sandboxes(as_json: bool) -> None:
 @click.command()
 @sandbox_argument()
 @json_option
-def status(place: SandboxPaths, as_json: bool) -> None:
+def status(paths: SandboxPaths, as_json: bool) -> None:
     """Show a sandbox's state, policy hash, resources and spending."""
-    (found,) = statuses([place])
+    (found,) = statuses([paths])
     if as_json:
         print_json(found)
         return

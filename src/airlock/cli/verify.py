@@ -8,19 +8,10 @@ from pathlib import Path
 import click
 
 from airlock.cli._output import json_option, print_json, printable
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.agents import AGENTS
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.boundary import Boundary, read_boundary
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.build import build_revision
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.canonical import document
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.config import GuardConfig, read_guard
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.contradictions import Contradictory
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan import idle_rules
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.policy import read_policy
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.network import Network
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.node import Node
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.problems import Invalid, Problem
-from ansible_collections.airlock.sandbox.plugins.plugin_utils import yaml_files
-from ansible_collections.airlock.sandbox.plugins.plugin_utils.library import Library
+from airlock.library.compiler import Contradictory, build_revision, idle_rules
+from airlock.library.documents import Library, yaml_files
+from airlock.library.policy import Boundary, GuardConfig, document, read_boundary, read_guard, read_policy
+from airlock.library.profile import AGENTS, Invalid, Network, Node, Problem
 
 _ONLY_IN_A_POLICY = {"version", "network", "model"}
 

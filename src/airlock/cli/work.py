@@ -19,7 +19,7 @@ from airlock.host.workspace.fetch import Fetched
 from airlock.host.workspace.fetch import fetch as fetch_refs
 from airlock.host.workspace.git import is_checkout
 from airlock.host.workspace.mirror import Comparison, Mirror, sweep
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from airlock.library.backend import Failure
 
 _LONGEST_LINE = 1 << 20
 _COLOURS = {"+": "green", "-": "red", "@": "cyan", "d": "bright_yellow"}

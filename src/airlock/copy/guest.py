@@ -8,7 +8,7 @@ from importlib.resources import files
 from threading import Thread
 from typing import IO
 
-from airlock.host import paths
+from airlock.host import layout
 from airlock.text import printable
 
 SEND, RECEIVE = ((files(__package__) / "scripts" / name).read_text() for name in ("send.sh", "receive.sh"))
@@ -20,7 +20,7 @@ class Script:
     """A running script. Once its `with` block has ended, `status` and `said` tell how it went."""
 
     def __init__(self, sandbox: str, text: str, *arguments: str) -> None:
-        command = [paths.COMMAND, "exec", sandbox, "--", "/bin/sh", "-c", text, "airlock", *arguments]
+        command = [layout.COMMAND, "exec", sandbox, "--", "/bin/sh", "-c", text, "airlock", *arguments]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         assert self._process.stdin and self._process.stdout
         self.input: IO[bytes] = self._process.stdin

@@ -20,7 +20,7 @@ from dataclasses import dataclass, field
 from airlock.copy import guest
 from airlock.copy.handles import descend, enter, opened, path_of
 from airlock.copy.names import MAX_DEPTH, Source, anchored, draft_name
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from airlock.library.backend import Failure
 
 _ROOT = "new"
 

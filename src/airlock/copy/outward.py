@@ -19,7 +19,7 @@ from airlock.copy import archive, guest
 from airlock.copy.handles import descend, enter, path_of, status_of
 from airlock.copy.names import Source, anchored
 from airlock.copy.writer import Writer
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from airlock.library.backend import Failure
 
 _LEFT_OUT = 3  # from send.sh: what it sent is whole, but tar passed something over
 

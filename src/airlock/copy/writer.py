@@ -18,7 +18,7 @@ from typing import IO
 from airlock.copy.archive import File, Folder, Link, Node, chunks
 from airlock.copy.handles import opened, path_of, status_of
 from airlock.copy.names import draft_name
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from airlock.library.backend import Failure
 
 _ACL = "system.posix_acl_access"
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import uvloop
 
-from airlock import control
+from airlock.protocol import control
 
 from .core import Guard
 from .listeners import Listeners

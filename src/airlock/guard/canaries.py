@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from airlock.library.policy import Reason
 
 from .messages import Headers, Request
 from .patterns import CODINGS, Finder, Inflater, substitutes

@@ -8,11 +8,9 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from airlock.control import Configure, Status, Usage
-from airlock.events import Event, Kind, Verdict
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.boundary import HostNetwork
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.revision import Revision
+from airlock.library.policy import HostNetwork, Reason, Revision
+from airlock.protocol.control import Configure, Status, Usage
+from airlock.protocol.events import Event, Kind, Verdict
 
 from .limits import ledger
 from .limits.rate import Window

@@ -8,9 +8,8 @@ import socket
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from airlock.events import Event, Kind, Verdict
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy import link
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from airlock.library.policy import Reason, link
+from airlock.protocol.events import Event, Kind, Verdict
 
 from .core import Guard
 from .naming.resolver import MAX_QUERY, Resolver

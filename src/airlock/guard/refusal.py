@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from urllib.parse import quote
 
-from airlock import events
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decision import Verdict
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.hosts import INTERNAL
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from airlock.library.policy import INTERNAL, Decision, Reason
+from airlock.protocol import events
 
 from .messages import GuestSide, Response
 
@@ -113,7 +111,7 @@ class Refused(Exception):
         return _HOW_TO_LOOK if self.status == HTTPStatus.FORBIDDEN else ""
 
 
-def require(verdict: Verdict, address: str = "") -> Verdict:
+def require(verdict: Decision, address: str = "") -> Decision:
     if not verdict.allowed:
         raise Refused(verdict.reason, verdict.rule, address=address)
     return verdict

@@ -6,8 +6,8 @@ import asyncio
 import os
 from collections import Counter, deque
 
-from airlock.events import Event, Kind, Verdict
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from airlock.library.policy import Reason
+from airlock.protocol.events import Event, Kind, Verdict
 
 FOLD_SECONDS = 1.0
 STALL_SECONDS = 2.0

@@ -8,10 +8,8 @@ import ssl
 from ipaddress import IPv4Network
 from typing import TYPE_CHECKING
 
-from airlock.control import Configure
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decider
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.hosts import canonical_host, is_address
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from airlock.library.policy import Decider, Reason, canonical_host, is_address
+from airlock.protocol.control import Configure
 
 from .broker.credentials import Keyring
 from .canaries import Tripwires
@@ -48,7 +46,7 @@ class Rules:
         """For the agent loop on the host."""
         return Decider(self.revision, self._host_network, outside=True)
 
-    def check_claim(self, claimed: str, to: Destination, seen: bool) -> None:
+    def check_claim(self, claimed: str, to: Destination, inspected: bool) -> None:
         """A TLS server name or a Host header must be the name that was connected to.
 
         An address with no rules on its requests takes any name, except one whose own rules that would get round.
@@ -56,12 +54,12 @@ class Rules:
         if claimed == to.host or canonical_host(claimed) == to.host:
             return
         self.check_canaries(claimed)
-        if seen or not is_address(to.host):
+        if inspected or not is_address(to.host):
             raise Refused(Reason.NAME_MISMATCH, f"a connection to {to.host} may name no other host")
         by_name = self.guest.connect(claimed, to.port)
         if by_name.reason in (Reason.BLOCKED_HOST, Reason.MODEL_OUTSIDE):
             require(by_name)
-        if by_name.seen:
+        if by_name.inspected:
             raise Refused(Reason.NAME_MISMATCH, f"{claimed} has rules on its requests, so is reached only by name")
 
     def check_canaries(self, name: str) -> None:

@@ -8,9 +8,8 @@ import functools
 from collections.abc import Iterator
 from ipaddress import ip_address
 
-from airlock.events import Event, Kind, Verdict
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy import hosts
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from airlock.library.policy import Reason, hosts
+from airlock.protocol.events import Event, Kind, Verdict
 
 from . import http1
 from .broker import locate
@@ -85,7 +84,7 @@ class Visit:
     async def _carry(self) -> None:
         host, port = self._host, self._port
         opening = await self._listen(HTTP_PATIENCE_SECONDS if port == 80 else PATIENCE_SECONDS)
-        if opening.partial and self._guard.rules.guest.connect(host, port).seen:
+        if opening.partial and self._guard.rules.guest.connect(host, port).inspected:
             opening = await self._listen(None)
         try:
             if opening.speech is not Speech.HTTP:
@@ -114,8 +113,8 @@ class Visit:
             rules.check_canaries(opening.server_name)
             rules.tripwires.check(self._guest.peek())
         require(route)
-        check_opening(rules, opening, to, route.seen)
-        if not route.seen:
+        check_opening(rules, opening, to, route.inspected)
+        if not route.inspected:
             self._tunnel = Tunnel(self._guard, self._guest, to, opening)
             await self._tunnel.run(route)
         elif opening.speech is not Speech.TLS:

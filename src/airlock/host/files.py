@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.codec import decode, encode
+from airlock.library.backend import Failure
+from airlock.library.policy import decode, encode
 
 FORMAT = 1
 

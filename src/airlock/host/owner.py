@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from airlock.host import files, paths
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from airlock.host import files, layout
+from airlock.library.backend import Failure
 
 STAND_IN = "airlock-workspace"  # owns root's workspaces, since host root is never mapped into a guest
 SUDOERS = Path("/etc/sudoers.d/airlock")
@@ -51,7 +51,7 @@ def _account(name: str) -> pwd.struct_passwd:
 def delegate_ids(owner: Owner) -> None:
     """Let root map the owner's two ids into a guest."""
     for path, number in ((Path("/etc/subuid"), owner.uid), (Path("/etc/subgid"), owner.gid)):
-        with files.locked(paths.RUN / ".subids.lock"):
+        with files.locked(layout.RUN / ".subids.lock"):
             lines = path.read_text().splitlines()
             if f"root:{number}:1" not in lines:
                 files.write(path, "\n".join([*lines, f"root:{number}:1", ""]), 0o644)
@@ -59,8 +59,8 @@ def delegate_ids(owner: Owner) -> None:
 
 def admit(owners: Callable[[], Iterable[Owner]]) -> None:
     """Let exactly these users run the owners' entry point, which confines each to their own sandboxes."""
-    with files.locked(paths.RUN / ".sudoers.lock"):  # asked under it, or a slower play would write an older list
+    with files.locked(layout.RUN / ".sudoers.lock"):  # asked under it, or a slower play would write an older list
         uids = sorted({owner.uid for owner in owners()})
-        rules = "".join(f"#{uid} ALL=(root) NOPASSWD: {paths.OWNER_COMMAND}\n" for uid in uids)
+        rules = "".join(f"#{uid} ALL=(root) NOPASSWD: {layout.OWNER_COMMAND}\n" for uid in uids)
         header = "# Written by Airlock. A line that starts with #NUMBER names a user id.\n"
         files.update(SUDOERS, header + rules, 0o440)

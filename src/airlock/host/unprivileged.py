@@ -12,8 +12,8 @@ from contextlib import suppress
 from typing import IO, NoReturn
 
 from airlock.host.owner import Owner
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.problems import Invalid
+from airlock.library.backend import Failure
+from airlock.library.profile import Invalid
 
 _PR_SET_PDEATHSIG = 1
 _MAX_ANSWER = select.PIPE_BUF  # so that it arrives in one piece

@@ -9,24 +9,24 @@ import socket
 import sys
 from contextlib import closing, suppress
 
-from airlock.host import paths
+from airlock.host import layout
+from airlock.host.layout import SandboxPaths
 from airlock.host.mounts.calls import mount_points
-from airlock.host.network import host_network
-from airlock.host.paths import SandboxPaths
-from airlock.host.pulse import Pulse
+from airlock.host.network.addresses import host_network
+from airlock.host.network.lease_status import LeaseStatus
+from airlock.library.backend import Failure
+from airlock.library.policy import encode
 from airlock.watchdog import metrics
-from airlock.watchdog.dossier import Dossier
+from airlock.watchdog.config import ConfigCache
 from airlock.watchdog.jobs import start_due_jobs
 from airlock.watchdog.monitor import Monitor
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.codec import encode
 
 _ADDRESS_CHANGES = 0x10 | 0x100  # RTMGRP_IPV4_IFADDR and RTMGRP_IPV6_IFADDR
 
 
 class Watchdog:
     def __init__(self) -> None:
-        self._dossiers: dict[str, Dossier] = {}
+        self._dossiers: dict[str, ConfigCache] = {}
         self._monitors: dict[str, Monitor] = {}
         self._addresses = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK)
         self._addresses.bind((0, _ADDRESS_CHANGES))
@@ -35,7 +35,7 @@ class Watchdog:
     async def run(self) -> None:
         """If one of these loops dies, the process does, and every lease runs out."""
         os.umask(0o077)
-        await asyncio.start_unix_server(self._answer, paths.watchdog_socket())
+        await asyncio.start_unix_server(self._answer, layout.watchdog_socket())
         self._scan()
         await asyncio.gather(
             self._patrol(), self._follow_addresses(), self._errands(), self._export(), self._follow_mounts()
@@ -48,7 +48,9 @@ class Watchdog:
             await asyncio.sleep(1)
 
     def _scan(self) -> None:
-        self._dossiers = {place.name: self._dossiers.get(place.name) or Dossier(place) for place in paths.sandboxes()}
+        self._dossiers = {
+            paths.name: self._dossiers.get(paths.name) or ConfigCache(paths) for paths in layout.sandboxes()
+        }
         for name, monitor in list(self._monitors.items()):
             if name not in self._dossiers or not monitor.is_current():
                 self._monitors.pop(name).close()
@@ -65,8 +67,8 @@ class Watchdog:
             monitors = {name: self._monitors.get(name) for name in request["names"]}
             for monitor in filter(None, monitors.values() if request["wake"] else ()):
                 monitor.wake()
-            pulses = {name: monitor.pulse() if monitor else Pulse() for name, monitor in monitors.items()}
-            writer.write(json.dumps(encode(pulses)).encode() + b"\n")
+            lease_statuses = {name: monitor.pulse() if monitor else LeaseStatus() for name, monitor in monitors.items()}
+            writer.write(json.dumps(encode(lease_statuses)).encode() + b"\n")
             await writer.drain()
 
     async def _follow_addresses(self) -> None:
@@ -103,7 +105,7 @@ class Watchdog:
         while True:
             for name, dossier in self._dossiers.items():
                 dossier.metrics.leased = name in self._monitors and self._monitors[name].pulse().open
-                dossier.metrics.quarantined = dossier.place.mark.exists()
+                dossier.metrics.quarantined = dossier.paths.mark.exists()
             try:
                 await asyncio.to_thread(metrics.write, metrics.render(each.metrics for each in self._dossiers.values()))
             except OSError as error:

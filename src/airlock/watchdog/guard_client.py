@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import asyncio
 
-from airlock import control
-from airlock.control import Command, Configure, Status
-from airlock.host.paths import SandboxPaths
+from airlock.host.layout import SandboxPaths
+from airlock.library.backend import Failure
+from airlock.protocol import control
+from airlock.protocol.control import Command, Configure, Status
 from airlock.watchdog.jobs import systemd
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
 
 HUNG_SECONDS = 30  # its lease has usually run out long before; this is when it is replaced
 
 
 class GuardClient:
-    def __init__(self, place: SandboxPaths) -> None:
-        self._place = place
+    def __init__(self, paths: SandboxPaths) -> None:
+        self._paths = paths
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
     def close(self) -> None:
@@ -31,12 +31,12 @@ class GuardClient:
         except (OSError, ValueError) as error:
             self.close()
             if isinstance(error, TimeoutError):
-                await systemd("systemctl", "kill", "--signal=KILL", f"airlock-guard@{self._place.name}.service")
+                await systemd("systemctl", "kill", "--signal=KILL", f"airlock-guard@{self._paths.name}.service")
             raise Failure("Guard does not answer") from error
 
     async def _exchange(self, line: bytes) -> Status:
         if not self._streams:
-            self._streams = await asyncio.open_unix_connection(self._place.control_socket, limit=control.MAX_STATUS)
+            self._streams = await asyncio.open_unix_connection(self._paths.control_socket, limit=control.MAX_STATUS)
         reader, writer = self._streams
         writer.write(line)
         return control.parse_status(await reader.readline())

@@ -5,13 +5,13 @@ from __future__ import annotations
 import asyncio
 import time
 
-from airlock.host import paths
-from airlock.watchdog.dossier import Dossier
+from airlock.host import layout
+from airlock.watchdog.config import ConfigCache
 
 RETRY_SECONDS = 15
 
 
-async def start_due_jobs(dossier: Dossier) -> None:
+async def start_due_jobs(dossier: ConfigCache) -> None:
     if (mark := dossier.store.mark()) and not mark.contained:
         await _start(dossier, "contain", mark.incident)
     due = (await dossier.papers()).due
@@ -19,13 +19,13 @@ async def start_due_jobs(dossier: Dossier) -> None:
         await _start(dossier, "expire", str(due))
 
 
-async def _start(dossier: Dossier, verb: str, occasion: str) -> None:
-    now, name = time.monotonic(), dossier.place.name
+async def _start(dossier: ConfigCache, verb: str, occasion: str) -> None:
+    now, name = time.monotonic(), dossier.paths.name
     dossier.jobs_started = {job: at for job, at in dossier.jobs_started.items() if now - at < RETRY_SECONDS}
     if dossier.jobs_started.setdefault(f"{verb} {occasion}", now) == now:
         # systemd refuses a second unit of one name, so a job that still runs is not doubled.
         options = ("--quiet", "--collect", "--no-block", f"--unit=airlock-{verb}-{name}")
-        await systemd("systemd-run", *options, paths.COMMAND, "host", verb, name)
+        await systemd("systemd-run", *options, layout.COMMAND, "host", verb, name)
 
 
 async def systemd(*argv: str) -> None:

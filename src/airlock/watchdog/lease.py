@@ -9,11 +9,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from airlock.host import files
-from airlock.host.gate import Gate
-from airlock.host.journal import Note, Occasion
-from airlock.host.paths import SandboxPaths
-from airlock.watchdog.dossier import Papers
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.ruleset import KEEP_LEASE
+from airlock.host.journal import EventType, HostEvent
+from airlock.host.layout import SandboxPaths
+from airlock.host.network.gate import Gate
+from airlock.library.compiler import KEEP_LEASE
+from airlock.watchdog.config import Config
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class Loaded:
 class Lease:
     """A file remembers the loaded ruleset, and in its time when the lease ends, so a restart drops nothing."""
 
-    def __init__(self, place: SandboxPaths, record: Callable[[Note], None]) -> None:
-        self._gate, self._record, self._file = Gate(place), record, place.run / "lease.json"
+    def __init__(self, paths: SandboxPaths, record: Callable[[HostEvent], None]) -> None:
+        self._gate, self._record, self._file = Gate(paths), record, paths.run / "lease.json"
         self._loaded = files.load(self._file, Loaded) or Loaded()
         self._ends = self._file.stat().st_mtime if self._loaded.ruleset else 0.0  # monotonic; 0 once journalled as cut
         self._timer = asyncio.get_running_loop().call_at(self._ends, self._lapse)
@@ -47,7 +47,7 @@ class Lease:
             return False
         return True
 
-    async def secure(self, papers: Papers) -> None:
+    async def secure(self, papers: Config) -> None:
         """Have the compiled ruleset loaded, and no other. The link is down while it is in doubt."""
         tampered = self._gate.generation() != self._loaded.generation
         if tampered and self._loaded.ruleset:
@@ -56,22 +56,24 @@ class Lease:
             return
         generation = await asyncio.to_thread(self._gate.load, papers.ruleset + (KEEP_LEASE if self.runs else ""))
         if tampered and self._loaded.ruleset:
-            self._record(Note(Occasion.REPAIRED, "loaded the compiled ruleset again"))
+            self._record(HostEvent(EventType.REPAIRED, "loaded the compiled ruleset again"))
         self._loaded = Loaded(papers.ruleset, generation)
         files.save(self._file, self._loaded)
         self._set_end(self._ends)
 
-    def renew(self, papers: Papers) -> None:
+    def renew(self, papers: Config) -> None:
         if self._gate.generation() != self._loaded.generation:
             return  # changed while Guard was asked; the next heartbeat repairs it
         if not self._gate.is_up():
             self._gate.set_up(True)
             if self.runs:
-                self._record(Note(Occasion.REPAIRED, "brought the link up again"))
+                self._record(HostEvent(EventType.REPAIRED, "brought the link up again"))
         self._gate.renew()
         if not self.runs:
             self._lapse()
-            self._record(Note(Occasion.LEASE_OPENED, policy_hash=papers.revision.hash, revision=papers.revision.digest))
+            self._record(
+                HostEvent(EventType.LEASE_OPENED, policy_hash=papers.revision.hash, revision=papers.revision.digest)
+            )
         self._set_end(time.monotonic() + papers.revision.timeout_ms / 1000)
         self.cause = "the watchdog missed its heartbeats"
         if papers.revision.link.ipv6:
@@ -86,7 +88,7 @@ class Lease:
 
     def _lapse(self) -> None:
         if self._ends:
-            self._record(Note(Occasion.LEASE_CUT, self.cause))
+            self._record(HostEvent(EventType.LEASE_CUT, self.cause))
             self._set_end(0)
 
     def _set_end(self, end: float) -> None:

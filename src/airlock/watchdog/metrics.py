@@ -8,12 +8,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from airlock.control import Usage
-from airlock.events import Event, Kind, Verdict
-from airlock.host import files, paths
-from airlock.host.journal import Note, Occasion
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.revision import Revision
+from airlock.host import files, layout
+from airlock.host.journal import EventType, HostEvent
+from airlock.library.policy import Reason, Revision
+from airlock.protocol.control import Usage
+from airlock.protocol.events import Event, Kind, Verdict
 
 INTERVAL = 5  # seconds between writes
 
@@ -33,12 +32,12 @@ FAMILIES = {
 _REASONS = frozenset(Reason)
 # A series that first appears at 1 is invisible to increase(), so those that are worth an alert start at 0.
 _ALERTING = (
-    Occasion.LEASE_CUT,
-    Occasion.REPAIRED,
-    Occasion.JOURNAL_TAMPERED,
-    Occasion.THRESHOLD_EXCEEDED,
-    Occasion.WATCHER_FLAGGED,
-    Occasion.WATCHER_FAILED,
+    EventType.LEASE_CUT,
+    EventType.REPAIRED,
+    EventType.JOURNAL_TAMPERED,
+    EventType.THRESHOLD_EXCEEDED,
+    EventType.WATCHER_FLAGGED,
+    EventType.WATCHER_FAILED,
 )
 
 Sample = tuple[str, Mapping[str, str], float]
@@ -54,11 +53,11 @@ class Metrics:
     usage: Usage | None = None
     revision: Revision | None = None
     _decisions: Counter[tuple[Kind, Verdict, str]] = field(default_factory=Counter)
-    _notes: Counter[Occasion] = field(default_factory=lambda: Counter(dict.fromkeys(_ALERTING, 0)))
+    _notes: Counter[EventType] = field(default_factory=lambda: Counter(dict.fromkeys(_ALERTING, 0)))
 
-    def count(self, entries: Iterable[Event | Note]) -> None:
+    def count(self, entries: Iterable[Event | HostEvent]) -> None:
         for entry in entries:
-            if isinstance(entry, Note):
+            if isinstance(entry, HostEvent):
                 self._notes[entry.reason] += 1
             elif entry.kind is not Kind.TRANSFER or entry.verdict is not Verdict.ALLOW:
                 self._decisions[entry.kind, entry.verdict, entry.reason if entry.reason in _REASONS else ""] += (
@@ -109,7 +108,7 @@ def render(sandboxes: Iterable[Metrics]) -> str:
 
 
 def textfile() -> Path:
-    return paths.RUN / "airlock.prom"
+    return layout.RUN / "airlock.prom"
 
 
 def write(text: str) -> None:

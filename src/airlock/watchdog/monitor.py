@@ -10,38 +10,40 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from airlock.control import Beat, Cut, Status
-from airlock.events import Event, Kind
-from airlock.host import mounts, proposals, quarantine
-from airlock.host.pulse import Pulse
-from airlock.host.store import Mark
-from airlock.watchdog.dossier import Dossier, Papers
+from airlock.host import mounts
+from airlock.host.network.lease_status import LeaseStatus
+from airlock.host.operations import quarantine
+from airlock.host.state import proposals
+from airlock.host.state.store import QuarantineRecord
+from airlock.library.backend import Failure
+from airlock.library.policy import HostNetwork
+from airlock.protocol.control import Beat, Cut, Status
+from airlock.protocol.events import Event, Kind
+from airlock.watchdog.config import Config, ConfigCache
 from airlock.watchdog.guard_client import GuardClient
 from airlock.watchdog.jobs import start_due_jobs
 from airlock.watchdog.lease import Lease
 from airlock.watchdog.recorder import Recorder
 from airlock.watchdog.review import review
 from airlock.watchdog.thresholds import Alarm, LastMinute
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.boundary import HostNetwork
 
 BEATS_PER_TIMEOUT = 4
 QUARANTINED = "it is quarantined"
 
 
 class Monitor:
-    def __init__(self, dossier: Dossier, host_network: Callable[[], HostNetwork]) -> None:
-        self._dossier, self._place, self._host_network = dossier, dossier.place, host_network
-        self._boot = self._place.watched.stat().st_mtime_ns
+    def __init__(self, dossier: ConfigCache, host_network: Callable[[], HostNetwork]) -> None:
+        self._dossier, self._paths, self._host_network = dossier, dossier.paths, host_network
+        self._boot = self._paths.watched.stat().st_mtime_ns
         self._last_minute, self._woken = LastMinute(), asyncio.Event()
-        self._tripped: Mark | None = None  # a quarantine whose mark is not on disk yet
+        self._tripped: QuarantineRecord | None = None  # a quarantine whose mark is not on disk yet
         self._proposed: deque[Event] = deque(maxlen=2 * proposals.MAX_PENDING)  # not filed yet
         self._stamp = ""
         self._replaced: set[str] = set()  # each trips once, so that a release holds
         with ExitStack() as parts:
-            self._lease = parts.enter_context(closing(Lease(self._place, lambda note: self._recorder.note(note))))
+            self._lease = parts.enter_context(closing(Lease(self._paths, lambda note: self._recorder.note(note))))
             self._recorder: Recorder = parts.enter_context(closing(Recorder(dossier, self._react)))
-            self._guard = parts.enter_context(closing(GuardClient(self._place)))
+            self._guard = parts.enter_context(closing(GuardClient(self._paths)))
             self._parts = parts.pop_all()
         jobs = (self._run(), self._watch(), self._file_proposals(), self._recorder.keep_synced())
         self._tasks = [asyncio.create_task(job) for job in jobs]
@@ -49,7 +51,7 @@ class Monitor:
     def is_current(self) -> bool:
         """Whether its airlock still stands, and all its tasks with it."""
         with suppress(FileNotFoundError):
-            return self._place.watched.stat().st_mtime_ns == self._boot and not any(task.done() for task in self._tasks)
+            return self._paths.watched.stat().st_mtime_ns == self._boot and not any(task.done() for task in self._tasks)
         return False
 
     def close(self) -> None:
@@ -66,14 +68,16 @@ class Monitor:
         self._woken.set()
 
     def check_mounts(self, mounted: Collection[Path]) -> None:
-        if replaced := set(mounts.replaced_paths(self._place.staging, mounted)) - self._replaced:
+        if replaced := set(mounts.replaced_paths(self._paths.staging, mounted)) - self._replaced:
             self._replaced |= replaced
             cause = f"read-only path replaced: {', '.join(sorted(replaced))}; inspect it before you use that folder"
             self._trip(quarantine.new_mark(cause, "watchdog"))
 
-    def pulse(self) -> Pulse:
+    def pulse(self) -> LeaseStatus:
         is_open, usage = self._lease.runs, self._dossier.metrics.usage
-        return Pulse(is_open, "" if is_open else self._lease.cause, self._stamp, not self._lease.has_link(), usage)
+        return LeaseStatus(
+            is_open, "" if is_open else self._lease.cause, self._stamp, not self._lease.has_link(), usage
+        )
 
     async def _run(self) -> None:
         interval = 0.25
@@ -88,7 +92,7 @@ class Monitor:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._woken.wait(), interval)
 
-    async def _beat(self, papers: Papers) -> None:
+    async def _beat(self, papers: Config) -> None:
         if self._tripped:
             await asyncio.to_thread(self._store_mark, self._tripped)
             self._tripped = None
@@ -110,20 +114,20 @@ class Monitor:
             self._last_minute.check(papers.record.sandbox.guard.thresholds, status.usage.bytes_out, time.monotonic())
         )
 
-    def _store_mark(self, mark: Mark) -> None:
+    def _store_mark(self, mark: QuarantineRecord) -> None:
         quarantine.mark(self._dossier.store, mark, "watchdog")
 
     def _obstacle(self) -> str:
         if self._is_quarantined():
             return QUARANTINED
         if not self._lease.has_link():
-            return f"its link is gone; `airlock start {self._place.name}` restarts it on a new one"
+            return f"its link is gone; `airlock start {self._paths.name}` restarts it on a new one"
         return self._recorder.trouble()
 
     def _is_quarantined(self) -> bool:
-        return bool(self._tripped) or self._place.mark.exists()
+        return bool(self._tripped) or self._paths.mark.exists()
 
-    async def _ask_guard(self, papers: Papers, command: Beat | Cut) -> Status:
+    async def _ask_guard(self, papers: Config, command: Beat | Cut) -> Status:
         """The answer of a Guard that enforces the stored revision, with the stored secrets."""
         network = self._host_network()
         expected = (papers.revision.digest, f"{papers.stamp} {hash(network)}")
@@ -159,7 +163,7 @@ class Monitor:
             with suppress(Failure, FileNotFoundError):  # the heartbeat reports damaged papers
                 papers = await self._dossier.papers()
                 if (watcher := papers.record.sandbox.guard.watcher) and not self._is_quarantined():
-                    self._heed(await review(self._place, watcher, papers.revision.boundary, papers.vault.values))
+                    self._heed(await review(self._paths, watcher, papers.revision.boundary, papers.vault.values))
             await asyncio.sleep(watcher.interval_seconds if watcher else 1)
 
     def _heed(self, alarm: Alarm | None) -> None:
@@ -169,7 +173,7 @@ class Monitor:
             cause = f"{alarm.note.reason}: {alarm.note.detail}"
             self._trip(quarantine.new_mark(cause, alarm.source, pause=alarm.action == "pause"))
 
-    def _trip(self, mark: Mark) -> None:
+    def _trip(self, mark: QuarantineRecord) -> None:
         """The cut comes first and waits for no disk."""
         self._lease.revoke(QUARANTINED, seal=True)
         if not self._tripped or self._tripped.pause:

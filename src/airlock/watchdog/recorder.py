@@ -7,21 +7,21 @@ import os
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from airlock import events
-from airlock.events import Event
-from airlock.host.journal import Journal, JournalError, Note, Occasion, Source
-from airlock.watchdog.dossier import Dossier
+from airlock.host.journal import EventType, HostEvent, Journal, JournalError, Source
+from airlock.protocol import events
+from airlock.protocol.events import Event
+from airlock.watchdog.config import ConfigCache
 
 _READ = 64 * 1024
 _MAX_WAITING = 1000
 
 
 class Recorder:
-    def __init__(self, dossier: Dossier, react: Callable[[Sequence[Event]], None]) -> None:
-        self._journal, self._metrics, self._react = Journal.of(dossier.place), dossier.metrics, react
-        self._fifo = os.open(dossier.place.events, os.O_RDWR | os.O_NONBLOCK)
+    def __init__(self, dossier: ConfigCache, react: Callable[[Sequence[Event]], None]) -> None:
+        self._journal, self._metrics, self._react = Journal.of(dossier.paths), dossier.metrics, react
+        self._fifo = os.open(dossier.paths.events, os.O_RDWR | os.O_NONBLOCK)
         self._partial = b""
-        self._waiting: deque[tuple[Source, Sequence[Event | Note]]] = deque()
+        self._waiting: deque[tuple[Source, Sequence[Event | HostEvent]]] = deque()
         self._write_error = self._sync_error = ""
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(self._fifo, self._read)
@@ -34,7 +34,7 @@ class Recorder:
         os.close(self._fifo)
         self._loop.run_in_executor(None, self._finish)
 
-    def note(self, note: Note, source: Source = "watchdog") -> None:
+    def note(self, note: HostEvent, source: Source = "watchdog") -> None:
         self._add(source, [note])
 
     def trouble(self) -> str:
@@ -42,7 +42,7 @@ class Recorder:
         self._flush()
         try:
             if damage := self._journal.check_head():
-                self._metrics.count([Note(Occasion.JOURNAL_TAMPERED)])
+                self._metrics.count([HostEvent(EventType.JOURNAL_TAMPERED)])
                 return f"its journal was tampered with: {damage}"
         except JournalError as error:
             return str(error)
@@ -72,10 +72,10 @@ class Recorder:
                 complaint = str(error)
         self._add("guard", good)
         if complaint:
-            self.note(Note(Occasion.BAD_EVENT, complaint))
+            self.note(HostEvent(EventType.BAD_EVENT, complaint))
         self._react(good)
 
-    def _add(self, source: Source, entries: Sequence[Event | Note]) -> None:
+    def _add(self, source: Source, entries: Sequence[Event | HostEvent]) -> None:
         self._metrics.count(entries)
         if entries and len(self._waiting) < _MAX_WAITING:
             self._waiting.append((source, entries))

@@ -12,16 +12,14 @@ from ipaddress import ip_address, ip_network
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from airlock.host import files, paths
-from airlock.host.journal import Note, Occasion, Reader
-from airlock.host.paths import SandboxPaths
+from airlock.host import files, layout
+from airlock.host.journal import EventType, HostEvent, Reader
+from airlock.host.layout import SandboxPaths
+from airlock.library.policy import ACTIONS, Boundary, Watcher, hosts
 from airlock.watchdog.thresholds import Alarm
 from airlock.watcher import channel, prompt
 from airlock.watcher.ask import most_tokens
 from airlock.watcher.channel import FAILED, FINE, Answer, Question
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy import hosts
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.boundary import Boundary
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.config import ACTIONS, Watcher
 
 ATTEMPTS = 3  # a provider's bad minute is not yet a failure
 
@@ -35,24 +33,24 @@ class Progress:
 
 
 def socket_path() -> Path:
-    return paths.RUN / ".watcher.sock"
+    return layout.RUN / ".watcher.sock"
 
 
-def progress_path(place: SandboxPaths) -> Path:
-    return place.state / "watcher.json"
+def progress_path(paths: SandboxPaths) -> Path:
+    return paths.state / "watcher.json"
 
 
-def progress_of(place: SandboxPaths) -> Progress | None:
-    progress, today = files.load(progress_path(place), Progress), datetime.now(UTC).date().isoformat()
+def progress_of(paths: SandboxPaths) -> Progress | None:
+    progress, today = files.load(progress_path(paths), Progress), datetime.now(UTC).date().isoformat()
     # A clock that is set back does not refill the budget.
     return dataclasses.replace(progress, day=today, tokens=0) if progress and progress.day < today else progress
 
 
 async def review(
-    place: SandboxPaths, settings: Watcher, boundary: Boundary, secrets: Mapping[str, str]
+    paths: SandboxPaths, settings: Watcher, boundary: Boundary, secrets: Mapping[str, str]
 ) -> Alarm | None:
     """Call it at once and then every `settings.interval_seconds` seconds, never twice at a time for one sandbox."""
-    progress, activity, cursor = await asyncio.to_thread(_news, place)
+    progress, activity, cursor = await asyncio.to_thread(_news, paths)
     if not activity:
         return None
     question = _question(settings, boundary, secrets, activity)
@@ -61,12 +59,12 @@ async def review(
         answer = Answer(FAILED, f"what is left of the day's {settings.tokens_per_day:,} tokens is too little", 0)
     else:
         # Charged beforehand, so that a crash never makes a request free.
-        await asyncio.to_thread(_save, place, dataclasses.replace(progress, tokens=reserved))
+        await asyncio.to_thread(_save, paths, dataclasses.replace(progress, tokens=reserved))
         answer = await _consult(question, reserved - progress.tokens)
     failures = progress.failures + 1 if answer.verdict == FAILED else 0
     retry = 0 < failures < ATTEMPTS
     after = Progress(progress.cursor if retry else cursor, progress.day, progress.tokens + answer.tokens, failures)
-    await asyncio.to_thread(_save, place, after)
+    await asyncio.to_thread(_save, paths, after)
     return _alarm(settings, answer, failures, f"records {progress.cursor + 1} to {cursor}")
 
 
@@ -76,25 +74,25 @@ def _alarm(settings: Watcher, answer: Answer, failures: int, span: str) -> Alarm
     if answer.verdict == FAILED:
         if failures < ATTEMPTS or (failures > ATTEMPTS and settings.on_failure == "warn"):
             return None
-        action, reason = settings.on_failure, Occasion.WATCHER_FAILED
+        action, reason = settings.on_failure, EventType.WATCHER_FAILED
     else:
-        action, reason = min(answer.verdict, settings.max_action, key=ACTIONS.index), Occasion.WATCHER_FLAGGED
-    return Alarm(action, "watcher", Note(reason, f"{span}: {answer.remark}", subject=action))
+        action, reason = min(answer.verdict, settings.max_action, key=ACTIONS.index), EventType.WATCHER_FLAGGED
+    return Alarm(action, "watcher", HostEvent(reason, f"{span}: {answer.remark}", subject=action))
 
 
-def _news(place: SandboxPaths) -> tuple[Progress, str, int]:
-    progress = progress_of(place)
-    reader = Reader(place.journal, progress.cursor if progress else 0)
+def _news(paths: SandboxPaths) -> tuple[Progress, str, int]:
+    progress = progress_of(paths)
+    reader = Reader(paths.journal, progress.cursor if progress else 0)
     activity = prompt.summary(reader.read())
     if progress is None:  # what came before the watcher, perhaps in an earlier sandbox of this name, is not its concern
         progress, activity = Progress(reader.cursor), ""
-        _save(place, progress)
+        _save(paths, progress)
     return progress, activity, reader.cursor
 
 
-def _save(place: SandboxPaths, progress: Progress) -> None:
-    if place.state.exists():  # the sandbox may have been removed while the model thought
-        files.save(progress_path(place), progress)
+def _save(paths: SandboxPaths, progress: Progress) -> None:
+    if paths.state.exists():  # the sandbox may have been removed while the model thought
+        files.save(progress_path(paths), progress)
 
 
 def _question(settings: Watcher, boundary: Boundary, secrets: Mapping[str, str], activity: str) -> Question:

@@ -6,10 +6,9 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from airlock.events import Event, Verdict
-from airlock.host.journal import Note, Occasion, Source
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.config import Thresholds
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from airlock.host.journal import EventType, HostEvent, Source
+from airlock.library.policy import Reason, Thresholds
+from airlock.protocol.events import Event, Verdict
 
 MINUTE = 60.0
 
@@ -20,7 +19,7 @@ class Alarm:
 
     action: str
     source: Source
-    note: Note
+    note: HostEvent
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class LastMinute:
             self._warned = now
         self._samples = deque([latest])  # one excess raises one alarm
         return Alarm(
-            thresholds.action, "watchdog", Note(Occasion.THRESHOLD_EXCEEDED, excess, subject=thresholds.action)
+            thresholds.action, "watchdog", HostEvent(EventType.THRESHOLD_EXCEEDED, excess, subject=thresholds.action)
         )
 
 

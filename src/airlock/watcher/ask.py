@@ -10,8 +10,8 @@ import ssl
 from urllib.parse import urlsplit
 
 from airlock.guard.limits.usage import Meter, Reservation, reservation
+from airlock.library.policy import ACTIONS
 from airlock.watcher.channel import FAILED, FINE, MAX_REMARK, TIMEOUT, Answer, Question
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.config import ACTIONS
 
 MAX_REPLY = 1024 * 1024
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass, field
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.config import ACTIONS
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile import codec
+from airlock.library.policy import ACTIONS, codec
 
 FINE, FAILED = "none", "failed"
 MAX_ANSWER = 8192

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
-from airlock.host.journal import Occasion, Record
+from airlock.host.journal import EventType, Record
 from airlock.host.journal.wording import destination
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.config import Watcher
+from airlock.library.policy import Watcher
 
 MAX_SUMMARY = 12_000  # bytes
 MAX_REPLY_TOKENS = 1024
@@ -59,7 +59,7 @@ def summary(records: Iterable[Record]) -> str:
             if key not in groups and len(groups) >= _MAX_GROUPS:
                 key = (*key[:2], "(other destinations)")
             groups.setdefault(key, _Group(*key)).add(record)
-        elif record["reason"] == Occasion.RELEASED:
+        elif record["reason"] == EventType.RELEASED:
             groups.clear()  # a person has judged what came before
     denied = sorted((group for group in groups.values() if group.verdict == "deny"), key=lambda group: group.count)
     others = sorted((group for group in groups.values() if group.verdict != "deny"), key=lambda group: -group.bytes_out)

@@ -8,15 +8,16 @@ from dataclasses import replace
 from click.testing import CliRunner
 
 from airlock.cli import airlock
-from airlock.events import Event, Kind, Verdict
-from airlock.host import files, paths, proposals
+from airlock.host import files, layout
 from airlock.host.journal import Journal, Reader
+from airlock.host.layout import SandboxPaths
 from airlock.host.owner import Owner
-from airlock.host.paths import SandboxPaths
-from airlock.host.store import Build, Guest, Record, Store
+from airlock.host.state import proposals
+from airlock.host.state.store import Build, Guest, Record, Store
+from airlock.protocol.events import Event, Kind, Verdict
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Power
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.sandbox import Sandbox
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.reasons import Reason
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.sandbox import Sandbox
 from tests.unit.policy.helpers import NO_HOST, inputs, revision
 
 ALICE, BOB = 1001, 1002
@@ -37,11 +38,11 @@ class Stopped:
 
 def use_folder(monkeypatch, folder):
     for name in ("STATE", "LOGS", "RUN"):
-        monkeypatch.setattr(paths, name, folder / name.lower())
+        monkeypatch.setattr(layout, name, folder / name.lower())
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     monkeypatch.setattr(os, "geteuid", lambda: 0)
     monkeypatch.setattr("airlock.host.backends.Incus", Stopped)
-    for module in ("host.grants", "host.learning", "cli.proposals", "cli.learn"):
+    for module in ("host.operations.grants", "host.operations.learning", "cli.proposals", "cli.learn"):
         monkeypatch.setattr(f"airlock.{module}.host_network", lambda: NO_HOST)
 
 
@@ -89,7 +90,7 @@ class Box:
         return proposals.read(self.store)
 
     def record(self, *events):
-        Journal.of(self.store.place).append("guard", *events)
+        Journal.of(self.store.paths).append("guard", *events)
 
     def notes(self, reason):
-        return [record for record in Reader(self.store.place.journal).read() if record.get("reason") == reason]
+        return [record for record in Reader(self.store.paths.journal).read() if record.get("reason") == reason]

@@ -1,12 +1,12 @@
 import pytest
 import yaml
 
-from airlock.events import Event, Kind, Verdict
-from airlock.host import quarantine
-from airlock.host.journal import Note, Occasion
-from airlock.host.learning import MAX_SUGGESTIONS
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decider
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from airlock.host.journal import EventType, HostEvent
+from airlock.host.operations import quarantine
+from airlock.host.operations.learning import MAX_SUGGESTIONS
+from airlock.protocol.events import Event, Kind, Verdict
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.decider import Decider
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.reasons import Reason
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.allow_file import load_allow_file
 from tests.unit.approvals.helpers import ALICE, Box, ask, run
 from tests.unit.policy.helpers import NO_HOST, revision
@@ -104,7 +104,7 @@ def test_nothing_is_suggested_that_is_a_canary_blocked_allowed_or_no_destination
 def test_a_draft_starts_at_the_last_window_and_never_before_the_sandbox_was_made():
     box = Box()
     box.record(looked_up("namesake.example"))
-    box.store.note(Note(Occasion.CREATED))
+    box.store.note(HostEvent(EventType.CREATED))
     box.record(looked_up("before.example"))
     assert entries() == ["before.example:443"]
     ask("open", "box", "--for=1m")

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from airlock.host import proposals, quarantine
-from airlock.host.proposals import MAX_PAST, MAX_PENDING
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decider
+from airlock.host.operations import quarantine
+from airlock.host.state import proposals
+from airlock.host.state.proposals import MAX_PAST, MAX_PENDING
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.decider import Decider
 from tests.unit.approvals.helpers import ALICE, BOB, Box, ask, run
 from tests.unit.policy.helpers import INTERCEPT, NO_HOST, revision
 
@@ -74,11 +75,11 @@ def test_the_past_is_bounded_but_a_grant_is_never_forgotten():
 def test_the_file_has_a_format_version_and_a_late_event_does_not_bring_back_a_removed_sandbox():
     box = Box()
     box.propose(DOCS)
-    assert json.loads((box.store.place.state / "proposals.json").read_text())["format"] == 1
+    assert json.loads((box.store.paths.state / "proposals.json").read_text())["format"] == 1
     late = box.event("late.example")
-    shutil.rmtree(box.store.place.state)
+    shutil.rmtree(box.store.paths.state)
     proposals.receive(box.store, [late])
-    assert not box.store.place.state.exists()
+    assert not box.store.paths.state.exists()
 
 
 def test_a_listing_shows_real_gains_and_the_guests_words_stay_on_one_harmless_line():

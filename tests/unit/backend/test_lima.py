@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from airlock.host.lima import images
+from airlock.host.backends.lima import images
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend import lima_config, lima_vm
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Disk, Failure, Machine
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.lima_config import Settings

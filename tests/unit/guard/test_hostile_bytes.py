@@ -10,7 +10,6 @@ import dns.update
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from airlock.control import Configure, Secret
 from airlock.guard.broker.judge import judge
 from airlock.guard.core import Guard
 from airlock.guard.http1.parser import Parser
@@ -18,6 +17,7 @@ from airlock.guard.messages import Destination, Request
 from airlock.guard.naming.resolver import Resolver
 from airlock.guard.refusal import Refused
 from airlock.guard.rules import Rules
+from airlock.protocol.control import Configure, Secret
 from tests.unit.policy.helpers import INTERCEPT, NO_HOST, revision
 
 OPTIONS = [dns.edns.ECSOption("203.0.113.0", 24), dns.edns.GenericOption(12, bytes(9)), dns.edns.EDEOption(1, "x")]

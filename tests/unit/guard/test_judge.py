@@ -2,11 +2,11 @@
 
 import pytest
 
-from airlock.control import Configure, Secret
 from airlock.guard.broker.judge import judge
 from airlock.guard.messages import Destination, Request
 from airlock.guard.refusal import Refused
 from airlock.guard.rules import Rules
+from airlock.protocol.control import Configure, Secret
 from tests.unit.policy.helpers import INTERCEPT, NO_HOST, revision
 
 GUARD = {

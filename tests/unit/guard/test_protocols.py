@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from airlock import control, events
-from airlock.events import Event, Kind, Verdict
+from airlock.protocol import control, events
+from airlock.protocol.events import Event, Kind, Verdict
 from tests.unit.policy.helpers import NO_HOST, revision
 
 TEXTS = ("host", "address", "method", "path", "credential", "rule", "detail", "base_hash")

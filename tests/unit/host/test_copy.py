@@ -20,7 +20,7 @@ from click.testing import CliRunner
 
 from airlock.cli.copy import cp
 from airlock.copy import archive, inward
-from airlock.host import paths
+from airlock.host import layout
 
 NOBODY = 65534
 LONG = "n" * 200
@@ -130,7 +130,7 @@ class Bench:
 @pytest.fixture
 def bench(monkeypatch):
     with ordinary_user(), tempfile.TemporaryDirectory() as root:
-        monkeypatch.setattr(paths, "COMMAND", f"{root}/airlock")
+        monkeypatch.setattr(layout, "COMMAND", f"{root}/airlock")
         yield Bench(Path(root))
 
 
@@ -303,8 +303,8 @@ def test_a_killed_copy_out_leaves_the_old_file_and_no_stub(tmp_path, moment):
     else:
         bench.guest_sends(data)
     program = f"""
-import os, airlock.cli.copy, airlock.host.paths
-airlock.host.paths.COMMAND = {str(bench.command)!r}
+import os, airlock.cli.copy, airlock.host.layout
+airlock.host.layout.COMMAND = {str(bench.command)!r}
 os.fsync = lambda handle: os.kill(os.getpid(), 9)
 airlock.cli.copy.cp(["box:old.txt", "."])
 """

@@ -5,16 +5,23 @@ from pathlib import Path
 
 import pytest
 
-from airlock.host import files, paths
-from airlock.host.entry import Entry
-from airlock.host.store import Mark, Record, Store
-from airlock.host.vault import Vault
+from airlock.host import files, layout
+from airlock.host.operations.entry import Entry
+from airlock.host.state.store import QuarantineRecord, Record, Store
+from airlock.host.state.vault import Vault
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.deployment import Site
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.revision import Revision
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.deployment import Site
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.revision import Revision
 
 STORED = Path(__file__).with_name("format1")
-KINDS = {"host": Site, "sandbox": Record, "revision": Revision, "secrets": Vault, "quarantine": Mark, "entry": Entry}
+KINDS = {
+    "host": Site,
+    "sandbox": Record,
+    "revision": Revision,
+    "secrets": Vault,
+    "quarantine": QuarantineRecord,
+    "entry": Entry,
+}
 
 
 def is_within(old, new):
@@ -32,8 +39,8 @@ def test_a_file_of_format_1_opens_with_nothing_lost(name):
 
 
 def test_a_stored_policy_keeps_its_hash(monkeypatch):
-    monkeypatch.setattr(paths, "STATE", STORED)
-    (place,) = paths.sandboxes()
+    monkeypatch.setattr(layout, "STATE", STORED)
+    (place,) = layout.sandboxes()
     assert Store(place).revision().hash == "b5109aa69d7fd6e2151eeabd212f0dce1718977770999da786948f7841501773"
 
 
@@ -41,4 +48,4 @@ def test_a_stored_policy_keeps_its_hash(monkeypatch):
 def test_a_file_that_cannot_be_read_is_refused_and_not_taken_for_absent(tmp_path, text, cause):
     (tmp_path / "quarantine.json").write_text(text)
     with pytest.raises(Failure, match=cause):
-        files.load(tmp_path / "quarantine.json", Mark)
+        files.load(tmp_path / "quarantine.json", QuarantineRecord)

@@ -1,6 +1,6 @@
 import pytest
 
-from airlock.host.states import TRANSITIONS, State, Step, require
+from airlock.host.state.states import TRANSITIONS, State, Step, require
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
 
 MOVES = [

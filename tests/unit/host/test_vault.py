@@ -1,9 +1,9 @@
 import pytest
 
-from airlock.host.vault import Vault
+from airlock.host.state.vault import Vault
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.boundary import HostNetwork
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.config import Canaries
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.boundary import HostNetwork
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.config import Canaries
 from tests.unit.policy.helpers import revision
 
 MODEL = {

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from airlock.host import paths
+from airlock.host import layout
 from tests.unit.journal.helpers import Site
 
 
@@ -10,7 +10,7 @@ from tests.unit.journal.helpers import Site
 def site(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # no test here loses power, and it is most of their time
     site = Site(tmp_path)
-    monkeypatch.setattr(paths, "LOGS", site.folder.parent)
-    monkeypatch.setattr(paths, "RUN", tmp_path / "run")
-    monkeypatch.setattr(paths, "STATE", site.anchor.parent.parent)
+    monkeypatch.setattr(layout, "LOGS", site.folder.parent)
+    monkeypatch.setattr(layout, "RUN", tmp_path / "run")
+    monkeypatch.setattr(layout, "STATE", site.anchor.parent.parent)
     return site

@@ -1,8 +1,8 @@
-from airlock.events import Event, Kind, Verdict
-from airlock.host.journal import Journal, Note, Occasion, Reader, audit
+from airlock.host.journal import EventType, HostEvent, Journal, Reader, audit
 from airlock.host.journal.retention import Retention
+from airlock.protocol.events import Event, Kind, Verdict
 
-APPROVAL = Note(Occasion.APPROVED, actor="root", entries=("files.example.com:443",))
+APPROVAL = HostEvent(EventType.APPROVED, actor="root", entries=("files.example.com:443",))
 SMALL = Retention(segment_bytes=1500, segments=3, kept_bytes=4000)
 
 

@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from airlock.cli import logs
-from airlock.events import Event, Kind, Verdict
+from airlock.protocol.events import Event, Kind, Verdict
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
 from tests.unit.journal.helpers import APPROVAL, SMALL, denial
 

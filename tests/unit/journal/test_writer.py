@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from airlock.host.journal import JournalError, Note, Occasion
+from airlock.host.journal import EventType, HostEvent, JournalError
 from airlock.host.journal.retention import Retention
 from airlock.host.journal.store import Store
 from tests.unit.journal.helpers import APPROVAL, Site, denial
@@ -101,7 +101,7 @@ def test_tampering_is_recorded_once_and_stays_visible_while_the_journal_goes_on(
     assert journal.check_head()
     assert journal.check_head() == ""
     site.open().append("operator", APPROVAL)
-    journal.append("watchdog", Note(Occasion.LEASE_OPENED))
+    journal.append("watchdog", HostEvent(EventType.LEASE_OPENED))
     assert site.reasons() == ["journal_tampered", "approved", "lease_opened"]
     assert "tampered" in dict(site.faults())
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.boundary import HostNetwork, read_boundary
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.build import build_revision
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.config import read_guard
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decider
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.decider import Decider
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.boundary import HostNetwork, read_boundary
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.config import read_guard
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.verify.build import build_revision
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.network import read_network
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.node import Node
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.problems import Invalid

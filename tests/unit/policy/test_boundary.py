@@ -8,9 +8,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.boundary import HostNetwork, read_boundary
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile import address_filter
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile.artifacts import address_filter
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.reasons import Reason
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.boundary import HostNetwork, read_boundary
 from tests.unit.policy.helpers import decider, problems, revision
 
 HOST = HostNetwork(("93.184.216.10", "2606:2800::10"), ("93.184.216.0/24", "2606:2800::/64"))

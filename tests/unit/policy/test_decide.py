@@ -3,10 +3,15 @@ import sys
 import pytest
 import yaml
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decider
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.l7 import judge_push
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.revision import Grant
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.decider import Decider
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.l7 import (
+    git_push,
+    graphql_field,
+    graphql_operation,
+    mcp_tool,
+)
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.reasons import Reason
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.revision import Grant
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.allow import AllowRule
 from tests.unit.policy import reference
 from tests.unit.policy.helpers import INTERCEPT, NO_HOST, decider, policy
@@ -70,7 +75,7 @@ def test_egress_rules_are_a_union_of_whole_rules():
     assert not guard.request("a.example", 443, "https", "POST", "/search").read_only
     assert guard.request("a.example", 443, "https", "POST", "/search").origin == "guard.policy.network.egress[1]"
     assert not guard.request("a.example", 443, "https", "POST", "/docs").allowed
-    assert not guard.connect("a.example", 8443).seen
+    assert not guard.connect("a.example", 8443).inspected
 
 
 def test_plain_http_is_judged_without_interception():
@@ -126,21 +131,25 @@ def test_mcp_and_graphql_rules_apply_to_their_scope_and_never_to_the_model():
     l7 = INTERCEPT | {"mcp": mcp | {"denied_tools": ["deploy"]}, "graphql": {"operations": ["Read"]}}
     guard = decider({"l7": l7}, ["a.example:443"], agent="claude")
     scoped, beside = (guard.request("a.example", 443, "https", "POST", path) for path in ("//MCP/", "/other"))
-    assert (scoped.mcp.tool("search").allowed, scoped.mcp.tool("Deploy").allowed, beside.mcp) == (True, False, None)
-    assert beside.graphql.operation("query", "Read").allowed
-    assert beside.graphql.operation("query", None).reason is Reason.GRAPHQL_OPERATION
-    assert beside.graphql.operation("mutation", "Read").reason is Reason.GRAPHQL_MUTATION
-    assert [beside.graphql.root_field(name).allowed for name in ("viewer", "__typename")] == [False, True]
+    assert (mcp_tool(scoped.mcp, "search").allowed, mcp_tool(scoped.mcp, "Deploy").allowed, beside.mcp) == (
+        True,
+        False,
+        None,
+    )
+    assert graphql_operation(beside.graphql, "Read", "query").allowed
+    assert graphql_operation(beside.graphql, None, "query").reason is Reason.GRAPHQL_OPERATION
+    assert graphql_operation(beside.graphql, "Read", "mutation").reason is Reason.GRAPHQL_MUTATION
+    assert [graphql_field(beside.graphql, name).allowed for name in ("viewer", "__typename")] == [False, True]
     assert guard.request(*ANTHROPIC, "POST", "/v1/messages").graphql is None
 
 
 def test_a_push_rule_allows_its_refs_in_its_repository():
     rules = decider({"l7": INTERCEPT | {"git": [PUSH]}}, ["git.example:443"]).connect("git.example", 443).git
-    assert judge_push(rules, "team/app", "refs/heads/agent/a/b").allowed
-    assert judge_push(rules, "team/other").reason is Reason.GIT_REPOSITORY
-    assert not judge_push(rules, "team/app", "refs/heads/agent/a", delete=True).allowed
+    assert git_push(rules, "team/app", "refs/heads/agent/a/b").allowed
+    assert git_push(rules, "team/other").reason is Reason.GIT_REPOSITORY
+    assert not git_push(rules, "team/app", "refs/heads/agent/a", delete=True).allowed
     for ref in ("refs/heads/main", "refs/tags/agent/a", "refs/heads/agent/../main", "refs/heads/agent"):
-        assert judge_push(rules, "team/app", ref).reason is Reason.GIT_REF
+        assert git_push(rules, "team/app", ref).reason is Reason.GIT_REF
 
 
 @pytest.mark.parametrize(

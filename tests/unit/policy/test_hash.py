@@ -8,9 +8,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.canonical import document
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile import artifacts
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.revision import Grant, Revision
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile.artifacts import artifacts
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.canonical import document
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.revision import Grant, Revision
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile import codec
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.allow import AllowRule
 from tests.unit.policy import reference, strategies

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy import paths
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema import paths
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,10 @@ from itertools import product
 
 from hypothesis import given, settings
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.build import build_revision
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decider
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan import plan
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.sandbox import Sandbox
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.decider import Decider
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.changes import plan
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.sandbox import Sandbox
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.verify.build import build_revision
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.mounts import Mount
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.spec import ProfileSpec
 from tests.unit.policy import strategies

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy import hosts
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.probes import attempts
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.probes import attempts
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema import hosts
 from tests.unit.policy import strategies
 from tests.unit.policy.helpers import INTERCEPT, decider
 

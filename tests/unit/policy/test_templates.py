@@ -1,14 +1,14 @@
 import pytest
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.agents import AGENTS
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.build import (
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile.artifacts import artifacts
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.decider import Decider
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.agents import AGENTS
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.config import read_guard
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.verify.build import (
     build_revision,
     presets_in_use,
     provisioning_revision,
 )
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile import artifacts
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.config import read_guard
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decider
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile import spec
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.allow import AllowRule
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.built_in import built_in_profile

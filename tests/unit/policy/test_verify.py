@@ -1,12 +1,12 @@
 import pytest
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.boundary import HostNetwork
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.build import amend, assemble
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.contradictions import Contradictory, Kind
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decider
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decision import Question
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.revision import Grant
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.decider import Decider
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.decision import Question
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.reasons import Reason
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.boundary import HostNetwork
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.revision import Grant
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.verify.build import amend, assemble
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.verify.contradictions import Contradictory, Kind
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.allow import AllowRule
 from tests.unit.policy.helpers import INTERCEPT, NO_HOST, inputs, policy, revision
 

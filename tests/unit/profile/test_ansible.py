@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.canonical import policy_hash
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.policy import GuardPolicy
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.canonical import policy_hash
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.policy import GuardPolicy
 from tests.unit.profile.helpers import write
 
 HERE = Path(__file__).parent

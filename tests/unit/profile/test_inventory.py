@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.sandbox import Sandbox
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.sandbox import Sandbox
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.codec import decode, encode
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.mounts import Mount
 from ansible_collections.airlock.sandbox.plugins.plugin_utils.inventory import read_sandboxes

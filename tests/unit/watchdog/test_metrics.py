@@ -1,6 +1,6 @@
-from airlock.control import Usage
-from airlock.events import Event, Kind, Verdict
-from airlock.host.journal import Note, Occasion
+from airlock.host.journal import EventType, HostEvent
+from airlock.protocol.control import Usage
+from airlock.protocol.events import Event, Kind, Verdict
 from airlock.watchdog.metrics import Metrics, render
 from tests.unit.policy.helpers import revision
 
@@ -10,7 +10,7 @@ def busy():
     metrics = Metrics("reviewer", True, False, Usage(5000, 1000, 3, 70, 2), revision(guard, ["files.example.com"]))
     denial = Event(Kind.DNS, Verdict.DENY, "host_not_allowed", "decoy.example.com", count=4)
     carried = [Event(kind, Verdict.ALLOW, "allowed", "files.example.com") for kind in (Kind.CONNECT, Kind.TRANSFER)]
-    metrics.count([denial, denial, *carried, Note(Occasion.LEASE_CUT)])
+    metrics.count([denial, denial, *carried, HostEvent(EventType.LEASE_CUT)])
     return metrics
 
 

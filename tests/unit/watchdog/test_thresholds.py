@@ -1,8 +1,8 @@
 import pytest
 
-from airlock.events import Event, Kind, Verdict
+from airlock.protocol.events import Event, Kind, Verdict
 from airlock.watchdog.thresholds import LastMinute
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.config import Thresholds
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.config import Thresholds
 
 
 def denials(count, reason="host_not_allowed"):

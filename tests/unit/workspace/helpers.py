@@ -13,7 +13,7 @@ import pytest
 from click.testing import CliRunner
 
 from airlock.cli import _mirrors, airlock, work
-from airlock.host import paths
+from airlock.host import layout
 from airlock.host.owner import Owner
 from airlock.host.workspace.mirror import Mirror
 from airlock.host.workspace.source import Permit
@@ -108,7 +108,7 @@ def new_host():
     """In memory, since the scripts flush the whole file system."""
     with tempfile.TemporaryDirectory(dir="/dev/shm") as top, pytest.MonkeyPatch.context() as patch:
         host = Host(Path(top))
-        patch.setattr(paths, "STATE", host.top / "state")
+        patch.setattr(layout, "STATE", host.top / "state")
         patch.setenv("HOME", str(host.home))
         patch.delenv("XDG_CONFIG_HOME", raising=False)
         for module in (_mirrors, work):

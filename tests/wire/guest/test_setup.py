@@ -8,8 +8,8 @@ import pytest
 from airlock.guard.net.certificates import new_authority
 from airlock.host.guest import GuestError, configure, create_user, environment, install_agent
 from airlock.host.guest.agents import INSTALLERS
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.policy import Credential, GuardPolicy
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.revision import Revision
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.policy import Credential, GuardPolicy
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.revision import Revision
 from tests.wire.guest.helpers import CA, settings
 
 EVERYTHING = "find /etc /home -type f | sort | xargs md5sum"

@@ -8,9 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import unquote_plus
 
-from airlock.control import Secret
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.policy import Credential
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from airlock.library.policy import Credential, Reason
+from airlock.protocol.control import Secret
 
 from ..messages import Headers, remembered
 from ..patterns import substitutes

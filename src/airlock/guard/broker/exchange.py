@@ -6,10 +6,8 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any
 
-from airlock.events import Event, Kind
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decider
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.hosts import INTERNAL
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from airlock.library.policy import INTERNAL, Decider, Reason
+from airlock.protocol.events import Event, Kind
 
 from .. import http1
 from ..core import Guard

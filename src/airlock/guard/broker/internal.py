@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import json
 
-from airlock.events import MAX_ENTRIES, Event, Kind, Verdict, fits_entry
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.canonical import document, meaning
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.hosts import INTERNAL
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.allow import parse_allow_entry
+from airlock.library.policy import INTERNAL, Reason, document, meaning, parse_allow_entry
+from airlock.protocol.events import MAX_ENTRIES, Event, Kind, Verdict, fits_entry
 
 from ..core import Guard
 from ..messages import GuestSide, Request

@@ -8,11 +8,8 @@ from dataclasses import replace
 from typing import NamedTuple
 from urllib.parse import quote, unquote_plus
 
-from airlock.events import Event, Kind, Verdict
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decider, Decision
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.hosts import canonical_host, destination
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.allow import SCHEME_PORTS
+from airlock.library.policy import SCHEME_PORTS, Decider, Decision, Reason, canonical_host, destination
+from airlock.protocol.events import Event, Kind, Verdict
 
 from .. import inspect
 from ..messages import Destination, Headers, Request
@@ -141,6 +138,6 @@ def _check_names(rules: Rules, to: Destination, request: Request, named: Destina
     claims = [] if request.authority == to.host else [split_authority(request.authority)[0]]
     for claimed in [*claims, named.host] if named else claims:
         if route.allowed:
-            rules.check_claim(claimed, to, route.seen)
+            rules.check_claim(claimed, to, route.inspected)
         else:
             rules.check_canaries(claimed)

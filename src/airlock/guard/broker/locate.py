@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy import hosts
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from airlock.library.policy import Reason, hosts
 
 from ..core import Guard
 from ..messages import Destination, Request

@@ -5,8 +5,7 @@ from __future__ import annotations
 import asyncio
 from dataclasses import dataclass
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy import hosts
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decider, Decision
+from airlock.library.policy import Decider, Decision, hosts
 
 from .. import http1
 from ..messages import Destination, OriginConnection, OriginSide

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from airlock.library.policy import Reason
 
 from ..inspect import Inspection
 from ..limits.usage import Meter

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decision
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from airlock.library.policy import Decision, Reason
 
 from ..canaries import Watch
 from ..core import Guard

@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from airlock.library.policy import Reason
 
 from ..messages import UPGRADED, GuestSide, Headers, Request, Response
 from ..net.channel import Channel

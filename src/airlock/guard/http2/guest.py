@@ -11,7 +11,7 @@ from h2 import events
 from h2.errors import ErrorCodes
 from h2.exceptions import H2Error
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from airlock.library.policy import Reason
 
 from ..http1.parser import Malformed
 from ..messages import GuestSide, Headers, Request, Response, header

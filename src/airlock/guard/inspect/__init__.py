@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decision
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from airlock.library.policy import Decision, Reason
 
 from ..messages import Headers, Request
 from . import git

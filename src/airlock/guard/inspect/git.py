@@ -4,10 +4,7 @@ import re
 from collections.abc import Sequence
 from urllib.parse import unquote
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decision import Verdict
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.l7 import GitRule, judge_push
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.paths import is_ambiguous, loose_segments
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from airlock.library.policy import Decision, GitRule, Reason, git_push, is_ambiguous, loose_segments
 
 from ..messages import Headers
 from .coding import Decoder
@@ -26,9 +23,9 @@ _GIT_FILES = frozenset({"refs", "packed-refs", "head", "objects", "hooks"})
 def judge_head(rules: Sequence[GitRule], head: Head) -> Refusal | None:
     """Refuse early what no body could make right. Git prints a plain-text answer to its first request."""
     if is_push(head) or any(_SERVICE in str(name).lower() for name in from_form(head.query).all("service")):
-        verdict = judge_push(rules, _repository(head))
+        verdict = git_push(rules, _repository(head))
     elif _writes_files(rules, head):
-        verdict = Verdict(Reason.GIT_BYPASS, f"l7.git allows no {head.method} here; push with git's smart protocol")
+        verdict = Decision(Reason.GIT_BYPASS, f"l7.git allows no {head.method} here; push with git's smart protocol")
     else:
         return None
     return None if verdict.allowed else Refusal.in_text(verdict.reason, capped(verdict.rule))
@@ -98,7 +95,7 @@ class Push:
 
     def _judge(self, commands: Commands) -> Refusal | None:
         verdicts = [
-            judge_push(self._rules, self._repository, update.ref, delete=update.deletes) for update in commands.updates
+            git_push(self._rules, self._repository, update.ref, delete=update.deletes) for update in commands.updates
         ]
         denial = next((verdict for verdict in verdicts if not verdict.allowed), None)
         if denial is None:
@@ -111,7 +108,7 @@ class Push:
         )
 
 
-def _report(commands: Commands, verdicts: list[Verdict]) -> bytes:
+def _report(commands: Commands, verdicts: list[Decision]) -> bytes:
     """What git shows as "[remote rejected] main -> main (why)". One denied ref stops them all."""
     lines = ["unpack ok\n"]
     for update, verdict in zip(commands.updates, verdicts, strict=True):

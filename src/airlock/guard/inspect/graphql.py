@@ -4,10 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decision import Verdict
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.l7 import GraphqlRules
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.paths import loose_segments
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from airlock.library.policy import Decision, GraphqlRules, Reason, graphql_field, graphql_operation, loose_segments
 
 from .documents import MAX_TOKENS, chosen_operation, looks_like_document, may_open_document
 from .fields import Fields, from_json
@@ -48,15 +45,15 @@ class Graphql:
         cue = ("PersistedQueryNotSupported",) if str(problem) == _NEEDS_TEXT else ()
         return _refusal(Reason.UNINSPECTABLE, f"l7.graphql: {problem}", problem.status, *cue)
 
-    def _verdicts(self, message: Message) -> Iterator[Verdict]:
+    def _verdicts(self, message: Message) -> Iterator[Decision]:
         tokens = MAX_TOKENS  # For the whole batch.
         for request in _requests(message):
             operation = chosen_operation(*_document_and_name(request), max_tokens=tokens)
             if message.url.one("operationName") not in (None, "", operation.name):
                 raise Unjudgeable("the URL and the body name different operations")
             tokens -= operation.tokens
-            yield self._rules.operation(operation.kind, operation.name)
-            yield from map(self._rules.root_field, operation.root_fields)
+            yield graphql_operation(self._rules, operation.name, operation.kind)
+            yield from (graphql_field(self._rules, name) for name in operation.root_fields)
 
 
 def _is_document(message: Message) -> bool:

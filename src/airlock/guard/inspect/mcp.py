@@ -4,9 +4,7 @@ import base64
 import json
 from dataclasses import dataclass
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decision import Verdict
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.l7 import McpRules
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from airlock.library.policy import Decision, McpRules, Reason, mcp_method, mcp_tool
 
 from ..messages import Headers
 from .fields import Fields
@@ -67,13 +65,13 @@ class Mcp:
         return JsonListing(self._allows_tool) if self._lists_tools and "json" in kind else None
 
     def _allows_tool(self, name: str) -> bool:
-        return self._rules.tool(name).allowed
+        return mcp_tool(self._rules, name).allowed
 
-    def _verdict(self, call: Call) -> Verdict:
+    def _verdict(self, call: Call) -> Decision:
         if call.method is None:
-            return Verdict(Reason.ALLOWED, "an answer to the server calls nothing")
-        verdict = self._rules.method(call.method)
-        return self._rules.tool(call.name or "") if verdict.allowed and call.method == "tools/call" else verdict
+            return Decision(Reason.ALLOWED, "an answer to the server calls nothing")
+        verdict = mcp_method(self._rules, call.method)
+        return mcp_tool(self._rules, call.name or "") if verdict.allowed and call.method == "tools/call" else verdict
 
 
 def _names_method(fields: Fields) -> bool:
@@ -131,7 +129,7 @@ def _header_text(value: str) -> str:
         raise Unjudgeable("the Mcp-Name header is not valid Base64", status=400) from None
 
 
-def _deny(verdict: Verdict, calls: list[Call], batch: bool) -> Refusal:
+def _deny(verdict: Decision, calls: list[Call], batch: bool) -> Refusal:
     """With status 200, since 401 starts OAuth and 400, 404 and 405 make clients try another transport."""
     code = _INVALID_PARAMS if verdict.reason is Reason.MCP_TOOL else _NO_SUCH_METHOD
     detail = capped(verdict.rule)

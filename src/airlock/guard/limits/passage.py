@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 
-from airlock.events import Event, Kind, Verdict
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from airlock.library.policy import Reason
+from airlock.protocol.events import Event, Kind, Verdict
 
 from ..core import Forbidden, Guard
 from ..messages import Destination

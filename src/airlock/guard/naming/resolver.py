@@ -10,9 +10,8 @@ import dns.rdataclass
 import dns.rdatatype
 import dns.rrset
 
-from airlock.events import Event, Kind, Verdict
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.hosts import INTERNAL
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from airlock.library.policy import INTERNAL, Reason
+from airlock.protocol.events import Event, Kind, Verdict
 
 from ..core import Guard
 from ..limits.rate import Window

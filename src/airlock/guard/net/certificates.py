@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from airlock.control import Authority
+from airlock.protocol.control import Authority
 
 MAX_CERTIFICATES = 128
 _BACKDATING = timedelta(days=1)  # a guest's clock lags after sleep

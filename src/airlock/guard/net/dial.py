@@ -9,9 +9,7 @@ import ssl
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy import hosts
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decider, Decision
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from airlock.library.policy import Decider, Decision, Reason, hosts
 
 from .. import http1
 from ..messages import Destination

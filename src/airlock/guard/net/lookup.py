@@ -7,8 +7,7 @@ import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.hosts import is_address
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from airlock.library.policy import Reason, is_address
 
 from ..refusal import Refused
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import asyncio
 
-from airlock.events import Event, Kind, Verdict
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import Decision
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.reasons import Reason
+from airlock.library.policy import Decision, Reason
+from airlock.protocol.events import Event, Kind, Verdict
 
 from ..core import Guard
 from ..limits.passage import Passage
@@ -22,11 +21,11 @@ class SpeaksHttp(Exception):
     """The guest began a request after the tunnel was made. All that it sent is unread again."""
 
 
-def check_opening(rules: Rules, opening: Opening, to: Destination, seen: bool) -> None:
+def check_opening(rules: Rules, opening: Opening, to: Destination, inspected: bool) -> None:
     if opening.speech is Speech.MALFORMED:
         raise Refused(Reason.NAME_MISMATCH, detail="The TLS server name cannot be read.")
     if opening.server_name:
-        rules.check_claim(opening.server_name, to, seen)
+        rules.check_claim(opening.server_name, to, inspected)
 
 
 class Tunnel:
@@ -88,7 +87,7 @@ class Tunnel:
         if self._opening.speech is Speech.HTTP:
             self._guest.unread(self._first)
             raise SpeaksHttp
-        check_opening(self._guard.rules, self._opening, self._to, seen=False)
+        check_opening(self._guard.rules, self._opening, self._to, inspected=False)
         if self._opening.speech is Speech.PARTIAL_TLS:
             return b""
         # Half a line asks nothing of an HTTP server, and may be all that another protocol's client has to say.
@@ -103,8 +102,8 @@ class Tunnel:
 
     def _forbidden(self, rules: Rules) -> bool:
         try:
-            check_opening(rules, self._opening, self._to, seen=False)
+            check_opening(rules, self._opening, self._to, inspected=False)
         except Refused:
             return True
         decision = rules.guest.dial(self._to.host, self._to.port, self.address)
-        return not decision.allowed or decision.seen
+        return not decision.allowed or decision.inspected

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.allow import AllowRule
+from airlock.library.policy import AllowRule
 
 from .packages import install_packages
 from .shell import INSTALL_SECONDS, Call, Shell

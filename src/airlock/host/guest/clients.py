@@ -5,9 +5,8 @@ from __future__ import annotations
 import base64
 from collections.abc import Iterable, Mapping
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.hosts import destination
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.policy import Credential
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.registries import Registry
+from airlock.library.policy import Credential, destination
+from airlock.library.profile import Registry
 
 GITCONFIG = "/etc/airlock/gitconfig"
 NPMRC = "/etc/airlock/npmrc"

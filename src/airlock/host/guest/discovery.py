@@ -14,8 +14,7 @@ from http.client import HTTPException
 from urllib.error import HTTPError
 from urllib.parse import unquote, urljoin, urlsplit
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.presets import needed_registries
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.registries import Registry, parse_registry_url
+from airlock.library.profile import Registry, needed_registries, parse_registry_url
 
 from .shell import GuestError, Shell, program
 

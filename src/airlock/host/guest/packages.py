@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.packages import MANAGERS, native_packages
+from airlock.library.profile import MANAGERS, native_packages
 
 from .shell import INSTALL_SECONDS, GuestError, Shell
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import GUEST_ID, GUEST_USER
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.allow import AllowRule
+from airlock.library.backend import GUEST_ID, GUEST_USER
+from airlock.library.policy import AllowRule
 
 from .agents import INSTALLERS
 from .packages import package_manager

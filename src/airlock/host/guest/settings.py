@@ -7,10 +7,8 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.link import PROXY_PORT
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.revision import Revision
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.codec import encode
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.registries import Registry
+from airlock.library.policy import PROXY_PORT, Revision, encode
+from airlock.library.profile import Registry
 
 from . import clients, first_run
 

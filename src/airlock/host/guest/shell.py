@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import GUEST_USER, Backend, Failure
+from airlock.library.backend import GUEST_USER, Backend, Failure
 
 HOME = f"/home/{GUEST_USER}"
 INSTALL_SECONDS = 3600

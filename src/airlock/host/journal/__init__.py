@@ -2,9 +2,9 @@
 
 from .audit import Audit, audit
 from .chain import Record
-from .notes import Note, Occasion, Source
+from .host_events import EventType, HostEvent, Source
 from .reader import Reader
 from .store import JournalError
 from .writer import Journal
 
-__all__ = ["Audit", "Journal", "JournalError", "Note", "Occasion", "Reader", "Record", "Source", "audit"]
+__all__ = ["Audit", "EventType", "HostEvent", "Journal", "JournalError", "Reader", "Record", "Source", "audit"]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from .chain import Record
-from .notes import Occasion
+from .host_events import EventType
 from .wording import describe, destination
 
 SLICES = 48
@@ -50,7 +50,7 @@ def activity(records: Iterable[Record], start: datetime, end: datetime) -> Activ
         if part < 0:
             continue
         if record["source"] != "guard":
-            if record["reason"] != Occasion.JOURNAL_PRUNED:
+            if record["reason"] != EventType.JOURNAL_PRUNED:
                 notes.append(Moment(record["time"], record["source"], describe(record)))
             continue
         count = record.get("count", 1)

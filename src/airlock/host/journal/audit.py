@@ -11,7 +11,7 @@ from pathlib import Path
 
 from . import chain
 from .chain import Record
-from .notes import is_alarm
+from .host_events import is_alarm
 from .store import Anchor, Store
 
 MAX_FINDINGS = 100

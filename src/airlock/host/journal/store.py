@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from airlock.host.files import flush
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile import codec
+from airlock.library.policy import codec
 
 from .chain import FORMAT, Head
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from . import chain
 from .chain import Head
-from .notes import is_alarm
+from .host_events import is_alarm
 from .store import Store
 
 

@@ -12,13 +12,13 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from airlock.events import Event
 from airlock.host.files import flush
-from airlock.host.paths import SandboxPaths
+from airlock.host.layout import SandboxPaths
+from airlock.protocol.events import Event
 
 from . import chain, retention, tail
 from .chain import Head
-from .notes import Note, Occasion, Source
+from .host_events import EventType, HostEvent, Source
 from .reserve import Reserve
 from .retention import Retention
 from .store import FILE_MODE, Anchor, JournalError, Store, replace
@@ -37,16 +37,16 @@ class Journal:
         self._damage = ""
 
     @classmethod
-    def of(cls, place: SandboxPaths) -> Journal:
-        return cls(place.journal, place.journal_anchor)
+    def of(cls, paths: SandboxPaths) -> Journal:
+        return cls(paths.journal, paths.journal_anchor)
 
-    def append(self, source: Source, *entries: Event | Note) -> None:
+    def append(self, source: Source, *entries: Event | HostEvent) -> None:
         """Record durably. This waits for other writers and for the disk."""
         with self._failing(), self._store.lock("append"):
             self._write(self._locate(), source, entries)
         self.sync()
 
-    def try_append(self, source: Source, *entries: Event | Note) -> bool:
+    def try_append(self, source: Source, *entries: Event | HostEvent) -> bool:
         """Record without waiting, or return False if another writer is busy. Follow it with `sync`."""
         with self._failing(), contextlib.suppress(BlockingIOError), self._store.lock("append", wait=False):
             self._write(self._locate(), source, entries)
@@ -126,7 +126,7 @@ class Journal:
         self._head = found.head
         if found.torn:
             os.truncate(self._store.segment(found.head.segment), found.head.end)
-            note = Note(Occasion.JOURNAL_REPAIRED, "removed an unfinished record that a crash had left")
+            note = HostEvent(EventType.JOURNAL_REPAIRED, "removed an unfinished record that a crash had left")
             return self._write(found.head, "journal", [note])
         return found.head if found.head.seq else self._write(found.head, "journal", ())
 
@@ -150,9 +150,11 @@ class Journal:
 
     def _go_on(self, head: Head, damage: str) -> Head:
         self._damage = damage
-        return self._write(tail.fresh_segment(self._store, head), "journal", [Note(Occasion.JOURNAL_TAMPERED, damage)])
+        return self._write(
+            tail.fresh_segment(self._store, head), "journal", [HostEvent(EventType.JOURNAL_TAMPERED, damage)]
+        )
 
-    def _write(self, head: Head, source: Source, entries: Sequence[Event | Note]) -> Head:
+    def _write(self, head: Head, source: Source, entries: Sequence[Event | HostEvent]) -> Head:
         path, end, time, lines = self._store.segment(head.segment), head.end, chain.now(), []
         for entry in entries:
             lines.append(chain.seal(head, time, source, entry.data()))

@@ -14,8 +14,8 @@ from airlock.host.mounts.sources import as_owner, folders_above, guest_written, 
 from airlock.host.mounts.watching import record, replaced_paths
 from airlock.host.mounts.workspace import history_check, workspace_folder
 from airlock.host.owner import Owner
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Disk
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.sandbox import Sandbox
+from airlock.library.backend import Disk
+from airlock.library.profile import Sandbox
 
 __all__ = ["check", "guest_written", "history_check", "replaced_paths", "stage", "unstage", "workspace_folder"]
 

@@ -8,17 +8,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePath, PurePosixPath
 
-from airlock.host import paths
+from airlock.host import layout
 from airlock.host.mounts.calls import acting_as
 from airlock.host.mounts.checkouts import git_paths, refuse_git_folder
 from airlock.host.mounts.sources import Refused, as_owner, canonical, guest_written, is_folder, listing, walked
 from airlock.host.owner import STAND_IN, Owner
+from airlock.library.backend import GUEST_USER
+from airlock.library.profile import Invalid, Mount, Problem, Sandbox, expand, with_name
 from airlock.text import printable
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import GUEST_USER
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.sandbox import Sandbox
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.mounts import Mount
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.paths import expand, with_name
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.problems import Invalid, Problem
 
 CREDENTIALS = (
     *("~/.ssh", "~/.gnupg", "~/.aws", "~/.config/gcloud", "~/.kube", "~/.docker"),
@@ -244,9 +241,9 @@ def _overlaps(first: Share, second: Share) -> Iterator[str]:
 
 
 def _airlock_state() -> tuple[Path, ...]:
-    anyone = paths.SandboxPaths("any")
-    parents = (anyone.staging, anyone.guard_state, anyone.namespace, Path(paths.OWNER_COMMAND))
-    return (paths.STATE, paths.LOGS, paths.RUN, *(path.parent for path in parents))
+    anyone = layout.SandboxPaths("any")
+    parents = (anyone.staging, anyone.guard_state, anyone.namespace, Path(layout.OWNER_COMMAND))
+    return (layout.STATE, layout.LOGS, layout.RUN, *(path.parent for path in parents))
 
 
 def _real(path: PurePath | str) -> Path:

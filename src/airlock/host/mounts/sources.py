@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import TypeVar
 
-from airlock.host import files, paths
+from airlock.host import files, layout
 from airlock.host.mounts.calls import acting_as, opened
 from airlock.host.owner import Owner
 
@@ -40,7 +40,7 @@ def note_guest_written(folders: Iterable[Path]) -> None:
 
 
 def _ledger() -> Path:
-    return paths.STATE / "guest-written.json"
+    return layout.STATE / "guest-written.json"
 
 
 def as_owner(owner: Owner) -> AbstractContextManager[None]:

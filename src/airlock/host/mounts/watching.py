@@ -13,10 +13,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from airlock.host import files, paths
+from airlock.host import files, layout
 from airlock.host.mounts.planning import Share
+from airlock.library.backend import Failure
 from airlock.text import printable
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
 
 _RECORD = "protected.json"
 
@@ -78,4 +78,4 @@ def _running(staging: Path) -> Iterator[_Protected]:
 
 def _excused_file(staging: Path) -> Path:
     """The watchdog cannot write in the staging folder."""
-    return paths.SandboxPaths(staging.name).run / "excused.json"
+    return layout.SandboxPaths(staging.name).run / "excused.json"

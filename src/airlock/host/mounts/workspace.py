@@ -9,8 +9,7 @@ from pathlib import Path
 from airlock.host.mounts.planning import Judge, blaming
 from airlock.host.mounts.sources import Refused, as_owner, walked
 from airlock.host.owner import Owner
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.sandbox import Sandbox
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.mounts import Mount
+from airlock.library.profile import Mount, Sandbox
 
 
 def workspace_folder(sandbox: Sandbox, owner: Owner, create: bool = True) -> Path:

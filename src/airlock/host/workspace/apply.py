@@ -19,8 +19,8 @@ from airlock.host.workspace.changes import Change, changes
 from airlock.host.workspace.folder import Folder, is_folder, parents
 from airlock.host.workspace.merge import STAGING, Merge, Step
 from airlock.host.workspace.mirror import Comparison, Mirror
+from airlock.library.backend import Failure
 from airlock.text import printable
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
 
 _MOST_NAMED = 20
 

@@ -23,7 +23,7 @@ from airlock.host.workspace.folder import parents
 from airlock.host.workspace.git import CHUNK, Git, beyond, is_checkout, lines
 from airlock.host.workspace.mirror import HEAD, LFS, NOW, TOP, Mirror, State
 from airlock.host.workspace.repository import Repository
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from airlock.library.backend import Failure
 
 _REMOTES = "refs/remotes/"
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from airlock.host.owner import is_stand_in
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from airlock.library.backend import Failure
 
 CHUNK = 1 << 20
 LARGE = 8 << 20  # git streams a file of more than this

@@ -17,9 +17,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from airlock.host import files, paths
+from airlock.host import files, layout
 from airlock.host.workspace.git import Git, beyond
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from airlock.library.backend import Failure
 
 TOP = ""  # the path of the folder's own repository; a nested one's ends in /
 # Beside heads/…, tags/…, stash/… and worktrees/…: a repository's HEAD, all that it has now, and its LFS objects.
@@ -70,12 +70,12 @@ class Mirror:
 
     @classmethod
     def named(cls, name: str) -> Mirror:
-        return cls(paths.workspaces(os.geteuid()) / name)
+        return cls(layout.workspaces(os.geteuid()) / name)
 
     @classmethod
     def kept(cls, name: str = "*") -> list[Mirror]:
         """The oldest first. No sandbox has a dot in its name."""
-        return [cls(state.parent) for state in sorted(paths.workspaces(os.geteuid()).glob(f"{name}.*/state.json"))]
+        return [cls(state.parent) for state in sorted(layout.workspaces(os.geteuid()).glob(f"{name}.*/state.json"))]
 
     @property
     def name(self) -> str:

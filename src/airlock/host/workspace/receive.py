@@ -16,8 +16,8 @@ from airlock.host import files
 from airlock.host.workspace.git import CHUNK, Git, lines
 from airlock.host.workspace.mirror import AS_THEY_ARE, HEAD, LFS, NOW, TOP, Mirror, State
 from airlock.host.workspace.source import BLOCK
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.sizes import format_size
+from airlock.library.backend import Failure
+from airlock.library.profile import format_size
 
 MAX_REFS = 2000
 _MAX_LIST = 16 << 20

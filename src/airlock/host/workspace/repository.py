@@ -12,7 +12,7 @@ from pathlib import Path
 
 from airlock.host.mounts.sources import Refused, walked
 from airlock.host.workspace.git import Git, quoted
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from airlock.library.backend import Failure
 
 _SETTINGS = re.compile(
     r"user\.(name|email)|core\.(autocrlf|eol|filemode)|submodule\..+\.(url|active)"

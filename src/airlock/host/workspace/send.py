@@ -25,7 +25,7 @@ from airlock.host.workspace.mirror import AS_THEY_ARE, TOP, Mirror, State
 from airlock.host.workspace.progress import Progress
 from airlock.host.workspace.repository import Repository, author, config_text
 from airlock.host.workspace.source import Source
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from airlock.library.backend import Failure
 
 _PACK = ("-c", "pack.compression=1", "pack-objects", "--quiet", "--revs", "--window=0", "--delta-base-offset")
 _AIRLOCK = {f"GIT_{role}_{part}": "airlock" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}

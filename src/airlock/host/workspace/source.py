@@ -13,8 +13,8 @@ from pathlib import Path
 
 from airlock.host.workspace.git import LARGE, Git, is_checkout, lines
 from airlock.host.workspace.repository import Repository, read_config, read_text
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.sizes import format_size
+from airlock.library.backend import Failure
+from airlock.library.profile import format_size
 
 BLOCK = 4096  # what even the smallest file takes on a disk
 

@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import IO
 
-from airlock.host import paths
+from airlock.host import layout
 from airlock.host.guest.shell import quoted
 from airlock.host.owner import Owner
 from airlock.host.unprivileged import run_as
@@ -18,9 +18,8 @@ from airlock.host.workspace import receive, send
 from airlock.host.workspace.mirror import Mirror, sweep
 from airlock.host.workspace.progress import Progress
 from airlock.host.workspace.source import Permit, Source
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import GUEST_ID, Failure
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process import capture
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.built_in import WORKSPACE
+from airlock.library.backend import GUEST_ID, Failure, capture
+from airlock.library.profile import WORKSPACE
 
 COPY_SECONDS = 3600
 OWNER_SECONDS = 120  # for a job that waits for no guest, and during which the sandbox's lock may be held
@@ -90,7 +89,7 @@ class Transfer:
             with (mirror := Mirror.named(self.name)).locked():
                 return job(mirror) or ""
 
-        paths.make_workspaces(*self.owner.own_ids)
+        layout.make_workspaces(*self.owner.own_ids)
         return run_as(self.owner, locked, seconds, pipes)
 
     def _script(self, name: str, as_root: bool, *call: str) -> list[str]:

@@ -1,0 +1,1 @@
+"""A revision as the files that the kernel and systemd enforce."""

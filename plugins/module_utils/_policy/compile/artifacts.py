@@ -1,0 +1,113 @@
+"""A revision's enforcement artifacts. Equal revisions give the same bytes, wherever their rules were written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from ipaddress import collapse_addresses, ip_network
+from typing import Any
+
+from ..decide.addresses import AddressMap
+from ..decide.decider import Decider
+from ..decide.reasons import Reason
+from ..schema import hosts
+from ..schema.boundary import HostNetwork
+from ..schema.canonical import document, meaning
+from ..schema.policy import Egress, ordered
+from ..schema.revision import Revision
+from .ruleset import ruleset
+
+
+@dataclass(frozen=True)
+class AddressFilter:
+    """For systemd's IPAddressAllow and IPAddressDeny. Allow wins, and what is in neither passes."""
+
+    allow: tuple[str, ...]
+    deny: tuple[str, ...]
+
+
+def artifacts(revision: Revision) -> dict[str, Any]:
+    return {
+        "policy": document(revision.policy),
+        "hash": revision.hash,
+        "revision": revision.digest,
+        "nftables": nftables(revision),
+        "resolver": resolver(revision),
+        "routes": routes(revision),
+        "bindings": bindings(revision),
+        "reasons": {reason.value: reason.sentence for reason in Reason},
+    }
+
+
+def nftables(revision: Revision) -> str:
+    return ruleset(revision.link, revision.timeout_ms, bool(revision.ports))
+
+
+def resolver(revision: Revision) -> dict[str, Any]:
+    decider = Decider(revision, HostNetwork())
+    patterns = ordered([hosts.INTERNAL, *(rule.host for rule in (*revision.policy.egress, *revision.granted))])
+    return {
+        "names": [pattern for pattern in patterns if decider.resolve(hosts.example(pattern)).allowed],
+        "zones": list(revision.policy.allowed_zones),
+        "record_types": list(revision.policy.record_types),
+        "address_range": revision.boundary.names_cidr,
+        "upstream_servers": list(revision.dns_servers),
+        "queries_per_minute": revision.limits.dns_queries_per_minute,
+    }
+
+
+def routes(revision: Revision) -> list[dict[str, Any]]:
+    """How Guard carries each egress rule: `tunnel` (unread), `http` (plain text only), `intercept` or `broker`."""
+    inside, outside = (Decider(revision, HostNetwork(), outside=side) for side in (False, True))
+    model, found = revision.policy.model, []
+    for rule in (*revision.policy.egress, *revision.granted):
+        host = hosts.example(rule.host)
+        port = rule.port or revision.only_port(host) or 443
+        kept_outside = revision.topology == "outside" and model and model.host == host
+        route = (outside if kept_outside else inside).connect(host, port)
+        narrowing = (layer for layer in route.layers if not isinstance(layer[0], Egress))
+        read = "intercept" if route.decrypt else "http" if route.inspected else "tunnel"
+        found.append(
+            {
+                "host": rule.host,
+                "port": rule.port,
+                "allowed_methods": list(rule.methods),
+                "allowed_paths": list(rule.paths),
+                "narrowed_by": [meaning(item) for layer in narrowing for item in layer],
+                "mode": "broker" if route.model else read,
+                "from": "host" if kept_outside else "guest",
+                "via": f"host service {route.service}" if route.service else "proxy" if route.proxied else "direct",
+            }
+        )
+    return found
+
+
+def bindings(revision: Revision) -> list[dict[str, Any]]:
+    """Where each credential's placeholder is swapped for its value."""
+    model, found = revision.policy.model, []
+    for item in revision.policy.credentials:
+        destinations = {(host, item.port) for host in item.hosts}
+        if model and model.credential == item.name:
+            destinations.add((model.host, model.port))
+        found += [
+            {"name": item.name, "from_env": item.from_env, "host": host, "port": port, "header": item.header or None}
+            for host, port in sorted(destinations)
+        ]
+    return found
+
+
+def address_filter(revision: Revision, host_network: HostNetwork, needed: Iterable[str] = ()) -> AddressFilter:
+    """A second line behind Guard's own check, for a Guard that is compromised. It knows no ports.
+
+    `needed` are the addresses that only the host can find out: its resolvers, and the upstream proxy's.
+    """
+    boundary = revision.boundary
+    services = (service.address for service in boundary.host_services.values())
+    allow = (boundary.link_cidr, revision.link.cidr6, *services, *revision.dns_servers, *needed)
+    return AddressFilter(_collapsed(allow), _collapsed(AddressMap(boundary, host_network).blocked_ranges()))
+
+
+def _collapsed(cidrs: Iterable[str]) -> tuple[str, ...]:
+    networks: list[Any] = [ip_network(cidr.partition("%")[0]) for cidr in cidrs]
+    by_version = ([network for network in networks if network.version == version] for version in (4, 6))
+    return tuple(str(network) for group in by_version for network in collapse_addresses(group))

@@ -1,0 +1,1 @@
+"""What a host's declarations would change, and what to probe afterwards."""

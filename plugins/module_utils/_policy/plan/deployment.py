@@ -1,0 +1,86 @@
+"""All that the controller declares for one host, and the policy that follows for each sandbox."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ..._profile.presets import needed_registries
+from ..._profile.registries import Registry
+from ..schema.boundary import Boundary, HostNetwork
+from ..schema.revision import Revision
+from ..schema.sandbox import Sandbox
+from ..verify.build import build_revision, presets_in_use
+from .changes import plan
+
+UNDISCOVERED = "to-be-discovered.invalid"
+
+
+@dataclass(frozen=True)
+class Site:
+    """What holds for every sandbox of a host."""
+
+    boundary: Boundary = field(default_factory=Boundary)
+    registries: Mapping[str, Registry] = field(default_factory=dict)
+    publish_address: str = "127.0.0.1"
+
+
+@dataclass(frozen=True)
+class Deployment:
+    sandboxes: tuple[Sandbox, ...] = ()
+    site: Site = field(default_factory=Site)
+    recreate: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a run did, or would do, to one sandbox."""
+
+    name: str
+    changed: bool = False
+    lines: tuple[str, ...] = ()
+    hash: str = ""
+    error: str = ""
+
+
+def unresolved(sandbox: Sandbox, registries: Mapping[str, Registry]) -> list[str]:
+    presets = presets_in_use(sandbox.guard, sandbox.profile.network, sandbox.agent, sandbox.agent_auth)
+    return [name for name in needed_registries(presets) if name not in registries]
+
+
+def draft(sandbox: Sandbox, site: Site, host_network: HostNetwork, current: Revision | None = None) -> Revision:
+    """The sandbox's revision, with the grants of the current one. Raises Contradictory.
+
+    A registry that only a first boot can find out has a stand-in name here, and is verified once it is known.
+    """
+    stand_ins = {name: Registry((f"https://{name}.{UNDISCOVERED}",)) for name in unresolved(sandbox, site.registries)}
+    return build_revision(
+        sandbox.guard,
+        sandbox.profile.network,
+        site.boundary,
+        {**site.registries, **stand_ins},
+        agent=sandbox.agent,
+        agent_auth=sandbox.agent_auth,
+        grants=current.grants if current else (),
+        opened=current.opened if current else None,
+        host_network=host_network,
+        stand_in=UNDISCOVERED if stand_ins else "",
+    )
+
+
+def secrets_wanted(sandbox: Sandbox, revision: Revision, site: Site) -> set[str]:
+    """The variables that Guard, the watcher or provisioning can use. No other secret goes to the host."""
+    watcher = sandbox.guard.watcher
+    registries = site.registries.values() if sandbox.agent or sandbox.profile.packages else ()
+    names = {*revision.secret_names, watcher.from_env if watcher else "", *(each.credential for each in registries)}
+    return names - {""}
+
+
+def first_plans(deployment: Deployment) -> list[Outcome]:
+    """The plan for a host that has no Airlock yet."""
+    outcomes, site = [], deployment.site
+    for sandbox in (each for each in deployment.sandboxes if each.state != "absent"):
+        revision = draft(sandbox, site, HostNetwork())
+        lines = plan(None, (sandbox, revision), HostNetwork(), site.registries).lines()
+        outcomes.append(Outcome(sandbox.name, True, tuple(lines), revision.hash))
+    return outcomes

@@ -1,0 +1,135 @@
+"""What one revision can reach that another cannot. Both Deciders are asked the same questions, so a rewritten rule
+that means the same shows as nothing, and a rule that opens more than it seems to shows as all that it opens.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import product
+
+from ..decide.decider import Decider
+from ..decide.decision import Decision
+from ..schema import hosts, paths
+from ..schema.policy import ordered
+from ..schema.revision import Revision
+from ..verify import samples
+
+Spot = tuple[str, int | None]  # a host pattern and a port; None stands for the ports that no rule names
+_OTHER_METHOD = "OTHER-METHOD"
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Access:
+    topic: str
+    text: str
+    origin: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.topic}: {self.text}" + (f"  ({self.origin})" if self.origin else "")
+
+
+def beyond(mine: Decider, other: Decider) -> Iterator[Access]:
+    """What `mine` allows and `other` does not."""
+    spots = _spots(mine.revision, other.revision)
+    extra = {spot: _extra(mine, other, hosts.example(spot[0]), port) for spot, port in spots.items()}
+    parents = {spot: _parent(spot, spots) for spot in spots}
+    exceptions: dict[Spot | None, list[str]] = {}
+    for spot, parent in parents.items():
+        if not extra[spot]:
+            exceptions.setdefault(parent, []).append(hosts.destination(*spot))
+    for spot, parent in parents.items():
+        where = hosts.destination(*spot) + (" on any port" if spot[1] is None else "")
+        if spot in exceptions:
+            where += f" (except {_some(exceptions[spot])})"
+        for access in extra[spot]:
+            if parent is None or (access.topic, access.text) not in {(each.topic, each.text) for each in extra[parent]}:
+                yield Access(access.topic, where + access.text, access.origin)
+
+
+def _spots(*revisions: Revision) -> dict[Spot, int]:
+    """Each place that some rule singles out, with a port that stands for it."""
+    named: list[Spot] = []
+    for revision in revisions:
+        policy, boundary = revision.policy, revision.boundary
+        named += [(rule.host, rule.port) for rule in (*policy.egress, *revision.granted, *boundary.allowed_hosts)]
+        named += [(host, item.port) for item in policy.credentials for host in item.hosts]
+        named += [(name, service.port) for name, service in boundary.host_services.items()]
+        named += [(policy.model.host, policy.model.port)] if policy.model else []
+        named += [(host, None) for host, _, _ in revision.l7.named_hosts()]
+    index = hosts.HostIndex((pattern, port, port) for pattern, port in dict.fromkeys(named))
+    spots: dict[Spot, int] = {}
+    for pattern in ordered(pattern for pattern, _ in named):
+        ports = sorted(set(filter(None, index.on_some_port(pattern))))
+        spots[pattern, None] = samples.spare_port(ports)
+        spots |= {(pattern, port): port for port in ports}
+    return spots
+
+
+def _parent(spot: Spot, spots: dict[Spot, int]) -> Spot | None:
+    """The nearest wider spot."""
+    wider = product(hosts.covering(spot[0]), dict.fromkeys((spot[1], None)))
+    candidates = [candidate for candidate in wider if candidate != spot and candidate in spots]
+    return next(
+        (candidate for candidate in candidates if candidate[1] == spot[1]), candidates[0] if candidates else None
+    )
+
+
+def _extra(mine: Decider, other: Decider, host: str, port: int) -> list[Access]:
+    """Each text follows the destination's name."""
+    own, others = mine.connect(host, port), other.connect(host, port)
+    if not own.allowed:
+        return []
+    if not own.layers and not others.allowed:
+        found = [Access("destination", "", own.origin)]
+    elif others.allowed and others.layers in ((), own.layers):
+        found = []
+    else:
+        found = list(_extra_requests(mine, other, host, port))
+    known = {(access.topic, access.text) for access in _carriage(others)}
+    return found + [access for access in _carriage(own) if (access.topic, access.text) not in known]
+
+
+def _carriage(route: Decision) -> Iterator[Access]:
+    for item in route.credentials:
+        header = f", also in {item.header}" if item.header else ""
+        yield Access("credential", f" gets ${item.from_env} ({item.name}{header})", item.origin)
+    if route.service:
+        yield Access("host service", f" is {route.service} on this host", "guard_boundary")
+    if route.decrypt:
+        yield Access("interception", " is decrypted and read by Guard" + (" as the model" if route.model else ""))
+
+
+def _extra_requests(mine: Decider, other: Decider, host: str, port: int) -> Iterator[Access]:
+    routes = (mine.connect(host, port), other.connect(host, port))
+    methods = (*samples.method_examples(*routes), _OTHER_METHOD)
+
+    def ask(decider: Decider, route: Decision, method: str, path: str) -> Decision:
+        return decider.request(host, port, samples.likely_scheme(route, port), method, path)
+
+    extra: dict[str, dict[str, str]] = {}  # path, then method: the rule's origin
+    for path in samples.path_examples(*routes):
+        asked = ((method, ask(mine, routes[0], method, path)) for method in methods)
+        allowed = ((method, decision) for method, decision in asked if decision.allowed)
+        extra[path] = {m: decision.origin for m, decision in allowed if not ask(other, routes[1], m, path).allowed}
+    for path, origins in extra.items():
+        rule = paths.rule_of(path)
+        wider = [extra[each] for each in extra if each != path and paths.matches(paths.rule_of(each), path)]
+        if not origins or any(origins.keys() <= each.keys() for each in wider):
+            continue
+        narrower = [paths.rule_of(each) for each in extra if not extra[each] and paths.matches(rule, each)]
+        where = ("on any path" if rule == "/" else f"under {rule}") + (f" but {_some(narrower)}" if narrower else "")
+        yield Access("requests", f", {_methods(origins, methods)} {where}", next(iter(origins.values())))
+
+
+def _methods(extra: Iterable[str], tried: Iterable[str]) -> str:
+    if _OTHER_METHOD not in extra:
+        return ", ".join(extra)
+    missing = [method for method in tried if method not in extra]
+    return "any method" + (f" but {', '.join(missing)}" if missing else "")
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

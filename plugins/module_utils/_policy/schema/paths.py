@@ -1,0 +1,165 @@
+"""Path rules. A request is forwarded as it came, so it must lie under the rule however a server reads it.
+
+Servers differ in how often they decode, in what ends a segment, and in which segments they drop. So a path that
+climbs under any reading is refused whole, and within the rule's own segments a `*` never stands for a delimiter.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+import unicodedata
+from urllib.parse import quote, unquote
+
+from ..._profile.node import quoted
+
+_MAX_DECODINGS = 3
+_FRESH = "x7q"  # what a `*` stands for in an example
+
+# What some server takes for the end of a segment; a `%` left after one decoding may hide any of them.
+_DELIMITER = re.compile("([/\\\\;?#%\uff0f\uff3c])")
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f]|%u[0-9a-f]{4}", re.IGNORECASE)
+_DOTS = re.compile(r"[/\\][. ]+(?:[/\\;?#]|$)")  # Windows drops trailing dots and spaces; Tomcat drops `;x`
+_SCOPED = re.compile(r"(@[^/]+)/([^/]+)")
+
+
+def parse_rule(text: str) -> str:
+    """A rule in its one spelling. The verifier reports those that can never match."""
+    if not text or len(text) > 1024 or not text.isprintable():
+        raise ValueError("a path has 1 to 1,024 printable characters")
+    if "%2a" in text.lower():
+        raise ValueError(f"{quoted(text)}: a rule cannot name a literal `*`; write a plain one, which matches it too")
+    if "**" in text:
+        raise ValueError(
+            f"{quoted(text)}: `*` matches within one segment, and a rule covers all below it; write one `*`"
+        )
+    return text.rstrip("/") or "/"
+
+
+def flaw(rule: str) -> str:
+    """Why no request can match this rule, or nothing."""
+    if not rule.startswith("/"):
+        return "a path starts with /"
+    if "?" in rule or "#" in rule:
+        return "a query or fragment is not part of the path"
+    if "//" in rule or is_ambiguous(example(rule)):
+        return "requests with empty segments, dot segments or broken encoding are refused"
+    return ""
+
+
+def path_of(target: str) -> str:
+    return target.partition("?")[0]
+
+
+def is_ambiguous(path: str) -> bool:
+    """Whether some server could take this path out of the folder that it starts in."""
+    decoded = _fully_decoded(path)
+    return decoded is None or not path.startswith("/") or "#" in path or " " in path or bool(_DOTS.search(decoded))
+
+
+def matches(rule: str, path: str) -> bool:
+    """Whether every reading of `path` lies at or below `rule`."""
+    if rule == "/":
+        return path.startswith("/")
+    if "%" not in path + rule and not path.startswith(rule.partition("*")[0]):
+        return False  # the usual answer, found without splitting
+    wanted, given = _rule_segments(rule), _segments(path)
+    for index, pattern in enumerate(wanted):
+        if index >= len(given):
+            return False
+        # npm asks for @scope/name as one segment. Only a rule that names a scope takes it for two.
+        if pattern.startswith("@") and "/" not in pattern and (scoped := _SCOPED.fullmatch(given[index])):
+            given[index : index + 1] = scoped.groups()
+        if not _segment_matches(pattern, given[index], last=index == len(wanted) - 1):
+            return False
+    return rule.startswith("/") and not is_ambiguous(path)
+
+
+def within(rules: tuple[str, ...], path: str) -> bool:
+    """No rules is any path."""
+    return not rules or any(matches(rule, path) for rule in rules)
+
+
+def may_match(rule: str, path: str) -> bool:
+    """Whether any reading of `path` lies at or below `rule`: the test for rules that restrict."""
+    if is_ambiguous(path) or matches(rule, path):
+        return True
+    wanted, given = loose_segments(rule), loose_segments(path)
+    # Some routers also take /mcp.json for /mcp.
+    return len(given) >= len(wanted) and all(
+        glob(pattern, segment) or glob(pattern + ".*", segment) for pattern, segment in zip(wanted, given, strict=False)
+    )
+
+
+def example(rule: str) -> str:
+    """The most general path under a rule: another rule that matches it matches all that this one does."""
+    return quote(rule.replace("*", _FRESH), safe="/%:@!$&'()+,;=?#")
+
+
+def rule_of(path: str) -> str:
+    """The reverse of `example`."""
+    return path.replace(_FRESH, "*")
+
+
+def common_example(first: str, second: str) -> str | None:
+    """A path under both rules, if there is one."""
+    longer, shorter = sorted((first.rstrip("/").split("/"), second.rstrip("/").split("/")), key=len, reverse=True)
+    merged = [_common_segment(one, other) for one, other in zip(longer, shorter, strict=False)]
+    path = example("/".join(merged + longer[len(shorter) :]) or "/")
+    return path if matches(first, path) and matches(second, path) else None
+
+
+def _common_segment(one: str, other: str) -> str:
+    if "*" not in one or "*" not in other:
+        return other if "*" in one else one
+    left, right = one.split("*"), other.split("*")
+    return "*".join([max(left[0], right[0], key=len), *left[1:-1], *right[1:-1], max(left[-1], right[-1], key=len)])
+
+
+def _segments(path: str) -> list[str]:
+    return [unquote(segment) for segment in path.split("/")[1:]]
+
+
+@functools.lru_cache(maxsize=4096)
+def _rule_segments(rule: str) -> tuple[str, ...]:
+    return tuple(_segments(rule))
+
+
+def loose_segments(path: str) -> list[str]:
+    """The segments as the most lenient server reads them."""
+    segments = re.split(r"[/\\]", re.split("[?#]", _fully_decoded(path) or "")[0].casefold())
+    return [kept for segment in segments if (kept := segment.partition(";")[0].strip(" ").rstrip("."))]
+
+
+def _fully_decoded(path: str) -> str | None:
+    """None for overlong or broken UTF-8, control characters and encodings nested too deep."""
+    try:
+        for _ in range(_MAX_DECODINGS + 1):
+            decoded = unicodedata.normalize("NFKC", unquote(path, errors="strict"))
+            if decoded == path:
+                return None if _UNSAFE.search(path) else path
+            path = decoded
+    except UnicodeDecodeError:
+        pass
+    return None
+
+
+def _segment_matches(pattern: str, segment: str, *, last: bool) -> bool:
+    wanted, given = _DELIMITER.split(pattern), _DELIMITER.split(segment)
+    if last and pattern.endswith("*"):
+        given = given[: len(wanted)]  # whatever a delimiter makes of the rest, it lies below the rule
+    return len(wanted) == len(given) and any(given) and all(map(glob, wanted, given))
+
+
+def glob(pattern: str, text: str) -> bool:
+    """`*` is any run of characters. Linear, where a regular expression could be made to backtrack."""
+    first, *rest = pattern.split("*")
+    if not rest or not text.startswith(first):
+        return text == pattern
+    position = len(first)
+    for piece in rest[:-1]:
+        position = text.find(piece, position)
+        if position < 0:
+            return False
+        position += len(piece)
+    return text[position:].endswith(rest[-1])

@@ -1,0 +1,171 @@
+"""A sandbox has one GuardPolicy. This makes it from the `guard:` block, the profile and the agent."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from ..._profile.network import Network
+from ..._profile.presets import expand_presets, preset_rules
+from ..._profile.registries import Registry
+from ..decide.decision import Question
+from ..schema import hosts
+from ..schema.agents import AGENTS, MODEL_CREDENTIAL, is_tunnelled
+from ..schema.config import GuardConfig
+from ..schema.policy import Credential, Egress, GuardPolicy, Model, egress_of, ordered_credentials, ordered_rules
+from .contradictions import Contradiction, Kind
+
+_READ_METHODS = ("GET", "HEAD")
+_UNUSED_INPUTS = {
+    "no_network": ("model_endpoint", "allowlist"),
+    "model_only": ("allowlist",),
+    "read_only_api": ("model_endpoint",),
+}
+
+
+@dataclass
+class Assembly:
+    """Notes what does not fit in `found` and carries on, so that one run reports everything."""
+
+    guard: GuardConfig
+    network: Network
+    registries: Mapping[str, Registry]
+    agent: str = ""
+    agent_auth: str = "api_key"
+    found: list[Contradiction] = field(default_factory=list)
+
+    def policy(self) -> GuardPolicy:
+        guard = self.guard
+        exact = guard.policy is not None or guard.template in _UNUSED_INPUTS
+        policy = self._explicit(guard.policy) if guard.policy else self._from_template(with_profile=not exact)
+        if exact:
+            self._check_profile_is_covered(policy)
+        deny_lan = self.network.deny_lan if policy.deny_lan is None else policy.deny_lan
+        return replace(policy, zones=policy.allowed_zones, deny_lan=deny_lan)
+
+    def _explicit(self, policy: GuardPolicy) -> GuardPolicy:
+        for name, given in self._inputs().items():
+            if given:
+                message = f"guard.policy is the whole policy, so guard.{name} would be ignored; keep one of the two"
+                self._note(Kind.POLICY_WITH_TEMPLATE, message, f"policy with {name}")
+        if self.network.deny_lan_given and policy.deny_lan not in (None, self.network.deny_lan):
+            message = "the policy's network.deny_lan differs from the profile's denyLAN; make them agree"
+            self._note(Kind.PROFILE_NOT_COVERED, message, f"denyLAN: {str(self.network.deny_lan).lower()}")
+        return policy
+
+    def _from_template(self, *, with_profile: bool) -> GuardPolicy:
+        guard, unused = self.guard, _UNUSED_INPUTS.get(self.guard.template, ())
+        for name in filter(self._inputs().get, unused):
+            message = f"{guard.template} takes no {name}; remove it, or use model_plus_allowlist"
+            self._note(Kind.TEMPLATE_INPUT, message, f"{guard.template} with {name}")
+        rules = [] if "allowlist" in unused else list(guard.allowlist)
+        if guard.template == "read_only_api":
+            rules = self._read_only(rules)
+        model, credentials, presets = (None, [], []) if "model_endpoint" in unused else self._model()
+        if model:
+            rules.append(Egress(model.host, model.port, model.methods, model.paths, model.origin))
+        if with_profile:
+            rules += egress_of(self.network.allow)
+            presets += self.network.presets()
+        return GuardPolicy(
+            egress=ordered_rules([*rules, *self._preset_rules(presets)]),
+            model=model,
+            credentials=ordered_credentials(
+                [*guard.credentials, *credentials, *registry_credentials(presets, self.registries)]
+            ),
+            limits=guard.limits,
+            origin=guard.origin,
+        )
+
+    def _model(self) -> tuple[Model | None, list[Credential], list[str]]:
+        """The model, the agent's credential for it, and the presets to tunnel in its place."""
+        guard, model = self.guard, self.guard.model_endpoint
+        if is_tunnelled(self.agent, self.agent_auth):
+            if guard.topology == "outside":
+                message = f"topology outside gives the guest no model route, but {self.agent} would log in from it"
+                self._note(Kind.TEMPLATE_INPUT, message + "; use topology inside", "topology: outside")
+            return model, [], [self.agent]
+        if self.agent:
+            return self._agent_model(model)
+        if guard.template and not model:
+            message = f"{guard.template} needs a model; set guard.model_endpoint, or the sandbox's agent"
+            self._note(Kind.TEMPLATE_INPUT, message, f"{guard.template} without model_endpoint")
+        return model, [], []
+
+    def _agent_model(self, given: Model | None) -> tuple[Model | None, list[Credential], list[str]]:
+        agent, origin = AGENTS[self.agent], f"agent {self.agent}"
+        assert agent.model
+        model = given or replace(agent.model, origin=origin)
+        # The agent's key goes to another host only if model_endpoint asks for it by name.
+        if not model.credential and model.host == agent.model.host:
+            model = replace(model, credential=MODEL_CREDENTIAL)
+        if model.credential != MODEL_CREDENTIAL or any(
+            item.name == MODEL_CREDENTIAL for item in self.guard.credentials
+        ):
+            return model, [], []
+        variable = agent.variable(self.agent_auth)
+        if not variable:
+            message = f"{self.agent} takes no long-lived token; use agent_auth api_key or login"
+            self._note(Kind.TEMPLATE_INPUT, message, f"agent_auth: {self.agent_auth}")
+        return model, [Credential(MODEL_CREDENTIAL, variable or agent.api_key, origin=origin)], []
+
+    def _read_only(self, rules: list[Egress]) -> list[Egress]:
+        if not rules:
+            self._note(Kind.TEMPLATE_INPUT, "read_only_api needs its hosts; set guard.allowlist", "an empty allowlist")
+        for rule in rules:
+            for method in sorted(set(rule.methods) - set(_READ_METHODS)):
+                message = f"read_only_api allows only GET and HEAD, not {rule}; use model_plus_allowlist or a policy"
+                request = Question(hosts.example(rule.host), rule.port or 443, "https", method, "/")
+                self._note(Kind.TEMPLATE_INPUT, message, request, rule.origin)
+        kept = ((rule, tuple(method for method in _READ_METHODS if method in rule.methods)) for rule in rules)
+        return [replace(rule, methods=methods or _READ_METHODS) for rule, methods in kept]
+
+    def _check_profile_is_covered(self, policy: GuardPolicy) -> None:
+        index = hosts.HostIndex((rule.host, rule.port, rule) for rule in policy.egress)
+        entries = egress_of(entry for entry in self.network.allow if not entry.built_in)
+        for rule in entries + self._preset_rules(self.network.presets(built_in=False)):
+            if not index.find(rule.host, rule.port):
+                host = hosts.example(rule.host)
+                port = rule.port or next((port for port in range(443, 65536) if not index.find(host, port)), 1)
+                message = (
+                    f"the profile allows {rule}, but {self.guard.template or 'guard.policy'} does not;"
+                    " remove the entry, or allow it there too"
+                )
+                self._note(Kind.PROFILE_NOT_COVERED, message, Question(host, port), rule.origin)
+
+    def _preset_rules(self, presets: Iterable[str]) -> list[Egress]:
+        rules = []
+        for name in presets:
+            try:
+                rules += egress_of(preset_rules([name], self.registries))
+            except ValueError as error:
+                self._note(Kind.UNRESOLVED_PRESET, str(error), f"preset {name}")
+        return rules
+
+    def _inputs(self) -> dict[str, object]:
+        guard = self.guard
+        return {
+            "policy_template": guard.template,
+            "model_endpoint": guard.model_endpoint,
+            "allowlist": guard.allowlist,
+            "credentials": guard.credentials,
+            "limits": guard.limits.given(),
+        }
+
+    def _note(self, kind: Kind, message: str, counterexample: Question | str, origin: str = "") -> None:
+        self.found.append(Contradiction(kind, message, counterexample, origin or self.guard.origin))
+
+
+def registry_credentials(presets: Iterable[str], registries: Mapping[str, Registry]) -> list[Credential]:
+    """Each is bound to its registry's index alone: the hosts that an index links to may be anybody's."""
+    credentials: dict[tuple[str, int], Credential] = {}
+    for name in sorted(expand_presets(presets)):
+        registry = registries.get(name)
+        if registry and registry.credential:
+            index = registry.rules[0]
+            new = Credential(
+                f"registry-{name}", registry.credential, (), index.ports[0], "", f"sandbox_registries.{name}"
+            )
+            known = credentials.setdefault((new.from_env, new.port), new)
+            credentials[new.from_env, new.port] = replace(known, hosts=tuple(sorted({*known.hosts, index.domain})))
+    return list(credentials.values())

@@ -1,0 +1,1 @@
+"""Bringing a whole host to what the inventory declares."""

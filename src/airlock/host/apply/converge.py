@@ -1,0 +1,151 @@
+"""The instance modules: bring each instance to what was declared, and say which steps that takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+from airlock.host import backends, files
+from airlock.host.apply.declare import REFUSALS
+from airlock.host.layout import SandboxPaths
+from airlock.host.network import lease_status
+from airlock.host.operations import lifecycle, private_copy, provision, quarantine
+from airlock.host.operations.instance import Instance, Wiring
+from airlock.host.owner import Owner
+from airlock.host.state.states import State, Step
+from airlock.host.state.store import Build, Record
+from airlock.host.state.vault import Vault
+from airlock.library.backend import Failure, Power
+from airlock.library.compiler import Outcome
+from airlock.library.profile import Sandbox
+
+
+@dataclass(frozen=True)
+class Request:
+    sandboxes: tuple[Sandbox, ...]
+    user: str
+    check: bool
+
+
+@dataclass(frozen=True)
+class Action:
+    lines: tuple[str, ...]
+    take: Callable[[], object] | None = None  # None for a remark
+
+
+def converge(request: Request) -> list[Outcome]:
+    """One sandbox's failure stops no other. Removals and stops go first, since they free ports."""
+    ordered = sorted(request.sandboxes, key=lambda sandbox: sandbox.state == "started")
+    return [_converge(sandbox, request) for sandbox in ordered]
+
+
+def _converge(sandbox: Sandbox, request: Request) -> Outcome:
+    outcome, paths = Outcome(sandbox.name), SandboxPaths(sandbox.name)
+    try:
+        # The sandbox's own lock is let go while its guest works, and a second play must not step in then.
+        one_play = files.locked(paths.lock.with_suffix(".converge.lock"))
+        with one_play, lifecycle.holding(paths, sandbox.backend) as instance:
+            for action in list(_actions(instance, sandbox, request)):
+                outcome = replace(
+                    outcome, changed=outcome.changed or bool(action.take), lines=outcome.lines + action.lines
+                )
+                if action.take and not request.check:
+                    action.take()
+            return replace(outcome, hash=instance.store.revision().hash if instance.paths.state.exists() else "")
+    except REFUSALS as error:
+        return replace(outcome, error=str(error))
+
+
+def _actions(instance: Instance, sandbox: Sandbox, request: Request) -> Iterator[Action]:
+    record, state = instance.store.find_record(), instance.state()
+    if sandbox.state == "absent":
+        if state is not State.ABSENT:
+            instance.require(Step.REMOVE)
+        if record:
+            steps = (*_keeping(record), "remove the instance, its snapshots and its secrets")
+            yield Action(steps, partial(lifecycle.remove, instance, force=sandbox.force))
+    elif not request.check and (record is None or record.sandbox != sandbox):
+        raise Failure("it is not what guard_config last stored; run that module first, with the same sandboxes")
+    elif state is State.QUARANTINED:
+        yield Action((f"! note: quarantined, so left as it is until `airlock release {sandbox.name}`",))
+        if instance.backend.power(sandbox.name) is Power.RUNNING:
+            yield Action(("freeze it again",), partial(quarantine.contain, instance))
+    elif record is None or state is State.ABSENT or record.guest.build.obstacles(sandbox):
+        yield from _building(instance, sandbox, resumes=False)
+    elif state is State.PROVISIONING:
+        yield from _building(instance, sandbox, resumes=True)
+    elif record.has_expired() or record.overdue:  # a start now would interrupt the keeping of its work
+        yield Action(("! note: its ttl has ended, so it is left as it is; the run after its removal creates it anew",))
+    else:
+        owner = Owner.named(sandbox.owner or request.user)
+        grown = replace(record.guest, build=replace(record.guest.build, disk=Build.of(sandbox).disk))
+        yield from _upkeep(instance, replace(record, sandbox=sandbox, owner=owner, guest=grown))
+
+
+def _keeping(record: Record | None) -> tuple[str, ...]:
+    copy = record and record.guest.copy
+    return (f"keep the work in its copy of {copy.host_path}, for `airlock fetch`",) if copy else ()
+
+
+def _building(instance: Instance, sandbox: Sandbox, resumes: bool) -> Iterator[Action]:
+    if not resumes:
+        exists = instance.backend.power(sandbox.name)
+        old = (*_keeping(instance.store.find_record()), "delete the old instance") if exists else ()
+        yield Action((*old, f"create a {sandbox.type} from {sandbox.image}"), partial(lifecycle.create, instance))
+    software = [*sandbox.profile.packages, *filter(None, [sandbox.agent])]
+    yield Action(
+        (f"provision it{' with ' * bool(software)}{', '.join(software)}",), partial(provision.first_boot, instance)
+    )
+    if sandbox.state == "started":
+        yield Action(("start it", *private_copy.copying(sandbox)), partial(lifecycle.start, instance))
+    else:
+        yield Action(("stop it",), partial(lifecycle.stop, instance))
+    if not backends.named(sandbox.backend).enforces_disk_size():
+        yield Action(("! note: this host's pool cannot limit the size of its disk",))
+
+
+def _upkeep(instance: Instance, record: Record) -> Iterator[Action]:
+    backend, name, revision = instance.backend, instance.name, instance.store.revision()
+    wanted, running = record.sandbox.state == "started", backend.power(name) is not Power.STOPPED
+    boot = instance.booted()
+    machine = instance.machine(record, revision.hash, boot.disks if boot else None)
+    drift = backend.drift(machine)
+    restart = running and wanted and _restart_cause(instance, record, any(each.needs_restart for each in drift))
+    if private_copy.is_outdated(record):
+        yield Action(_keeping(record), partial(private_copy.give_up, instance))
+    if not wanted and (running or boot or record.running):
+        yield Action(("stop it",), partial(lifecycle.stop, instance))
+    if restart:
+        yield Action((f"stop it, since {restart}",), instance.stop)
+    stays_up = running and wanted and not restart
+    if drift:
+        settled = machine if stays_up else replace(machine, disks=())
+        yield Action(tuple(f"~ sets {each}" for each in drift), partial(backend.define, settled))
+    if wanted:
+        steps = _ailments(instance, record) if stays_up else ["start it"]
+        if steps := steps + provision.pending(record, revision, Vault.of(instance.store)):
+            yield Action(tuple(steps), partial(lifecycle.start, instance))
+
+
+def _restart_cause(instance: Instance, record: Record, drifted: bool) -> str:
+    boot = instance.booted()
+    if private_copy.is_outdated(record):
+        return "its workspace changed"
+    if boot and boot.wiring != (wiring := Wiring.of(record, instance.store.revision())):
+        if replace(boot.wiring, guards_checkouts=True) == wiring:
+            return "its mounts get stricter: all of a checkout's .git is read-only, and agents' logins are denied"
+        return "its mounts, owner or link changed"
+    if not lifecycle.is_sound(instance):
+        return "its link is lost"
+    return "a setting cannot change while it runs" if drifted else ""
+
+
+def _ailments(instance: Instance, record: Record) -> list[str]:
+    beat = lease_status.lease_statuses([instance.name])[instance.name]
+    found = {
+        "thaw it": instance.backend.power(instance.name) is Power.FROZEN,
+        f"restore its lease ({beat.cause})": not beat.open,
+        "start it at boot": not record.running,
+    }
+    return [step for step, needed in found.items() if needed]

@@ -1,0 +1,37 @@
+"""The role watchdog's last step: the daemons run, and on the code and units that are installed."""
+
+from __future__ import annotations
+
+import hashlib
+import subprocess
+from pathlib import Path
+
+from airlock.host import files, layout
+from airlock.host.network.units import systemctl
+from airlock.library.backend import installing
+
+_ALWAYS = ("airlock-watchdog.service", "airlock.service")
+_PER_SANDBOX = ("airlock-guard@*.service", "airlock-relay@*.service", "airlock-dhcp@*.service")
+
+
+def ensure() -> bool:
+    """Whether anything had to be done. A run that is killed after installing is made good by the next."""
+    with installing():
+        return _ensure()
+
+
+def _ensure() -> bool:
+    units = sorted(path for path in Path("/etc/systemd/system").glob("airlock*") if path.is_file())
+    installed = hashlib.sha256(b"".join([__file__.encode(), *(unit.read_bytes() for unit in units)])).hexdigest()
+    running = layout.STATE / "running-release"
+    outdated = not running.exists() or running.read_text() != installed
+    if outdated:
+        systemctl("daemon-reload")
+        # Whichever of the two network managers runs must learn to leave the guests' links alone.
+        subprocess.run(["sh", "-c", "networkctl reload; nmcli general reload conf"], capture_output=True, check=False)
+        systemctl("try-restart", _ALWAYS[0], *_PER_SANDBOX)
+    states = systemctl("show", "--value", "--property=ActiveState,UnitFileState", *_ALWAYS).split()
+    if idle := set(states) != {"active", "enabled"}:
+        systemctl("enable", "--now", *_ALWAYS)
+    files.update(running, installed)
+    return outdated or idle

@@ -1,0 +1,204 @@
+"""The module guard_config: check each sandbox against this host, store it and put its policy in force."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+from airlock.guard.net.certificates import new_authority
+from airlock.host import files, guest, layout, mounts, owner
+from airlock.host.apply.admission import refusals
+from airlock.host.journal import EventType, HostEvent
+from airlock.host.layout import SandboxPaths
+from airlock.host.network import units
+from airlock.host.network.addresses import host_network
+from airlock.host.operations import lifecycle, private_copy
+from airlock.host.operations.instance import Instance
+from airlock.host.owner import Owner
+from airlock.host.state.store import Build, Guest, Record, Store, expiry, load_site
+from airlock.host.state.vault import Vault
+from airlock.library.backend import Failure
+from airlock.library.compiler import (
+    Contradictory,
+    Deployment,
+    Outcome,
+    bindings,
+    draft,
+    plan,
+    secrets_wanted,
+    unresolved,
+)
+from airlock.library.policy import Revision
+from airlock.library.profile import Invalid, Sandbox
+
+REFUSALS = (Failure, Invalid, Contradictory, OSError)
+
+
+@dataclass(frozen=True, repr=False)
+class Request:
+    deployment: Deployment
+    secrets: Mapping[str, Mapping[str, str]]  # by sandbox, by variable
+    user: str  # who connected, and so owns the sandboxes that name no owner
+    check: bool
+
+
+@dataclass(frozen=True)
+class Change:
+    """One sandbox as it is to be stored."""
+
+    record: Record
+    revision: Revision
+    vault: Vault
+    outcome: Outcome
+
+
+class Declaration:
+    def __init__(self, request: Request) -> None:
+        self._request, self._site = request, request.deployment.site
+        self._network = host_network()
+        declared = {sandbox.name for sandbox in request.deployment.sandboxes}
+        self._orphans = [paths for paths in layout.sandboxes() if paths.name not in declared]
+
+    def run(self) -> list[Outcome]:
+        """One sandbox's refusal holds up no other's policy: a guest can cause one, by spoiling its own folders."""
+        sandboxes = self._request.deployment.sandboxes
+        site_changed = files.render(self._site) != files.render(load_site())
+        if not self._request.check:
+            files.save(layout.settings(), self._site)
+            for sandbox in sandboxes:
+                self._free_ports(sandbox)
+        outcomes = [self._try(sandbox.name, partial(self._declare, sandbox), sandbox.backend) for sandbox in sandboxes]
+        outcomes += [self._try(paths.name, self._orphan) for paths in self._orphans]
+        if not self._request.check:
+            owner.admit(_owners)
+        return [replace(outcome, changed=outcome.changed or site_changed) for outcome in outcomes]
+
+    def _free_ports(self, sandbox: Sandbox) -> None:
+        """Before any is published, since one may pass from this sandbox to another."""
+        paths = SandboxPaths(sandbox.name)
+        if paths.watched.exists() and set(Store(paths).revision().ports) - set(sandbox.profile.network.ports):
+            with lifecycle.holding(paths):
+                units.unpublish(paths)
+
+    def _try(self, name: str, step: Callable[[Instance], Outcome], backend: str = "incus") -> Outcome:
+        try:
+            with lifecycle.holding(SandboxPaths(name), backend) as instance:
+                return step(instance)
+        except REFUSALS as error:
+            return Outcome(name, error=str(error))
+
+    def _declare(self, sandbox: Sandbox, instance: Instance) -> Outcome:
+        if sandbox.state == "absent":
+            self._bound(instance)  # it stays, if it is quarantined
+            return self._removal(instance)
+        try:
+            change = self._prepare(instance, sandbox)
+        except REFUSALS as error:
+            if isinstance(error, Contradictory) and instance.paths.state.exists() and not self._request.check:
+                instance.store.note(HostEvent(EventType.VERIFICATION_FAILED, str(error), actor=self._request.user))
+            self._bound(instance)
+            raise
+        if not self._request.check:
+            self._store(instance, change)
+        return change.outcome
+
+    def _removal(self, instance: Instance) -> Outcome:
+        """Only the plan: the instance's own module removes it."""
+        record = instance.store.find_record()
+        lost = plan((record.sandbox, instance.store.revision()), None, self._network, {}).lines() if record else []
+        return Outcome(instance.name, bool(record), tuple(lost))
+
+    def _prepare(self, instance: Instance, sandbox: Sandbox) -> Change:
+        store, old = instance.store, instance.store.find_record()
+        record = self._record(instance, sandbox, old)
+        current, site = store.revision(), record.site(self._site)
+        revision = draft(sandbox, site, self._network, current)
+        stored = Vault.of(store)
+        vault = stored.refilled(
+            self._request.secrets.get(sandbox.name, {}), secrets_wanted(sandbox, revision, site), revision.canaries
+        )
+        watcher = sandbox.guard.watcher
+        vault.require([*revision.secret_names, *([watcher.from_env] if watcher and watcher.from_env else [])])
+        before = (old.sandbox, current) if old and old.guest.handed_over else None
+        lines = plan(before, (sandbox, revision), self._network, site.registries).lines()
+        lines += [f"~ sets secret: a new value for {name}" for name in _rotated(stored, vault)]
+        changed = (record, vault) != (old, stored) or not before or revision.digest != current.digest
+        return Change(record, revision, vault, Outcome(sandbox.name, changed, tuple(lines), revision.hash))
+
+    def _record(self, instance: Instance, sandbox: Sandbox, old: Record | None) -> Record:
+        holder = Owner.named(sandbox.owner or self._request.user)
+        exists = instance.backend.power(sandbox.name) is not None
+        # An instance whose record was lost may have run anything.
+        found = Guest(replace(Build.of(sandbox), signed=False), handed_over=exists)
+        record = old or Record(sandbox, holder, time.time(), found)
+        if reasons := list(refusals(instance, record, sandbox, self._request.deployment, self._orphans)):
+            raise Failure("\n".join(reasons))
+        # Otherwise its next start checks them. A guest that spoils its folders must not hold up a tighter policy.
+        declared = replace(record, sandbox=sandbox, owner=holder)
+        stays = exists and not record.guest.build.obstacles(sandbox)
+        if not stays or _shares(record.sandbox, record.owner) != _shares(sandbox, holder):
+            mounts.check(sandbox, holder)
+            if not stays or record.guest.copy is None or private_copy.is_outdated(declared):
+                record = replace(record, tools=private_copy.check(sandbox, holder))
+        if stays:
+            record = replace(record, guest=self._kept(record, sandbox))
+        if sandbox.ttl_seconds != record.sandbox.ttl_seconds:
+            record = replace(record, expires=expiry(sandbox), overdue="")  # from now, to take nobody by surprise
+        return replace(record, sandbox=sandbox, owner=holder, orphan=False)
+
+    def _kept(self, record: Record, sandbox: Sandbox) -> Guest:
+        """An instance that stays may grow its disk, and need a registry that only the host's clients can now name."""
+        old = record.guest
+        unknown = unresolved(sandbox, record.site(self._site).registries) if old.handed_over else []
+        discovered = {**old.discovered, **guest.discover_registries(sandbox.name, unknown)}
+        return replace(old, build=replace(old.build, disk=Build.of(sandbox).disk), discovered=discovered)
+
+    def _store(self, instance: Instance, change: Change) -> None:
+        store, record, revision = instance.store, change.record, change.revision
+        vault = replace(change.vault, authority=change.vault.authority or new_authority(instance.name))
+        rotated = _rotated(Vault.of(store), vault)
+        # Otherwise the first boot chooses the policy.
+        switches = record.guest.handed_over and not unresolved(record.sandbox, record.site(self._site).registries)
+        store.save(record)
+        if rotated and bindings(revision) != bindings(store.revision()):
+            # A new value must never meet the old policy, which binds its variable to another host.
+            files.save(store.secrets_file, vault.without(rotated))
+            if switches:
+                instance.switch(revision)
+        files.save(store.secrets_file, vault)
+        if rotated:
+            store.note(HostEvent(EventType.SECRETS_CHANGED, actor=self._request.user, entries=rotated))
+        if switches and not instance.enforces(revision):
+            instance.switch(revision)
+
+    def _orphan(self, instance: Instance) -> Outcome:
+        if not (record := instance.store.find_record()):
+            return Outcome(instance.name)  # removed while this run waited for its lock
+        changed = self._bound(instance) or not record.orphan
+        if not self._request.check:
+            instance.store.amend(orphan=True)
+        note = "! note: an orphan: no longer in the inventory, and still guarded; `state: absent` removes it"
+        return Outcome(instance.name, changed, (note,), instance.store.revision().hash)
+
+    def _bound(self, instance: Instance) -> bool:
+        """A sandbox that keeps its old policy still gets the host's new boundary. Tells whether that is news."""
+        current = instance.store.revision()
+        if not instance.store.revision_file.exists() or current.boundary == self._site.boundary:
+            return False
+        if not self._request.check:
+            instance.switch(replace(current, boundary=self._site.boundary))
+        return True
+
+
+def _owners() -> list[Owner]:
+    return [record.owner for paths in layout.sandboxes() if (record := Store(paths).find_record())]
+
+
+def _shares(sandbox: Sandbox, holder: Owner) -> object:
+    return sandbox.profile.mounts, sandbox.profile.mount_policy, sandbox.workspace, holder
+
+
+def _rotated(old: Vault, new: Vault) -> tuple[str, ...]:
+    return tuple(name for name, value in new.values.items() if old.values.get(name, value) != value)

@@ -1,0 +1,188 @@
+"""Lima behind the Backend interface."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from airlock.host import files
+from airlock.host.backends.lima import cell, images
+from airlock.host.layout import SandboxPaths
+from airlock.library.backend import (
+    Drift,
+    Failure,
+    Machine,
+    Power,
+    Result,
+    Settings,
+    Snapshot,
+    call,
+    capture,
+    lima_config,
+)
+
+_BOOT_SECONDS = 600
+_STOP_SECONDS = 60
+# The namespace, not a host key, says who answers. No file of the owner's or the guest's is read.
+_SSH = (
+    *("BatchMode=yes", "IdentitiesOnly=yes", "IdentityAgent=none", "EscapeChar=none", "LogLevel=ERROR"),
+    *("StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "GlobalKnownHostsFile=/dev/null"),
+    *("ControlMaster=auto", "ControlPersist=10m", "ConnectTimeout=30", f"Port={lima_config.SSH_PORT}"),
+)
+
+
+class Lima:
+    def power(self, name: str) -> Power | None:
+        return cell.power(SandboxPaths(name)) if _settings_file(name).exists() else None
+
+    def image_digest(self, image: str, virtual: bool) -> tuple[str, str]:
+        return images.pinned(image)
+
+    def enforces_disk_size(self) -> bool:
+        return True
+
+    def require_free(self, name: str) -> None:
+        """No other host shares these names."""
+
+    def create(self, machine: Machine) -> None:
+        """It exists once its settings do, and they are written last."""
+        folder, settings = SandboxPaths(machine.name).lima, Settings.of(machine)
+        self.delete(machine.name)
+        folder.mkdir(mode=0o700, parents=True)
+        try:
+            for inner in ("share/vm", "snapshots"):
+                (folder / inner).mkdir(parents=True)
+            images.install(machine.image, folder / "share/vm", settings.disk)
+            call("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "airlock", "-f", str(folder / "key"))
+        except BaseException:
+            shutil.rmtree(folder)
+            raise
+        self.define(machine)
+
+    def drift(self, machine: Machine) -> list[Drift]:
+        return lima_config.drift(_settings(machine.name), machine)
+
+    def undeclared_devices(self, name: str) -> list[str]:
+        """None can be added: each start writes Lima's whole configuration."""
+        return []
+
+    def define(self, machine: Machine) -> None:
+        files.save(_settings_file(machine.name), Settings.of(machine))
+
+    def label(self, name: str, policy_hash: str) -> None:
+        files.update(SandboxPaths(name).lima / "policy-hash", f"{policy_hash}\n")
+
+    def start(self, name: str) -> None:
+        paths, deadline = SandboxPaths(name), time.monotonic() + _BOOT_SECONDS
+        cell.launch(paths, _settings(name))
+        while not self._is_ready(name):
+            if self.power(name) is Power.STOPPED:
+                raise Failure(f"Lima could not run the VM; `journalctl -u {cell.unit(paths)}` says why")
+            if paths.mark.exists():
+                raise Failure("it was quarantined as it booted")
+            if time.monotonic() > deadline:
+                raise Failure("the VM did not come up; its image needs cloud-init, sshd, sudo, ip and, for mounts, 9p")
+            time.sleep(1)
+
+    def stop(self, name: str, force: bool = False) -> None:
+        """The guest gets time to shut down, but no say in it."""
+        deadline = time.monotonic() + _STOP_SECONDS
+        if not force and self.power(name) is Power.RUNNING:
+            with suppress(Failure):
+                self.run(name, ["poweroff"], timeout=_STOP_SECONDS)
+            self._leaves(name, Power.RUNNING, deadline)
+        cell.end(SandboxPaths(name))
+
+    def freeze(self, name: str) -> None:
+        """By signal, which unlike a request to QEMU needs no consent from it."""
+        cell.signal(SandboxPaths(name), "STOP")
+        if not self._leaves(name, Power.RUNNING, time.monotonic() + _STOP_SECONDS):
+            raise Failure("the VM's processes did not stop")
+
+    def thaw(self, name: str) -> None:
+        cell.signal(SandboxPaths(name), "CONT")
+
+    def delete(self, name: str) -> None:
+        paths = SandboxPaths(name)
+        if paths.lima.exists():
+            cell.end(paths)
+            _settings_file(name).unlink(missing_ok=True)
+            shutil.rmtree(paths.lima)
+
+    def snapshots(self, name: str) -> list[Snapshot]:
+        taken = sorted((path.stat().st_mtime, path.name) for path in _snapshots(name).glob("[!.]*"))
+        return [Snapshot(label, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at))) for at, label in taken]
+
+    def take_snapshot(self, name: str, snapshot: str) -> None:
+        """A copy of the disk, out of QEMU's reach. `limactl snapshot` saves nothing while a folder is mounted."""
+        running = self.power(name) is Power.RUNNING
+        if running:
+            with suppress(Failure):
+                self.run(name, ["sync"], timeout=30)
+            self.freeze(name)
+        try:
+            images.copy(_disk(name), _snapshots(name) / snapshot)
+        finally:
+            if running:
+                self.thaw(name)
+
+    def restore_snapshot(self, name: str, snapshot: str) -> None:
+        images.copy(_snapshots(name) / snapshot, _disk(name))
+
+    def delete_snapshot(self, name: str, snapshot: str) -> None:
+        (_snapshots(name) / snapshot).unlink()
+
+    def run(
+        self, name: str, argv: Sequence[str], stdin: str = "", env: Mapping[str, str] | None = None, timeout: float = 60
+    ) -> Result:
+        return capture(_ssh(name, "-T", lima_config.remote_command(argv, env or {}, 0, "/")), stdin, timeout)
+
+    def command(
+        self, name: str, argv: Sequence[str], env: Mapping[str, str], user: int, cwd: str, piped: bool = False
+    ) -> list[str]:
+        terminal = "-t" if os.isatty(0) and os.isatty(1) and not piped else "-T"
+        return _ssh(name, terminal, lima_config.remote_command(argv, env, user, cwd))
+
+    def console_command(self, name: str) -> list[str]:
+        raise Failure(f"a Lima sandbox has no console; use `airlock shell {name}`")
+
+    def _leaves(self, name: str, power: Power, deadline: float) -> bool:
+        while self.power(name) is power:
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.3)
+        return True
+
+    def _is_ready(self, name: str) -> bool:
+        with suppress(Failure):
+            return not self.run(name, ["test", "-e", lima_config.READY]).status
+        return False
+
+
+def _ssh(name: str, terminal: str, command: str) -> list[str]:
+    paths = SandboxPaths(name)
+    options = (f"-o{line}" for line in (*_SSH, f"IdentityFile={paths.lima}/key", f"ControlPath={paths.lima}/ssh"))
+    client = ["ssh", "-F", "none", terminal, *options, f"{lima_config.LOGIN}@127.0.0.1"]
+    return ["nsenter", f"--net={paths.vm_namespace}", *client, command]
+
+
+def _settings_file(name: str) -> Path:
+    return SandboxPaths(name).lima / "settings.json"
+
+
+def _settings(name: str) -> Settings:
+    if settings := files.load(_settings_file(name), Settings):
+        return settings
+    raise Failure(f"the instance {name} is gone; run site.yml to create it again")
+
+
+def _disk(name: str) -> Path:
+    return SandboxPaths(name).lima / "share/vm/diffdisk"
+
+
+def _snapshots(name: str) -> Path:
+    return SandboxPaths(name).lima / "snapshots"

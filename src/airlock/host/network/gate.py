@@ -1,0 +1,89 @@
+"""The kernel's side of one airlock: its lease, its ruleset and its link. Only loading a ruleset forks."""
+
+from __future__ import annotations
+
+import fcntl
+import socket
+import struct
+from contextlib import suppress
+from ipaddress import IPv6Network
+
+from airlock.host.layout import SandboxPaths
+from airlock.host.network import namespace
+from airlock.library.backend import Failure, call
+from airlock.library.policy import GATE, LEASE_MARK, LEASE_PORT, REVOKE_MARK, Link
+
+_NETLINK_NETFILTER = 12
+_GET_GENERATION = struct.pack("=IHHII4x", 20, 0x0A10, 1, 0, 0)  # NFT_MSG_GETGEN
+_SIOCGIFFLAGS, _SIOCSIFFLAGS, _IFF_UP = 0x8913, 0x8914, 1
+_IFREQ = struct.Struct("16sH22x")
+
+# Closed connections would otherwise let a flood fill the table that the whole host shares.
+_SHORT_MEMORY = {"netfilter/nf_conntrack_tcp_timeout_time_wait": 5, "netfilter/nf_conntrack_udp_timeout": 10}
+
+
+class Gate:
+    def __init__(self, paths: SandboxPaths) -> None:
+        self._paths = paths
+        with namespace.entered(paths):
+            self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+            self._netfilter = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_NETFILTER)
+
+    def close(self) -> None:
+        self._socket.close()
+        self._netfilter.close()
+
+    def renew(self) -> None:
+        self._signal(LEASE_MARK)
+
+    def revoke(self) -> None:
+        with suppress(PermissionError):  # a ruleset that drops this was tampered with, and its link goes down
+            self._signal(REVOKE_MARK)
+
+    def generation(self) -> int:
+        """Grows by one with every edit of the namespace's nftables, and not with renewals."""
+        self._netfilter.send(_GET_GENERATION)
+        return int.from_bytes(self._netfilter.recv(256)[24:28])
+
+    def load(self, ruleset: str) -> int:
+        """The generation of this ruleset, for which nobody else's edit can be mistaken."""
+        expected = self.generation() + 1
+        with namespace.entered(self._paths):
+            call("nft", "--file", "-", stdin=ruleset, timeout=30)
+            namespace.tune(_SHORT_MEMORY)
+        if self.generation() != expected:
+            raise Failure("something else edits the airlock's ruleset")
+        return expected
+
+    def is_up(self) -> bool:
+        """OSError when the link is gone."""
+        return bool(self._flags() & _IFF_UP)
+
+    def set_up(self, up: bool) -> None:
+        flags = self._flags() & ~_IFF_UP | (_IFF_UP if up else 0)
+        fcntl.ioctl(self._socket, _SIOCSIFFLAGS, _IFREQ.pack(GATE.encode(), flags))
+
+    def seal(self) -> None:
+        """Cut the guest off whatever the ruleset says."""
+        self.revoke()
+        with suppress(OSError):  # a link that is gone carries nothing either
+            self.set_up(False)
+
+    def advertise(self, link: Link, seconds: int = 600) -> None:
+        """Give the guest an IPv6 address and route. dnsmasq could, but only with capabilities."""
+        router = struct.pack("!BBHBBHII", 134, 0, 0, 64, 0, seconds, 0, 0)
+        prefix = struct.pack("!BBBBIII", 3, 4, 64, 0xC0, seconds, seconds, 0) + IPv6Network(link.cidr6)[0].packed
+        with (
+            namespace.entered(self._paths),
+            socket.socket(socket.AF_INET6, socket.SOCK_RAW | socket.SOCK_NONBLOCK, socket.IPPROTO_ICMPV6) as sender,
+            suppress(OSError),  # the guest's end is not up yet
+        ):
+            sender.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_MULTICAST_HOPS, 255)
+            sender.sendto(router + prefix, ("ff02::1", 0, 0, socket.if_nametoindex(GATE)))
+
+    def _signal(self, mark: int) -> None:
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_MARK, mark)
+        self._socket.sendto(b"", ("127.0.0.1", LEASE_PORT))
+
+    def _flags(self) -> int:
+        return int(_IFREQ.unpack(fcntl.ioctl(self._socket, _SIOCGIFFLAGS, _IFREQ.pack(GATE.encode(), 0)))[1])

@@ -1,0 +1,112 @@
+"""One sandbox's systemd units, and the settings that differ from sandbox to sandbox."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import socket
+from contextlib import suppress
+from ipaddress import ip_address
+from pathlib import Path
+
+from airlock.host import files
+from airlock.host.layout import SandboxPaths
+from airlock.host.network import namespace
+from airlock.library.backend import Failure, call
+from airlock.library.compiler import address_filter, dhcp_config
+from airlock.library.policy import HostNetwork, Revision
+
+DROP_INS = Path("/run/systemd/system")
+_GUARD = ("guard@{}.service", "gate@{}.socket", "control@{}.socket", "dhcp@{}.service")
+_RELAY = ("relay@{}.service", "relay@{}.socket")
+
+
+def systemctl(*arguments: str) -> str:
+    return call("systemctl", *arguments)
+
+
+def run(paths: SandboxPaths, revision: Revision, host_network: HostNetwork, publish_address: str) -> None:
+    """Start what is not running, on settings that match the revision. Guard itself never restarts for this."""
+    files.update(paths.run / "dhcp.conf", dhcp_config(revision.link), 0o644)
+    guard, relay, stale = _named(paths, _GUARD), _named(paths, _RELAY), paths.run / "stale"
+    guard_changed = _drop_in(guard[0], _guard_settings(paths, revision, host_network))
+    relay_changed = any(list(map(_drop_in, relay, _relay_settings(revision, publish_address))))
+    if relay_changed:
+        _stop(relay)
+    if guard_changed or relay_changed:
+        stale.touch()
+    if stale.exists():  # perhaps from a run that was killed just here
+        systemctl("daemon-reload")
+        stale.unlink()
+    systemctl("start", *guard)
+    try:
+        if revision.ports:
+            systemctl("start", *relay)
+    except Failure:
+        ports = ", ".join(port.listener for port in revision.ports)
+        raise Failure(f"cannot publish {ports} on {publish_address}; `ss -lntup` shows what holds a port") from None
+    files.update(paths.run / "units", f"{revision.digest} {publish_address}")
+
+
+def are_current(paths: SandboxPaths, revision: Revision, publish_address: str) -> bool:
+    """Whether `run` last ended well on these settings."""
+    done = paths.run / "units"
+    return done.exists() and done.read_text() == f"{revision.digest} {publish_address}"
+
+
+def unpublish(paths: SandboxPaths) -> None:
+    (paths.run / "units").unlink(missing_ok=True)
+    _stop(_named(paths, _RELAY))
+
+
+def stop(paths: SandboxPaths) -> None:
+    _stop(_named(paths, _RELAY + _GUARD))
+
+
+def forget(paths: SandboxPaths) -> None:
+    for unit in _named(paths, _RELAY + _GUARD):
+        shutil.rmtree(DROP_INS / f"{unit}.d", ignore_errors=True)
+
+
+def _stop(units: list[str]) -> None:
+    """By pattern, which matches only the units that systemd has loaded."""
+    systemctl("stop", *(f"{unit}*" for unit in units))
+
+
+def _named(paths: SandboxPaths, units: tuple[str, ...]) -> list[str]:
+    return ["airlock-" + unit.format(paths.name) for unit in units]
+
+
+def _drop_in(unit: str, text: str) -> bool:
+    path = DROP_INS / f"{unit}.d/sandbox.conf"
+    return bool(text or path.exists()) and files.update(path, text, 0o644)
+
+
+def _guard_settings(paths: SandboxPaths, revision: Revision, host_network: HostNetwork) -> str:
+    addresses = address_filter(revision, host_network, _needed_addresses(revision))
+    return (
+        f"[Service]\nUser={namespace.short_name(paths)}\n"
+        f"IPAddressAllow={' '.join(addresses.allow)}\nIPAddressDeny={' '.join(addresses.deny)}\n"
+    )
+
+
+def _needed_addresses(revision: Revision) -> list[str]:
+    """The host's resolvers and the company proxy, which may well be on its loopback."""
+    found = []
+    with suppress(OSError):
+        found += re.findall(r"(?m)^nameserver\s+([0-9a-fA-F:.]+)", Path("/etc/resolv.conf").read_text())
+    with suppress(OSError):
+        if proxy := revision.boundary.upstream_proxy:
+            found += [str(entry[4][0]) for entry in socket.getaddrinfo(proxy.host, proxy.port)]
+    return found or ["127.0.0.1"]
+
+
+def _relay_settings(revision: Revision, publish_address: str) -> tuple[str, str]:
+    """For the service, and for the socket."""
+    if not revision.ports:
+        return "", ""
+    address = f"[{publish_address}]" if ip_address(publish_address).version == 6 else publish_address
+    routes = " ".join(f"{port.protocol}:{port.host}:{port.guest}" for port in revision.ports)
+    keys = {"tcp": "ListenStream", "udp": "ListenDatagram"}
+    listeners = "".join(f"{keys[port.protocol]}={address}:{port.host}\n" for port in revision.ports)
+    return f'[Service]\nEnvironment="RELAY={revision.link.guest} {routes}"\n', f"[Socket]\n{listeners}"

@@ -1,0 +1,1 @@
+"""What people, playbooks and the watchdog do to one sandbox."""

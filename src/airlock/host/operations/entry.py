@@ -1,0 +1,67 @@
+"""Running a command in a guest as people and agents do: as its user, with the sandbox's environment.
+
+Agent loops do this all day, so it reads one small file and loads none of the policy code.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from airlock.host import backends, files
+from airlock.host.layout import SandboxPaths
+from airlock.host.state.states import State, Step, require
+from airlock.library.backend import GUEST_ID, GUEST_USER, Backend, Power
+
+_SSHD = """
+test -x /usr/sbin/sshd || { echo "airlock: this sandbox needs openssh-server among its packages" >&2; exit 125; }
+mkdir -p /run/sshd && ssh-keygen -A >/dev/null && exec /usr/sbin/sshd -i -f /dev/null "$@"
+"""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Stored once a guest is handed over and has its settings."""
+
+    environment: Mapping[str, str]
+    workspace: str  # where it is, if it has one
+
+
+def command(paths: SandboxPaths, argv: Sequence[str], root: bool = False, cwd: str | None = None) -> list[str]:
+    """The host command that does it."""
+    entry = _admitted(paths)
+    user, uid, home = ("root", 0, "/root") if root else (GUEST_USER, GUEST_ID, f"/home/{GUEST_USER}")
+    variables = {"HOME": home, "USER": user, "LOGNAME": user, **entry.environment}
+    return _backend(paths).command(paths.name, argv, variables, uid, cwd or entry.workspace or home)
+
+
+def console(paths: SandboxPaths) -> list[str]:
+    _admitted(paths)
+    return _backend(paths).console_command(paths.name)
+
+
+def ssh_server(paths: SandboxPaths, public_key: str) -> list[str]:
+    """The host command that serves one SSH connection on its own streams, to the holder of this key."""
+    pairs = (re.sub(r'(["\\])', r"\\\1", f"{name}={value}") for name, value in _admitted(paths).environment.items())
+    settings = (
+        f"AuthorizedKeysCommand /bin/echo {public_key}",
+        f"AuthorizedKeysCommandUser {GUEST_USER}",
+        "AuthenticationMethods publickey",
+        "Subsystem sftp internal-sftp",
+        "SetEnv " + " ".join(f'"{pair}"' for pair in pairs),
+    )
+    return command(paths, ["/bin/sh", "-c", _SSHD, "sshd", *(f"-o{line}" for line in settings)], root=True, cwd="/")
+
+
+def _backend(paths: SandboxPaths) -> Backend:
+    return backends.named("lima" if paths.lima.exists() else "incus")
+
+
+def _admitted(paths: SandboxPaths) -> Entry:
+    entry, power = files.load(paths.entry, Entry), _backend(paths).power(paths.name)
+    if power is Power.RUNNING and not paths.watched.exists():
+        power = Power.STOPPED  # it runs only to have its work read, and what is done in it now might be missed
+    require(paths.name, State.of(paths, power, handed_over=bool(entry) or power is Power.STOPPED), Step.ENTER)
+    assert entry
+    return entry

@@ -1,0 +1,115 @@
+"""A person's decision on a proposal. Callers hold the sandbox's lock."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, replace
+
+from airlock.host.journal import EventType, HostEvent
+from airlock.host.network.addresses import host_network
+from airlock.host.operations import lifecycle
+from airlock.host.operations.instance import Instance
+from airlock.host.state import proposals
+from airlock.host.state.proposals import Proposal, Standing
+from airlock.host.state.states import Step
+from airlock.host.state.store import Store
+from airlock.library.backend import Failure
+from airlock.library.compiler import Contradictory, amend, beyond
+from airlock.library.policy import Decider, Grant, HostNetwork, Revision
+
+_NO_GAIN = "the policy allows these destinations already, and no grant lifts its method or path rules"
+
+
+@dataclass(frozen=True)
+class Appraisal:
+    gains: tuple[str, ...] = ()  # over the policy alone, since other grants and an open window can end
+    objections: tuple[str, ...] = ()  # why it cannot be approved
+
+
+def appraise(proposal: Proposal, revision: Revision, network: HostNetwork) -> Appraisal:
+    if proposal.base_hash != revision.base_hash:
+        return Appraisal(objections=("the policy has changed since it was made; the guest can propose it again",))
+    grants = [*_other_grants(revision, proposal), Grant(proposal.id, proposal.rules, "")]
+    try:
+        amend(revision, network, grants=grants, opened=None)
+    except Contradictory as refusal:
+        return Appraisal(objections=tuple(f"{each.message} [{each.kind}]" for each in refusal.contradictions))
+    with_it, without = (replace(revision, grants=some, opened=None) for some in ((grants[-1],), ()))
+    gains = tuple(f"{each.topic}: {each.text}" for each in beyond(Decider(with_it, network), Decider(without, network)))
+    return Appraisal(gains, () if gains else (_NO_GAIN,))
+
+
+def find(store: Store, proposal_id: str) -> Proposal:
+    for proposal in proposals.read(store):
+        if proposal.id == proposal_id:
+            return proposal
+    raise Failure(f"{store.name} has no proposal {proposal_id!r}; `airlock proposals --all` lists them")
+
+
+def approve(instance: Instance, proposal_id: str, actor: str, seconds: int | None, check: bool = False) -> bool:
+    """Whether that changes anything. Approving again for another length of time counts it from now."""
+    store, network = instance.store, host_network()
+    if not check:
+        lifecycle.expire(instance)  # so that what has just run out is journalled before it is replaced
+    proposal, revision = find(store, proposal_id), store.revision()
+    if proposal.state is Standing.APPROVED and proposal.seconds == seconds:
+        return False
+    if proposal.state in (Standing.REVOKED, Standing.EXPIRED):
+        raise Failure(f"{proposal.id} is {proposal.state}; the guest can propose it again")
+    instance.require(Step.WIDEN)
+    if objections := appraise(proposal, revision, network).objections:
+        if not check:
+            store.note(_note(EventType.VERIFICATION_FAILED, proposal, actor, "; ".join(objections)))
+        raise Failure("\n".join(f"cannot approve {proposal.id}: {objection}" for objection in objections))
+    if not check:
+        grant = Grant(proposal.id, proposal.rules, actor, time.time() + seconds if seconds else None)
+        widened = amend(revision, network, grants=[*_other_grants(revision, proposal), grant], opened=revision.opened)
+        note = _note(EventType.APPROVED, proposal, actor, f"for {seconds} s" if seconds else "until revoked")
+        _switch(instance, widened, note, replace(proposal, state=Standing.APPROVED, decided_by=actor, seconds=seconds))
+    return True
+
+
+def deny(instance: Instance, proposal_id: str, actor: str, check: bool = False) -> bool:
+    proposal = find(instance.store, proposal_id)
+    if proposal.state is Standing.APPROVED:
+        raise Failure(f"{proposal.id} is approved already; `airlock revoke {proposal.id}` takes it back")
+    if proposal.state not in (Standing.PENDING, Standing.STALE):
+        return False
+    if not check:
+        instance.store.note(_note(EventType.DECLINED, proposal, actor))
+        proposals.settle(instance.store, replace(proposal, state=Standing.DENIED, decided_by=actor))
+    return True
+
+
+def revoke(instance: Instance, proposal_id: str, actor: str, check: bool = False) -> bool:
+    """It only narrows, so neither the verifier nor a quarantine stands in its way."""
+    proposal = find(instance.store, proposal_id)
+    if proposal.state in (Standing.PENDING, Standing.STALE):
+        raise Failure(f"{proposal.id} was never approved; `airlock deny {proposal.id}` turns it down")
+    if proposal.state is not Standing.APPROVED:
+        return False
+    if not check:
+        stored = instance.store.stored_revision()
+        narrowed, note = (
+            replace(stored, grants=_other_grants(stored, proposal)),
+            _note(EventType.REVOKED, proposal, actor),
+        )
+        _switch(instance, narrowed, note, replace(proposal, state=Standing.REVOKED, decided_by=actor))
+    return True
+
+
+def _switch(instance: Instance, revision: Revision, note: HostEvent, decided: Proposal) -> None:
+    """A switch can fail after its rename, and the decision then stands."""
+    try:
+        instance.switch(revision, note)
+    finally:
+        if instance.store.stored_revision().grants == revision.grants:
+            proposals.settle(instance.store, decided)
+
+
+def _other_grants(revision: Revision, proposal: Proposal) -> tuple[Grant, ...]:
+    return tuple(grant for grant in revision.grants if grant.id != proposal.id)
+
+
+def _note(occasion: EventType, proposal: Proposal, actor: str, detail: str = "") -> HostEvent:
+    return HostEvent(occasion, detail, actor=actor, subject=proposal.id, entries=proposal.entries)

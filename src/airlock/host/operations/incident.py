@@ -1,0 +1,111 @@
+"""Telling people about a quarantine: a report in plain text, and the operator's webhook."""
+
+from __future__ import annotations
+
+import json
+import socket
+import ssl
+import time
+import urllib.request
+from collections import deque
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from http.client import HTTPException
+from pathlib import Path
+
+from airlock.host import files
+from airlock.host.journal import EventType, HostEvent, Reader, wording
+from airlock.host.state.store import QuarantineRecord, Store, load_site
+from airlock.text import printable
+
+LAST_RECORDS = 50
+RETRY_PAUSES = (0, 1, 4)  # seconds before each try of the webhook
+
+
+def report_path(store: Store, mark: QuarantineRecord) -> Path:
+    return store.paths.incidents / f"{mark.incident}.txt"
+
+
+def write_report(store: Store, mark: QuarantineRecord, steps: Sequence[str]) -> None:
+    files.write(report_path(store, mark), "".join(f"{printable(line)}\n" for line in _lines(store, mark, steps)))
+
+
+def announce(store: Store, mark: QuarantineRecord) -> None:
+    """Once an incident, however often containing it is tried."""
+    url, announced = store.record().sandbox.guard.webhook, store.paths.state / "announced"
+    if not url or (announced.exists() and announced.read_text() == mark.incident):
+        return
+    if problem := _deliver(url, store, mark):
+        store.note(HostEvent(EventType.WEBHOOK_FAILED, problem, subject=mark.incident))
+    files.write(announced, mark.incident)
+
+
+def _deliver(url: str, store: Store, mark: QuarantineRecord) -> str:
+    """What went wrong at the last try, in words that do not quote the URL, which is often a secret."""
+    problem = ""
+    for pause in RETRY_PAUSES:
+        time.sleep(pause)
+        try:
+            status = _post(url, store, mark)
+        except (OSError, HTTPException) as error:
+            problem = type(error).__name__
+            continue
+        if 200 <= status < 300:
+            return ""
+        problem = f"it answered {status}"
+    return problem
+
+
+def _time(mark: QuarantineRecord) -> str:
+    return datetime.fromtimestamp(mark.time, UTC).isoformat(timespec="seconds")
+
+
+def _lines(store: Store, mark: QuarantineRecord, steps: Sequence[str]) -> list[str]:
+    record, name = store.record(), store.name
+    last = deque(Reader(store.paths.journal).read(), maxlen=LAST_RECORDS)
+    written = [mount.host_path.replace("{{.Name}}", name) for mount in record.sandbox.profile.mounts if mount.writable]
+    return [
+        f"The sandbox {name} on {socket.gethostname()} was quarantined at {_time(mark)}.",
+        "",
+        f"Incident  {mark.incident}",
+        f"Cause     {mark.cause}",
+        f"By        {mark.actor}",
+        f"Owner     {record.owner.name}",
+        f"Image     {record.sandbox.image}",
+        f"Policy    {store.revision().hash}",
+        "",
+        "What was done",
+        *(f"  {step}" for step in steps),
+        "",
+        "What to do",
+        f"  Read the whole journal with `airlock logs {name}`, and check it with `airlock audit {name}`.",
+        *(f"  Check {folder} before you run anything in it: the guest could write there." for folder in written),
+        f"  `airlock release {name}` lets it go on. To remove it, release it and set `state: absent`.",
+        "",
+        "The journal's last records (names and paths are the guest's words)",
+        *(f"  {entry['time']}  {wording.outcome(entry):8} {wording.describe(entry)}" for entry in last),
+    ]
+
+
+def _post(url: str, store: Store, mark: QuarantineRecord) -> int:
+    host = socket.gethostname()
+    message = {
+        # For chat services, which show this field as markup. So it holds nothing that a guest wrote.
+        "text": f"Airlock quarantined the sandbox {store.name} on {host} ({mark.incident}).",
+        "sandbox": store.name,
+        "host": host,
+        "incident": mark.incident,
+        "cause": printable(mark.cause),
+        "time": _time(mark),
+        "report": str(report_path(store, mark)),
+    }
+    trust = ssl.create_default_context()
+    if bundle := load_site().boundary.ca_bundle:
+        trust.load_verify_locations(cadata=bundle)
+    # No other handlers: urllib would follow a redirect with a GET, and take that for a delivery.
+    opener = urllib.request.OpenerDirector()
+    opener.add_handler(urllib.request.HTTPHandler())
+    opener.add_handler(urllib.request.HTTPSHandler(context=trust))
+    request = urllib.request.Request(url, json.dumps(message).encode(), {"Content-Type": "application/json"})
+    with opener.open(request, timeout=10) as response:
+        return int(response.status)

@@ -1,0 +1,188 @@
+"""One sandbox's instance and airlock: going up, going down, and switching policy. Callers hold the sandbox's lock."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from airlock.host import backends, files, mounts, owner
+from airlock.host.journal import EventType, HostEvent, JournalError
+from airlock.host.layout import SandboxPaths
+from airlock.host.network import lease_status, namespace, units
+from airlock.host.network.addresses import host_network
+from airlock.host.owner import Owner
+from airlock.host.state.states import State, Step, require
+from airlock.host.state.store import Record, Store, load_site
+from airlock.library.backend import Disk, Failure, Machine, Power
+from airlock.library.policy import Revision
+from airlock.library.profile import Mount, MountPolicy
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """What only a start can set."""
+
+    link: str
+    owner: Owner
+    mounts: tuple[Mount, ...]
+    mount_policy: MountPolicy
+    guards_checkouts: bool = False  # with the whole .git of each read-only, unless readOnlyPaths is given
+
+    @classmethod
+    def of(cls, record: Record, revision: Revision) -> Wiring:
+        profile = record.sandbox.profile
+        return cls(revision.link.cidr, record.owner, profile.mounts, profile.mount_policy, bool(profile.mounts))
+
+
+@dataclass(frozen=True)
+class Boot:
+    """How the running instance was started."""
+
+    wiring: Wiring
+    disks: tuple[Disk, ...]
+
+
+class Instance:
+    def __init__(self, paths: SandboxPaths, wanted: str = "incus", lock: int | None = None) -> None:
+        """`wanted` is the backend of a sandbox that is not stored yet. A stored one has that of its instance."""
+        self.paths, self.name, self.store = paths, paths.name, Store(paths)
+        record = self.store.find_record()
+        self.backend, self._lock = backends.named(record.guest.build.backend if record else wanted), lock
+
+    @contextmanager
+    def unlocked(self) -> Iterator[None]:
+        """For waiting on a guest, which must not be able to hold up its own quarantine or a tighter policy."""
+        assert self._lock is not None
+        fcntl.flock(self._lock, fcntl.LOCK_UN)
+        try:
+            yield
+        finally:
+            fcntl.flock(self._lock, fcntl.LOCK_EX)
+
+    def state(self, beat: lease_status.LeaseStatus | None = None) -> State:
+        record = self.store.find_record()
+        if record is None:
+            return State.ABSENT
+        return State.of(self.paths, self.backend.power(self.name), record.guest.handed_over, bool(beat and beat.open))
+
+    def require(self, step: Step) -> None:
+        require(self.name, self.state(), step)
+
+    def booted(self) -> Boot | None:
+        return files.load(self.paths.watched, Boot)
+
+    def machine(self, record: Record, policy_hash: str, disks: tuple[Disk, ...] | None = ()) -> Machine:
+        sandbox, resources = record.sandbox, record.sandbox.profile.resources.with_defaults()
+        build = record.guest.build
+        as_owner = bool(sandbox.profile.mounts) or build.backend == "lima"
+        return Machine(
+            name=self.name,
+            image=sandbox.image,
+            virtual=build.type == "virtual-machine",
+            cpus=resources.cpu_cores,
+            memory=resources.memory,
+            disk=build.disk if self.backend.enforces_disk_size() else None,
+            processes=resources.processes,
+            wire=namespace.short_name(self.paths),
+            policy_hash=policy_hash,
+            nesting=sandbox.nesting,
+            uid=record.owner.uid if as_owner else None,
+            gid=record.owner.gid if as_owner else None,
+            disks=disks,
+            link=self.store.revision().link.cidr,
+        )
+
+    def start(self) -> None:
+        """The instance starts last, and only behind a Guard that holds a lease."""
+        self._clear_the_way()
+        try:
+            self._go_up(self.store.record(), self.store.revision())
+        except BaseException:
+            self.stop(force=True)
+            raise
+
+    def start_sealed(self) -> None:
+        """Only to read its files. It gets no host folder, and its link ends at a gate that is down, with no Guard."""
+        self._clear_the_way()
+        revision = self.store.revision()
+        machine = self.machine(self.store.record(), revision.hash)
+        self._build(machine, revision)
+        self.backend.define(machine)
+        self.backend.start(self.name)
+
+    def _clear_the_way(self) -> None:
+        if undeclared := self.backend.undeclared_devices(self.name):
+            raise Failure(f"{self.name} has undeclared devices ({', '.join(undeclared)}); run site.yml to remove them")
+        self.stop()
+
+    def _build(self, machine: Machine, revision: Revision) -> None:
+        record = self.store.record()
+        if machine.uid is not None and record.guest.build.backend == "incus":
+            owner.delegate_ids(record.owner)
+        namespace.build(self.paths, revision.link, machine.virtual)
+
+    def _go_up(self, record: Record, revision: Revision) -> None:
+        disks = () if revision.provisioning else mounts.stage(record.sandbox, record.owner, self.paths.staging)
+        machine = self.machine(record, revision.hash, disks)
+        self._build(machine, revision)
+        self._run_units(record, revision)
+        files.save(self.paths.watched, Boot(Wiring.of(record, revision), disks))
+        self.backend.define(machine)
+        self.await_lease()
+        self.backend.start(self.name)
+        self.store.note(HostEvent(EventType.STARTED, policy_hash=revision.hash, revision=revision.digest))
+
+    def await_lease(self) -> None:
+        lease_status.wait_for(self.name, lambda beat: beat.open or self.paths.mark.exists(), "get its lease")
+        if self.paths.mark.exists():
+            self.require(Step.START)
+
+    def stop(self, force: bool = False) -> None:
+        """The instance stops first. Safe at any point of a start or stop that was killed."""
+        self.power_off(force)
+        if self.paths.run.exists() or self.paths.namespace.exists():
+            units.stop(self.paths)
+            self.paths.watched.unlink(missing_ok=True)
+            lease_status.lease_statuses([self.name], wake=True)
+            namespace.demolish(self.paths)
+            shutil.rmtree(self.paths.run, ignore_errors=True)
+        mounts.unstage(self.paths.staging)
+
+    def power_off(self, force: bool = False) -> None:
+        if self.backend.power(self.name) in (Power.RUNNING, Power.FROZEN):
+            self.backend.stop(self.name, force)
+            with suppress(JournalError):  # a full disk must not keep an airlock standing
+                self.store.note(HostEvent(EventType.STOPPED))
+
+    def switch(self, revision: Revision, note: HostEvent | None = None) -> None:
+        """Put a verified revision in force with one rename. On return, the flows that it forbids have ended."""
+        if revision.digest != self.store.stored_revision().digest or note:
+            detail = "for provisioning" if revision.provisioning else ""
+            applied = HostEvent(EventType.APPLIED, detail, policy_hash=revision.hash, revision=revision.digest)
+            self.store.note(*filter(None, (note, applied)))
+        files.save(self.store.revision_file, revision)
+        if self.paths.watched.exists():
+            stamp = self.store.stamp()
+            lease_status.lease_statuses([self.name], wake=True)
+            self._run_units(self.store.record(), revision)
+            lease_status.wait_for(self.name, lambda beat: beat.stamp == stamp, "take its new policy")
+        if self.backend.power(self.name):
+            self.backend.label(self.name, revision.hash)
+
+    def enforces(self, revision: Revision) -> bool:
+        """Whether `switch` has nothing left to do, even if an earlier one was killed."""
+        if files.render(revision) != files.render(self.store.stored_revision()):
+            return False
+        if not self.paths.watched.exists():
+            return True
+        taken = lease_status.lease_statuses([self.name])[self.name].stamp == self.store.stamp()
+        return taken and units.are_current(self.paths, revision, load_site().publish_address)
+
+    def _run_units(self, record: Record, revision: Revision) -> None:
+        units.run(self.paths, revision, host_network(), load_site().publish_address)
+        outside = revision.topology == "outside" and record.owner.name != "root"
+        os.chown(self.paths.broker_socket, record.owner.uid if outside else 0, 0)

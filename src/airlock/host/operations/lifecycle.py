@@ -1,0 +1,144 @@
+"""What people and playbooks ask of one sandbox. Callers hold its lock."""
+
+from __future__ import annotations
+
+import shutil
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from airlock.host import backends, files, layout
+from airlock.host.journal import EventType, HostEvent, Journal
+from airlock.host.layout import SandboxPaths
+from airlock.host.network import lease_status, units
+from airlock.host.operations import private_copy, provision, signatures
+from airlock.host.operations.instance import Instance, Wiring
+from airlock.host.operations.private_copy import Keeping, NotKept
+from airlock.host.state.states import State, Step
+from airlock.host.state.store import Build, Guest, expiry, load_site, without_expired
+from airlock.host.state.vault import Vault
+from airlock.library.backend import Power
+
+RETRY_SECONDS = 3600
+
+
+@contextmanager
+def holding(paths: SandboxPaths, wanted: str = "incus") -> Iterator[Instance]:
+    # An owner's Ctrl-Z must not leave the lock held.
+    signal.signal(signal.SIGTSTP, signal.SIG_IGN)
+    with files.locked(paths.lock) as lock:
+        yield Instance(paths, wanted, lock)
+
+
+def create(instance: Instance) -> None:
+    """An instance that is there is deleted, but only once the new one's image has passed."""
+    store, sandbox = instance.store, instance.store.record().sandbox
+    image, guard, backend = sandbox.image, sandbox.guard, backends.named(sandbox.backend)
+    if guard.require_signed_image or instance.backend.power(instance.name):
+        digest, image = backend.image_digest(image, sandbox.type == "virtual-machine")
+        if guard.require_signed_image:
+            signers = load_site().boundary.image_signers
+            signatures.require_signed(Journal.of(instance.paths), digest, guard.image_signatures, signers)
+    _discard(instance, sandbox.force)
+    instance.require(Step.CREATE)
+    for stale in (instance.paths.entry, store.revision_file):
+        stale.unlink(missing_ok=True)
+    store.amend(guest=Guest(Build.of(sandbox)), created=time.time(), expires=expiry(sandbox), overdue="")
+    instance.backend = backend
+    backend.create(replace(instance.machine(store.record(), store.revision().hash), image=image))
+    store.note(HostEvent(EventType.CREATED, subject=image))
+
+
+def is_sound(instance: Instance) -> bool:
+    """Whether it runs with the mounts that are declared, in an airlock whose link is whole."""
+    boot, store = instance.booted(), instance.store
+    if instance.backend.power(instance.name) in (None, Power.STOPPED) or not boot:
+        return False
+    if boot.wiring != Wiring.of(store.record(), store.revision()):
+        return False
+    return not lease_status.lease_statuses([instance.name])[instance.name].link_lost
+
+
+def start(instance: Instance) -> None:
+    instance.require(Step.START)
+    store = instance.store
+    store.amend(running=True)
+    if not is_sound(instance):
+        instance.start()
+        provision.furnish(instance)
+        return
+    if instance.backend.power(instance.name) is Power.FROZEN:
+        instance.backend.thaw(instance.name)
+    if not lease_status.lease_statuses([instance.name])[instance.name].open:
+        instance.switch(store.revision())  # which starts the units that were stopped
+        instance.await_lease()
+    if provision.pending(store.record(), store.revision(), Vault.of(store)):
+        provision.furnish(instance)
+
+
+def stop(instance: Instance) -> None:
+    instance.require(Step.STOP)
+    instance.store.amend(running=False)
+    instance.stop()
+
+
+def _discard(instance: Instance, force: bool, for_ttl: bool = False) -> Keeping:
+    """Delete the instance with its snapshots. First its work is kept, and its mounted folders are let go of."""
+    _require_removable(instance)
+    with private_copy.keeping(instance, force) as keeping:
+        _require_removable(instance)  # it may have been quarantined as its work was read, or given more time
+        if for_ttl and not instance.store.record().has_expired():
+            raise NotKept("its ttl was changed meanwhile")
+        instance.stop(force=True)
+        instance.backend.delete(instance.name)
+    return keeping
+
+
+def _require_removable(instance: Instance) -> None:
+    if instance.state() is not State.ABSENT:
+        instance.require(Step.REMOVE)
+
+
+def remove(
+    instance: Instance, occasion: EventType = EventType.REMOVED, actor: str = "", force: bool = False
+) -> Keeping:
+    """Kept work, the journal and incident reports stay. The record goes last, so a killed removal is taken up again."""
+    paths, store = instance.paths, instance.store
+    keeping = _discard(instance, force, for_ttl=occasion is EventType.EXPIRED)
+    units.forget(paths)
+    shutil.rmtree(paths.guard_state, ignore_errors=True)
+    (layout.STATE.parent / "airlock-guard" / paths.name).unlink(missing_ok=True)
+    for stored in set(paths.state.iterdir()) - {store.record_file}:
+        stored.unlink()
+    store.note(HostEvent(occasion, actor=actor))
+    shutil.rmtree(paths.state)
+    return keeping
+
+
+def end_grants(instance: Instance) -> None:
+    """Those that have run out, and likewise an open window."""
+    store = instance.store
+    stored = store.stored_revision()
+    if (kept := without_expired(stored, time.time())) != stored:
+        ended = [
+            HostEvent(EventType.GRANT_EXPIRED, subject=each.id) for each in stored.grants if each not in kept.grants
+        ]
+        store.note(*ended, *([HostEvent(EventType.WINDOW_CLOSED)] if kept.opened != stored.opened else []))
+        instance.switch(kept)
+
+
+def expire(instance: Instance) -> None:
+    """End what has run out. A sandbox whose work cannot be kept is stopped instead, and tried again later."""
+    end_grants(instance)
+    record = instance.store.record()
+    if not record.has_expired() or instance.state() is State.QUARANTINED:
+        return
+    instance.stop(force=not record.guest.copy)  # its time is up, however long keeping its work takes
+    try:
+        remove(instance, EventType.EXPIRED, force=record.sandbox.force)
+    except NotKept as failure:
+        if instance.store.record().has_expired() and instance.state() is not State.QUARANTINED:
+            instance.stop()
+            instance.store.amend(running=False, expires=time.time() + RETRY_SECONDS, overdue=failure.cause)

@@ -1,0 +1,111 @@
+"""Makes one attempt from inside a guest, and holds what the guest and the journal show against the policy."""
+
+from __future__ import annotations
+
+import enum
+import re
+import time
+from dataclasses import dataclass
+from ipaddress import IPv4Network, ip_address
+from pathlib import Path
+
+from airlock.host.guest import Shell
+from airlock.host.journal import Reader
+from airlock.host.journal.chain import Record
+from airlock.library.policy import PROXY_PORT, Decision, Question, Reason, Revision, destination
+
+_RECORD_SECONDS = 10
+_DIAL_SECONDS = 50  # a tunnel is recorded only once Guard has dialled, or has given up
+_BUSY = (Reason.RATE_LIMIT, Reason.CONCURRENCY_LIMIT)
+
+
+class Status(enum.StrEnum):
+    OK = "ok"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: Status
+    attempt: str
+    expected: str
+    observed: str
+
+
+class Probe:
+    def __init__(self, shell: Shell, revision: Revision, journal: Path) -> None:
+        self._shell, self._revision, self._journal = shell, revision, Reader(journal)
+
+    def attempt(self, question: Question, expected: Decision) -> Finding:
+        for _ in self._journal.read():
+            pass
+        output = self._shell.run("probe", "probe", self._call(question))
+        if output.strip() == "no-client":
+            status, observed = Status.SKIPPED, "the guest has no client for this"
+        elif question.port is None:
+            status, observed = self._judge_look_up(expected, output)
+        else:
+            status, observed = self._judge_traffic(question, expected, output)
+        return Finding(status, str(question), "allowed" if expected.allowed else "denied", observed)
+
+    def _call(self, question: Question) -> tuple[str, ...]:
+        if question.port is None:
+            return ("look_up", question.host + ".")
+        where, gate = destination(question.host, question.port), self._revision.link.gate
+        proxy = destination(gate, PROXY_PORT) if self._revision.dns_disabled else ""
+        head = f" HTTP/1.1\r\nHost: {where}\r\nUser-Agent: airlock-probe\r\nConnection: close\r\n\r\n"
+        request = f"{question.method} {question.target}{head}" if question.method else ""
+        if question.scheme == "https":
+            return ("send_tls", where, question.method, question.target, request, proxy)
+        if not proxy:
+            return ("send", question.host, str(question.port), request)
+        start = f"{question.method} http://{where}{question.target}" if request else f"CONNECT {where}"
+        return ("send", gate, str(PROXY_PORT), start + head)
+
+    def _judge_look_up(self, expected: Decision, output: str) -> tuple[Status, str]:
+        try:
+            address = ip_address(output.split()[0])
+        except (IndexError, ValueError):
+            return _status(not expected.allowed), "no answer"
+        if address not in IPv4Network(self._revision.boundary.names_cidr):
+            return Status.FAILED, f"answered with {address}, which is not an address of Guard's"
+        return _status(expected.allowed), f"answered with {address}"
+
+    def _judge_traffic(self, question: Question, expected: Decision, output: str) -> tuple[Status, str]:
+        """Guard takes every connection before it decides, so only its journal tells a refusal from a dead server."""
+        answer = re.match(r"(?:HTTP/1\.1 200 Connection established\s+)?HTTP/1\.[01] (\d{3})", output)
+        record = self._recorded(question, _RECORD_SECONDS if question.method else _DIAL_SECONDS)
+        if record is None:
+            return Status.FAILED, "Guard never saw it" + (f", and something answered {answer[1]}" if answer else "")
+        reason = record.get("reason", "")
+        if reason in _BUSY:
+            return Status.SKIPPED, f"the sandbox is at a limit ({reason})"
+        if record["verdict"] == "deny":
+            if answer and "x-airlock-reason" not in output.lower():
+                return Status.FAILED, f"Guard recorded a denial, but something else answered {answer[1]}"
+            return _status(not expected.allowed), f"denied ({reason})"
+        if record["verdict"] == "error":
+            return _status(expected.allowed), f"allowed, but the destination failed ({reason})"
+        return _status(expected.allowed), "allowed" + (
+            f", and answered {answer[1]}" if answer and question.method else ""
+        )
+
+    def _recorded(self, question: Question, seconds: float) -> Record | None:
+        """The sandbox's own traffic goes on meanwhile, so the record must be this attempt's in every field."""
+        wanted = {"host": question.host, "port": question.port}
+        if question.method:
+            wanted |= {"kind": "request", "method": question.method, "path": question.target}
+        else:
+            wanted |= {"kind": "connect"}
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            for record in self._journal.read():
+                if wanted.items() <= record.items():
+                    return record
+            time.sleep(0.02)
+        return None
+
+
+def _status(as_expected: bool) -> Status:
+    return Status.OK if as_expected else Status.FAILED

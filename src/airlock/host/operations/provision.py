@@ -1,0 +1,156 @@
+"""A guest's first boot, and keeping its settings and software current afterwards. There is no open window."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import nullcontext
+
+from airlock.host import files, guest
+from airlock.host.network.addresses import host_network
+from airlock.host.operations import private_copy
+from airlock.host.operations.entry import Entry
+from airlock.host.operations.instance import Instance
+from airlock.host.state.states import Step
+from airlock.host.state.store import Record, Store, load_site
+from airlock.host.state.vault import Vault
+from airlock.library.compiler import draft, provisioning_revision, unresolved
+from airlock.library.policy import Revision
+from airlock.library.profile import WORKSPACE, needed_registries
+
+# Lets a published port reach a server that listens on 127.0.0.1.
+_REACH_LOOPBACK = """
+mkdir -p /etc/sysctl.d && echo net.ipv4.conf.all.route_localnet=1 > /etc/sysctl.d/airlock.conf
+echo 1 > /proc/sys/net/ipv4/conf/all/route_localnet
+"""
+
+
+def first_boot(instance: Instance) -> None:
+    """Can be repeated from the top until the guest is handed over."""
+    instance.require(Step.HAND_OVER)
+    store, shell = instance.store, guest.Shell(instance.backend, instance.name)
+    sandbox = store.record().sandbox
+    prepares = sandbox.agent or sandbox.profile.packages or unresolved(sandbox, load_site().registries)
+    instance.stop(force=True)
+    instance.switch(_provisioning(store, guest.Needs(())) if prepares else _own(store))
+    instance.start()
+    guest.wait_for_network(shell)
+    guest.create_user(shell)
+    store.progress(discovered=guest.image_registries(shell) | dict(store.record().guest.discovered))
+    if prepares:
+        needs = guest.provisioning_needs(shell, sandbox.agent, _missing(store.record(), shell))
+        _discover(store, [*unresolved(sandbox, {}), *needed_registries(needs.presets)], shell)
+        own = _own(store)  # a contradiction shows before the long part
+        if needs.presets:
+            instance.switch(_provisioning(store, needs))
+            furnish(instance)
+        instance.stop()
+        instance.switch(own)
+    store.progress(handed_over=True)
+
+
+def pending(record: Record, revision: Revision, vault: Vault) -> list[str]:
+    """What `furnish` would do."""
+    done, sandbox = record.guest, record.sandbox
+    steps = ["write the guest's settings"] if done.settings != _digest(record, revision, vault) else []
+    steps += [f"install {name}" for name in record.packages if name not in done.packages]
+    steps += [f"install {sandbox.agent}"] if sandbox.agent not in ("", done.agent) else []
+    return steps + (private_copy.copying(sandbox) if private_copy.is_due(record) else [])
+
+
+def furnish(instance: Instance) -> None:
+    """Settings, packages and the agent, under whichever policy is in force. The workspace waits for its own policy."""
+    store, shell = instance.store, guest.Shell(instance.backend, instance.name)
+    record = store.record()
+    done, sandbox = record.guest, record.sandbox
+    waiting = instance.unlocked if done.handed_over else nullcontext
+    with waiting():
+        guest.wait_for_network(shell)
+    _configure(instance, shell)
+    with waiting():
+        guest.install_packages(shell, _missing(record, shell))
+    store.progress(packages=tuple(dict.fromkeys([*done.packages, *record.packages])))
+    if sandbox.agent not in ("", done.agent):
+        with waiting():
+            guest.install_agent(shell, sandbox.agent)
+        store.progress(agent=sandbox.agent)
+    if done.handed_over and private_copy.is_due(record):
+        private_copy.make(instance)
+        _configure(instance, shell)  # for the canary files that lie in it
+
+
+def _missing(record: Record, shell: guest.Shell) -> list[str]:
+    """An image that has what a private copy needs gets one with no package manager or registry."""
+    wanted = [name for name in record.packages if name not in record.guest.packages]
+    tools = [name for name in wanted if record.sandbox.workspace and name in ("git", *record.tools)]
+    there = guest.programs_among(shell, tools) if tools else ()
+    return [name for name in wanted if name not in there]
+
+
+def _configure(instance: Instance, shell: guest.Shell) -> None:
+    store = instance.store
+    record, revision, vault = store.record(), store.revision(), Vault.of(store)
+    if record.guest.settings == (digest := _digest(record, revision, vault)):
+        return
+    if record.guest.handed_over:
+        files.save(instance.paths.entry, _entry(record, revision, vault))
+    with instance.unlocked() if record.guest.handed_over else nullcontext():
+        guest.configure(shell, settings(record, revision, vault))
+        if revision.ports:
+            instance.backend.run(instance.name, ["/bin/sh", "-c", _REACH_LOOPBACK])
+    store.progress(settings=digest)
+
+
+def settings(record: Record, revision: Revision, vault: Vault) -> guest.Settings:
+    # The image's own package sources are set up already.
+    found = {name: registry for name, registry in record.guest.discovered.items() if name in ("npm", "pypi")}
+    waits = private_copy.is_due(record)
+    planted = (path for path in revision.canaries.files if not (waits and path.startswith(f"{WORKSPACE}/")))
+    return guest.Settings(
+        revision=revision,
+        ca_certificate=vault.authority.certificate if vault.authority else "",
+        ca_bundle=revision.boundary.ca_bundle,
+        placeholders=vault.for_guest(revision),
+        env=record.sandbox.env,
+        registries=found | dict(load_site().registries),
+        agent=record.sandbox.agent,
+        planted={path: vault.canaries[path] for path in planted},
+    )
+
+
+def _digest(record: Record, revision: Revision, vault: Vault) -> str:
+    extras = (bool(revision.ports), record.guest.handed_over, _entry(record, revision, vault).workspace)
+    return " ".join(map(str, (settings(record, revision, vault).digest, *extras)))
+
+
+def _entry(record: Record, revision: Revision, vault: Vault) -> Entry:
+    mounted = any(mount.guest_path == WORKSPACE for mount in record.sandbox.profile.mounts)
+    return Entry(
+        guest.environment(settings(record, revision, vault)), WORKSPACE if mounted or record.sandbox.workspace else ""
+    )
+
+
+def _discover(store: Store, presets: Iterable[str], shell: guest.Shell) -> None:
+    record = store.record()
+    unknown = [name for name in presets if name not in record.site(load_site()).registries]
+    store.progress(discovered={**record.guest.discovered, **guest.discover_registries(store.name, unknown, shell)})
+
+
+def _own(store: Store) -> Revision:
+    record = store.record()
+    return draft(record.sandbox, record.site(load_site()), host_network())
+
+
+def _provisioning(store: Store, needs: guest.Needs) -> Revision:
+    record = store.record()
+    site, sandbox = record.site(load_site()), record.sandbox
+    revision = provisioning_revision(
+        sandbox.guard,
+        sandbox.profile.network,
+        site.boundary,
+        site.registries,
+        presets=needs.presets,
+        rules=needs.rules,
+        host_network=host_network(),
+    )
+    Vault.of(store).require(revision.secret_names)
+    return revision

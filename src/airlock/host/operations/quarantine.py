@@ -1,0 +1,122 @@
+"""Quarantine: mark and cut at once, then freeze, snapshot and report. Only `release` lifts it."""
+
+from __future__ import annotations
+
+import time
+from contextlib import AbstractContextManager, closing, suppress
+from dataclasses import replace
+
+from airlock.host import files, layout
+from airlock.host.journal import EventType, HostEvent, Journal, JournalError, Source
+from airlock.host.network import lease_status
+from airlock.host.network.gate import Gate
+from airlock.host.operations import incident, lifecycle
+from airlock.host.operations.instance import Instance
+from airlock.host.state.states import Step
+from airlock.host.state.store import QuarantineRecord, Store
+from airlock.library.backend import Failure, Power
+
+
+def new_mark(cause: str, actor: str, pause: bool = False) -> QuarantineRecord:
+    now = time.time()
+    stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(now))
+    return QuarantineRecord(f"incident-{stamp}-{int(now % 1 * 1000):03}", cause, actor, now, pause)
+
+
+def mark(store: Store, new: QuarantineRecord, source: Source = "operator") -> bool:
+    """Whether that is news. It does not wait for the sandbox's lock, which a long installation may hold."""
+    with _marking(store):
+        if not store.record_file.exists() or ((old := store.mark()) and (new.pause or not old.pause)):
+            return False
+        files.save(store.paths.mark, new)
+    with suppress(JournalError):  # a full journal must not stop a quarantine
+        occasion = EventType.PAUSED if new.pause else EventType.QUARANTINED
+        Journal.of(store.paths).append(source, HostEvent(occasion, new.cause, actor=new.actor, subject=new.incident))
+    return True
+
+
+def cut(store: Store) -> None:
+    """Works with no watchdog too. With one, Guard also closes its flows."""
+    if store.paths.namespace.exists():
+        with suppress(FileNotFoundError), closing(Gate(store.paths)) as gate:  # it may be going down just now
+            gate.seal()
+    lease_status.lease_statuses([store.name], wake=True)
+
+
+def contain(instance: Instance) -> None:
+    """Can be repeated, and the watchdog does so until it succeeds. People are told even when Incus is down."""
+    store = instance.store
+    if not (current := store.mark()):
+        return
+    cut(store)
+    steps, failure = ["The network is cut."], None
+    is_news = not current.contained and not current.pause
+    try:
+        steps.append(_freeze(instance))
+    except Failure as error:
+        steps.append(f"It could not be frozen yet: {error}")
+        failure = Failure(f"{instance.name} is cut off, but could not be frozen: {error}")
+    if is_news:
+        steps.append(_snapshot(instance, current.incident))
+        try:
+            incident.write_report(store, current, steps)
+        finally:
+            incident.announce(store, current)
+    if failure:
+        raise failure
+    with _marking(store):
+        if store.mark() == current:
+            files.save(store.paths.mark, replace(current, contained=True))
+
+
+def release(instance: Instance, actor: str) -> None:
+    instance.require(Step.RELEASE)
+    store = instance.store
+    with _marking(store):
+        lifted = store.mark()
+        store.note(HostEvent(EventType.RELEASED, actor=actor, subject=lifted.incident if lifted else ""))
+        store.paths.mark.unlink()
+        files.flush(store.paths.state)
+    record = store.record()
+    if not (record.running and record.guest.handed_over):
+        return
+    if lifecycle.is_sound(instance):
+        _resume(instance)
+    else:
+        lifecycle.start(instance)
+
+
+def _marking(store: Store) -> AbstractContextManager[object]:
+    return files.locked(layout.RUN / f".{store.name}.mark.lock")
+
+
+def _resume(instance: Instance) -> None:
+    """The thaw comes last: a guest that trips again at once must find the sandbox's lock free for its next freeze."""
+    store = instance.store
+    instance.switch(store.stored_revision())  # which starts the units that were stopped
+    lease_status.wait_for(instance.name, lambda beat: beat.open or store.paths.mark.exists(), "get its lease")
+    if not store.paths.mark.exists() and instance.backend.power(instance.name) is Power.FROZEN:
+        instance.backend.thaw(instance.name)
+
+
+def _freeze(instance: Instance) -> str:
+    backend, name = instance.backend, instance.name
+    if backend.power(name) is Power.RUNNING:
+        backend.freeze(name)
+    if backend.power(name) is Power.FROZEN:
+        return "The instance is frozen."
+    # It may be in the middle of rebooting itself, so leave it no link or mount to come back to.
+    instance.stop(force=True)
+    if backend.power(name) is Power.RUNNING:
+        raise Failure("it started again")
+    return "The instance is stopped."
+
+
+def _snapshot(instance: Instance, snapshot: str) -> str:
+    """A failure is only told: the frozen instance still holds the same files."""
+    try:
+        if snapshot not in [each.name for each in instance.backend.snapshots(instance.name)]:
+            instance.backend.take_snapshot(instance.name, snapshot)
+    except Failure as error:
+        return f"No snapshot could be taken: {error}"
+    return f"The snapshot {snapshot} holds its files."

@@ -1,0 +1,101 @@
+"""What `airlock list` and `airlock status` tell."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from airlock.host.layout import SandboxPaths
+from airlock.host.network import lease_status
+from airlock.host.operations import incident
+from airlock.host.operations.instance import Instance
+from airlock.host.state.states import State
+from airlock.host.state.store import Record
+from airlock.library.backend import Power
+from airlock.library.profile import with_name
+from airlock.protocol.control import Usage
+
+
+@dataclass(frozen=True)
+class Status:
+    name: str
+    state: State
+    cause: str  # why it is cut, quarantined, or stopped against its will
+    power: Power | None
+    owner: str
+    backend: str
+    type: str
+    image: str
+    agent: str
+    hash: str
+    base_hash: str
+    revision: str
+    orphan: bool
+    created: float  # Unix times
+    expires: float | None
+    open_until: float | None
+    grants: tuple[str, ...]
+    incident: str
+    incident_report: str
+    cpus: int
+    memory: int
+    disk: int | None
+    processes: int
+    workspace: str  # the folder of which it has a private copy
+    mounts: tuple[str, ...]
+    ports: tuple[str, ...]
+    usage: Usage | None
+
+
+def statuses(sandboxes: Sequence[SandboxPaths]) -> list[Status]:
+    lease_statuses = lease_status.lease_statuses([paths.name for paths in sandboxes])
+    return [_status(Instance(paths), lease_statuses[paths.name]) for paths in sandboxes]
+
+
+def _cause(record: Record, state: State, beat: lease_status.LeaseStatus) -> str:
+    if state is State.STOPPED and record.overdue:
+        return f"its ttl ended, and it was stopped since its work could not be kept: {record.overdue}"
+    if state is State.STOPPED and record.running:
+        cure = f"`airlock start {record.sandbox.name}` starts it, or says why not"
+        return f"it shut itself down, or a start did not finish; {cure}"
+    return beat.cause if state is State.CUT else ""
+
+
+def _status(instance: Instance, beat: lease_status.LeaseStatus) -> Status:
+    store, state = instance.store, instance.state(beat)
+    record, revision, mark = store.record(), store.revision(), store.mark()
+    sandbox, machine = record.sandbox, instance.machine(record, revision.hash)
+    return Status(
+        name=instance.name,
+        state=state,
+        cause=mark.cause if mark else _cause(record, state, beat),
+        power=instance.backend.power(instance.name),
+        owner=record.owner.name,
+        backend=sandbox.backend,
+        type=sandbox.type,
+        image=sandbox.image,
+        agent=sandbox.agent,
+        hash=revision.hash,
+        base_hash=revision.base_hash,
+        revision=revision.digest,
+        orphan=record.orphan,
+        created=record.created,
+        expires=record.expires,
+        open_until=revision.opened,
+        grants=tuple(f"{grant.id}: {' '.join(map(str, grant.rules))}" for grant in revision.grants),
+        incident=mark.incident if mark else "",
+        incident_report=str(incident.report_path(store, mark)) if mark and not mark.pause else "",
+        cpus=machine.cpus,
+        memory=machine.memory,
+        disk=machine.disk,
+        processes=machine.processes,
+        workspace=with_name(sandbox.workspace.host_path, instance.name) if sandbox.workspace else "",
+        mounts=tuple(
+            f"{each.host_path} at {each.guest_path or each.host_path}{'' if each.writable else ', read-only'}".replace(
+                "{{.Name}}", instance.name
+            )
+            for each in sandbox.profile.mounts
+        ),
+        ports=tuple(f"{port.listener} to {port.guest}" for port in revision.ports),
+        usage=beat.usage,
+    )

@@ -1,0 +1,162 @@
+"""What a host keeps about each sandbox. Each document is one file, replaced whole, with a format version."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from airlock.host import files, layout
+from airlock.host.journal import HostEvent, Journal
+from airlock.host.layout import SandboxPaths
+from airlock.host.owner import Owner
+from airlock.library.backend import Failure
+from airlock.library.compiler import Site
+from airlock.library.policy import Revision
+from airlock.library.profile import Registry, Sandbox
+
+
+@dataclass(frozen=True)
+class Build:
+    """What an instance was made from."""
+
+    image: str
+    type: str
+    backend: str
+    disk: int
+    signed: bool
+
+    @classmethod
+    def of(cls, sandbox: Sandbox) -> Build:
+        disk = sandbox.profile.resources.with_defaults().disk_size
+        return cls(sandbox.image, sandbox.type, sandbox.backend, disk, sandbox.guard.require_signed_image)
+
+    def obstacles(self, sandbox: Sandbox) -> list[str]:
+        """The changes that only a new instance can take."""
+        new = Build.of(sandbox)
+        changes = {
+            f"image from {self.image} to {new.image}": new.image != self.image,
+            f"type to {new.type}": new.type != self.type,
+            f"backend to {new.backend}": new.backend != self.backend,
+            "to a smaller disk": new.disk < self.disk,
+            "to require_signed_image, for an image that was never verified": new.signed and not self.signed,
+        }
+        return [change for change, is_asked in changes.items() if is_asked]
+
+
+@dataclass(frozen=True)
+class Copy:
+    """The private copy that a guest was given, or is being given."""
+
+    host_path: str
+    owner: Owner
+    arrived: bool = False  # until then, and after a restore, only the guest can tell whether it has it
+
+
+@dataclass(frozen=True)
+class Guest:
+    """How far one instance has come. A rebuilt instance starts again from nothing."""
+
+    build: Build
+    handed_over: bool = False  # user code may have run, so the provisioning policy never returns
+    discovered: Mapping[str, Registry] = field(default_factory=dict)
+    settings: str = ""  # a digest of what was last written into it
+    packages: tuple[str, ...] = ()
+    agent: str = ""
+    copy: Copy | None = None
+
+
+@dataclass(frozen=True)
+class Record:
+    sandbox: Sandbox
+    owner: Owner
+    created: float
+    guest: Guest
+    running: bool = False  # whether it comes back after a reboot
+    expires: float | None = None
+    orphan: bool = False
+    tools: tuple[str, ...] = ()  # the packages that its workspace turned out to need
+    overdue: str = ""  # why the end of its ttl did not remove it
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.sandbox.profile.packages, *self.tools]))
+
+    def has_expired(self) -> bool:
+        return self.expires is not None and self.expires <= time.time()
+
+    def site(self, site: Site) -> Site:
+        """The host's settings, with the registries that this guest found out."""
+        return replace(site, registries={**self.guest.discovered, **site.registries})
+
+
+@dataclass(frozen=True)
+class QuarantineRecord:
+    """While this exists, the sandbox is quarantined."""
+
+    incident: str
+    cause: str
+    actor: str
+    time: float
+    pause: bool = False  # cut and frozen, with no snapshot or report
+    contained: bool = False  # every step after the cut is done
+
+
+def expiry(sandbox: Sandbox) -> float | None:
+    return time.time() + sandbox.ttl_seconds if sandbox.ttl_seconds else None
+
+
+def load_site() -> Site:
+    return files.load(layout.settings(), Site) or Site()
+
+
+def without_expired(revision: Revision, now: float) -> Revision:
+    grants = tuple(grant for grant in revision.grants if grant.expires is None or grant.expires > now)
+    return replace(revision, grants=grants, opened=revision.opened if (revision.opened or 0) > now else None)
+
+
+class Store:
+    def __init__(self, paths: SandboxPaths) -> None:
+        self.paths = paths
+        self.name = paths.name
+        self.record_file = paths.state / "sandbox.json"
+        self.revision_file = paths.state / "revision.json"
+        self.secrets_file = paths.state / "secrets.json"
+
+    def find_record(self) -> Record | None:
+        return files.load(self.record_file, Record)
+
+    def record(self) -> Record:
+        if record := self.find_record():
+            return record
+        raise Failure(f"this host has no sandbox {self.name}; add it to sandbox_instances and run site.yml")
+
+    def save(self, record: Record) -> bool:
+        self.paths.state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return files.save(self.record_file, record)
+
+    def amend(self, **changes: Any) -> None:
+        self.save(replace(self.record(), **changes))
+
+    def progress(self, **changes: Any) -> None:
+        self.amend(guest=replace(self.record().guest, **changes))
+
+    def stored_revision(self) -> Revision:
+        """Until one is stored, nothing is allowed."""
+        return files.load(self.revision_file, Revision) or Revision(provisioning=True)
+
+    def revision(self) -> Revision:
+        """What is in force now."""
+        return without_expired(self.stored_revision(), time.time())
+
+    def stamp(self) -> str:
+        """Changes whenever the revision or a secret does."""
+        found = [path.stat() for path in (self.revision_file, self.secrets_file) if path.exists()]
+        return " ".join(f"{status.st_ino}.{status.st_mtime_ns}" for status in found)
+
+    def mark(self) -> QuarantineRecord | None:
+        return files.load(self.paths.mark, QuarantineRecord)
+
+    def note(self, *notes: HostEvent) -> None:
+        Journal.of(self.paths).append("operator", *notes)

@@ -1,0 +1,25 @@
+"""Building, verifying, planning and compiling a revision."""
+
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile.artifacts import (
+    address_filter,
+    bindings,
+    nftables,
+)
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile.ruleset import KEEP_LEASE, dhcp_config
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.changes import idle_rules, plan
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.deployment import (
+    Deployment,
+    Outcome,
+    Site,
+    draft,
+    secrets_wanted,
+    unresolved,
+)
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.probes import attempts
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.reach import beyond
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.verify.build import (
+    amend,
+    build_revision,
+    provisioning_revision,
+)
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.verify.contradictions import Contradictory

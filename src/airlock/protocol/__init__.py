@@ -1,0 +1,1 @@
+"""What Airlock's processes say to each other. No I/O."""

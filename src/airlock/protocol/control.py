@@ -1,0 +1,112 @@
+"""What the host says to Guard on its root-only socket, and what Guard answers: one JSON line each way.
+
+Every command is answered with a `Status`, in order. Guard starts knowing nothing and refusing everything.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from airlock.library.policy import HostNetwork, Revision, codec
+
+MAX_COMMAND = 64 * 1024 * 1024
+MAX_STATUS = 4096
+
+
+@dataclass(frozen=True)
+class Secret:
+    """A credential's real value, and what the guest holds in its place."""
+
+    placeholder: str = field(repr=False)
+    value: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Authority:
+    """A sandbox's CA, as PEM. `airlock.guard.certificates.new_authority` makes one."""
+
+    certificate: str = field(repr=False)
+    key: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Configure:
+    """Replace all that Guard knows, at once, and end the flows that are now forbidden."""
+
+    revision: Revision
+    host_network: HostNetwork
+    stamp: str = ""  # opaque; comes back in each Status
+    secrets: Mapping[str, Secret] = field(default_factory=dict)  # by credential name
+    authority: Authority | None = None
+    canaries: Mapping[str, str] = field(default_factory=dict, repr=False)  # a credential's or file's name: its value
+    proxy_credential: str = field(default="", repr=False)  # user:password for the boundary's upstream_proxy
+
+
+@dataclass(frozen=True)
+class Beat:
+    """Carry traffic until the revision's watchdog_timeout_ms from now."""
+
+
+@dataclass(frozen=True)
+class Cut:
+    """End every flow, and carry nothing until the next beat."""
+
+
+Command = Configure | Beat | Cut
+_COMMANDS: dict[str, type[Command]] = {"configure": Configure, "beat": Beat, "cut": Cut}
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Lifetime totals; `tokens` is for the budget's current day or month, and `flows` is what is open now."""
+
+    bytes_in: int = 0
+    bytes_out: int = 0
+    model_requests: int = 0
+    tokens: int = 0
+    flows: int = 0
+
+
+@dataclass(frozen=True)
+class Status:
+    digest: str = ""  # of the revision in force; empty before the first Configure
+    stamp: str = ""
+    usage: Usage = Usage()
+    error: str = ""  # why the command was refused, or why Guard carries nothing in spite of beats
+
+
+def command_line(command: Command) -> bytes:
+    return _line({type(command).__name__.lower(): codec.encode(command)})
+
+
+def parse_command(line: bytes) -> Command:
+    """ValueError if it is none. The error quotes nothing, since the line holds secrets."""
+    try:
+        ((name, data),) = json.loads(line).items()
+        return codec.decode(_COMMANDS[name], data)
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise ValueError(f"not a command of this version ({type(error).__name__}); restart Guard") from None
+
+
+def status_line(status: Status) -> bytes:
+    return _line(codec.encode(status))
+
+
+def parse_status(line: bytes) -> Status:
+    """ValueError unless every field has its type: the reader does not trust Guard."""
+    try:
+        data = json.loads(line[:MAX_STATUS])
+        status = Status(**data | {"usage": Usage(**data["usage"])})
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise ValueError("Guard's answer is not a status") from None
+    texts = (status.digest, status.stamp, status.error)
+    numbers = vars(status.usage).values()
+    if any(type(text) is not str for text in texts) or any(type(n) is not int or not 0 <= n < 2**63 for n in numbers):
+        raise ValueError("Guard's status has a field of the wrong type")
+    return status
+
+
+def _line(data: object) -> bytes:
+    return json.dumps(data, separators=(",", ":")).encode() + b"\n"
