@@ -41,7 +41,7 @@ def box(hook, tmp_path, monkeypatch):
     use_folder(monkeypatch, tmp_path)
     monkeypatch.setattr(incident, "RETRY_PAUSES", (0, 0, 0))
     box = Box("webhook-test", guard={"webhook": f"http://127.0.0.1:{hook.server_port}/secret-path"})
-    quarantine.mark(box.store, quarantine.new_mark("said \x1b[2J<!channel>", "watcher"))
+    quarantine.impose(box.store, quarantine.new_record("said \x1b[2J<!channel>", "watcher"))
     return box
 
 
@@ -52,7 +52,7 @@ def test_people_are_told_once_while_incus_is_down_and_the_freeze_stays_due(hook,
     for _ in range(2):
         with pytest.raises(Failure, match="cut off, but could not be frozen"):
             quarantine.contain(instance)
-    mark = box.store.mark()
+    mark = box.store.quarantine()
     assert [call["incident"] for call in hook.calls] == [mark.incident] * 2
     assert "channel" not in hook.calls[0]["text"]
     assert not mark.contained
@@ -64,7 +64,7 @@ def test_people_are_told_once_while_incus_is_down_and_the_freeze_stays_due(hook,
 
 def test_a_redirect_is_no_delivery_and_the_journal_does_not_quote_the_url(hook, box):
     hook.statuses = [302] * 3
-    incident.announce(box.store, box.store.mark())
+    incident.announce(box.store, box.store.quarantine())
     (note,) = box.notes("webhook_failed")
     assert note["detail"] == "it answered 302"
     assert "secret-path" not in json.dumps(note)

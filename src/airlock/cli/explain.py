@@ -40,7 +40,7 @@ def explain(paths: SandboxPaths, words: tuple[str, ...], address: str | None, as
         "rule": decision.rule,
         "origin": decision.origin,
         "carried": _carriage(question, decision),
-        "note": "the sandbox is quarantined, so nothing passes until it is released" if store.mark() else "",
+        "note": "the sandbox is quarantined, so nothing passes until it is released" if store.quarantine() else "",
     }
     if as_json:
         print_json(facts | {"allowed": decision.allowed})

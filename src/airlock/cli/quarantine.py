@@ -21,7 +21,7 @@ from airlock.host.state.store import Store
 def impose(paths: SandboxPaths, reason: str, by: str, as_json: bool) -> None:
     """Cut a sandbox off, freeze it, take a snapshot and write an incident report."""
     store = Store(paths)
-    quarantine.mark(store, quarantine.new_mark(reason, by))
+    quarantine.impose(store, quarantine.new_record(reason, by))
     quarantine.cut(store)
     with lifecycle.holding(paths) as instance:
         quarantine.contain(instance)

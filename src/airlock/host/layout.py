@@ -46,7 +46,7 @@ class SandboxPaths:
         return STATE / "sandboxes" / self.name
 
     @property
-    def mark(self) -> Path:
+    def quarantine(self) -> Path:
         return self.state / "quarantine.json"
 
     @property

@@ -105,7 +105,7 @@ class Watchdog:
         while True:
             for name, dossier in self._dossiers.items():
                 dossier.metrics.leased = name in self._monitors and self._monitors[name].pulse().open
-                dossier.metrics.quarantined = dossier.paths.mark.exists()
+                dossier.metrics.quarantined = dossier.paths.quarantine.exists()
             try:
                 await asyncio.to_thread(metrics.write, metrics.render(each.metrics for each in self._dossiers.values()))
             except OSError as error:

@@ -12,7 +12,7 @@ RETRY_SECONDS = 15
 
 
 async def start_due_jobs(dossier: ConfigCache) -> None:
-    if (mark := dossier.store.mark()) and not mark.contained:
+    if (mark := dossier.store.quarantine()) and not mark.contained:
         await _start(dossier, "contain", mark.incident)
     due = (await dossier.papers()).due
     if due and due <= time.time() and not mark:

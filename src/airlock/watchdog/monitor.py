@@ -71,7 +71,7 @@ class Monitor:
         if replaced := set(mounts.replaced_paths(self._paths.staging, mounted)) - self._replaced:
             self._replaced |= replaced
             cause = f"read-only path replaced: {', '.join(sorted(replaced))}; inspect it before you use that folder"
-            self._trip(quarantine.new_mark(cause, "watchdog"))
+            self._trip(quarantine.new_record(cause, "watchdog"))
 
     def pulse(self) -> LeaseStatus:
         is_open, usage = self._lease.runs, self._dossier.metrics.usage
@@ -115,7 +115,7 @@ class Monitor:
         )
 
     def _store_mark(self, mark: QuarantineRecord) -> None:
-        quarantine.mark(self._dossier.store, mark, "watchdog")
+        quarantine.impose(self._dossier.store, mark, "watchdog")
 
     def _obstacle(self) -> str:
         if self._is_quarantined():
@@ -125,7 +125,7 @@ class Monitor:
         return self._recorder.trouble()
 
     def _is_quarantined(self) -> bool:
-        return bool(self._tripped) or self._paths.mark.exists()
+        return bool(self._tripped) or self._paths.quarantine.exists()
 
     async def _ask_guard(self, papers: Config, command: Beat | Cut) -> Status:
         """The answer of a Guard that enforces the stored revision, with the stored secrets."""
@@ -147,7 +147,7 @@ class Monitor:
         self._proposed += (event for event in events if event.kind is Kind.PROPOSAL)
         for event in events:
             if event.kind is Kind.CANARY:
-                self._trip(quarantine.new_mark(f"{event.reason}: {event.rule}", "watchdog"))
+                self._trip(quarantine.new_record(f"{event.reason}: {event.rule}", "watchdog"))
 
     async def _file_proposals(self) -> None:
         """One batch a second, so that a flood costs one thread and one write."""
@@ -171,7 +171,7 @@ class Monitor:
             self._recorder.note(alarm.note, alarm.source)
         if alarm and alarm.action != "warn":
             cause = f"{alarm.note.reason}: {alarm.note.detail}"
-            self._trip(quarantine.new_mark(cause, alarm.source, pause=alarm.action == "pause"))
+            self._trip(quarantine.new_record(cause, alarm.source, pause=alarm.action == "pause"))
 
     def _trip(self, mark: QuarantineRecord) -> None:
         """The cut comes first and waits for no disk."""

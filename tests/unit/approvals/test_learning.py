@@ -56,7 +56,7 @@ def test_only_root_opens_and_never_a_quarantined_sandbox_though_it_can_be_closed
     box = Box()
     assert "only root" in run("open", "box", "--for=1m", uid=ALICE).output
     ask("open", "box", "--for=1m")
-    quarantine.mark(box.store, quarantine.new_mark("a test", "root"))
+    quarantine.impose(box.store, quarantine.new_record("a test", "root"))
     assert ask("open", "box", "--close")["open_until"] is None
     assert "while it is quarantined" in run("open", "box", "--for=1m").output
     assert not reaches(box, "any.example")

@@ -199,7 +199,7 @@ def test_a_quarantined_sandbox_can_lose_a_grant_but_not_gain_one():
     box = Box()
     granted, waiting = box.propose(DOCS), box.propose("a.example")
     ask("approve", granted)
-    quarantine.mark(box.store, quarantine.new_mark("a test", "root"))
+    quarantine.impose(box.store, quarantine.new_record("a test", "root"))
     assert "while it is quarantined" in run("approve", waiting).output
     ask("revoke", granted)
     assert box.store.revision().grants == ()

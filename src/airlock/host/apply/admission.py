@@ -34,7 +34,7 @@ def _changes(instance: Instance, record: Record, new: Sandbox, may_rebuild: bool
     if ceiling not in (None, new.guard.max_model_requests):
         yield f"max_model_requests is {ceiling} for this sandbox's life; put it back, or use guard.budget in a new one"
     changes = record.guest.build.obstacles(new) if instance.backend.power(new.name) else []
-    if changes and instance.paths.mark.exists():
+    if changes and instance.paths.quarantine.exists():
         yield f"it is quarantined, and a rebuild would destroy the evidence; `airlock release {new.name}` first"
     elif changes and not may_rebuild:
         yield (

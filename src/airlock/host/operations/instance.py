@@ -137,8 +137,8 @@ class Instance:
         self.store.note(HostEvent(EventType.STARTED, policy_hash=revision.hash, revision=revision.digest))
 
     def await_lease(self) -> None:
-        lease_status.wait_for(self.name, lambda beat: beat.open or self.paths.mark.exists(), "get its lease")
-        if self.paths.mark.exists():
+        lease_status.wait_for(self.name, lambda beat: beat.open or self.paths.quarantine.exists(), "get its lease")
+        if self.paths.quarantine.exists():
             self.require(Step.START)
 
     def stop(self, force: bool = False) -> None:

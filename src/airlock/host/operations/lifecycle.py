@@ -67,7 +67,7 @@ def start(instance: Instance) -> None:
     store.amend(running=True)
     if not is_sound(instance):
         instance.start()
-        provision.furnish(instance)
+        provision.configure_guest(instance)
         return
     if instance.backend.power(instance.name) is Power.FROZEN:
         instance.backend.thaw(instance.name)
@@ -75,7 +75,7 @@ def start(instance: Instance) -> None:
         instance.switch(store.revision())  # which starts the units that were stopped
         instance.await_lease()
     if provision.pending(store.record(), store.revision(), Vault.of(store)):
-        provision.furnish(instance)
+        provision.configure_guest(instance)
 
 
 def stop(instance: Instance) -> None:

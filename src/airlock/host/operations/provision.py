@@ -42,14 +42,14 @@ def first_boot(instance: Instance) -> None:
         own = _own(store)  # a contradiction shows before the long part
         if needs.presets:
             instance.switch(_provisioning(store, needs))
-            furnish(instance)
+            configure_guest(instance)
         instance.stop()
         instance.switch(own)
     store.progress(handed_over=True)
 
 
 def pending(record: Record, revision: Revision, vault: Vault) -> list[str]:
-    """What `furnish` would do."""
+    """What `configure_guest` would do."""
     done, sandbox = record.guest, record.sandbox
     steps = ["write the guest's settings"] if done.settings != _digest(record, revision, vault) else []
     steps += [f"install {name}" for name in record.packages if name not in done.packages]
@@ -57,7 +57,7 @@ def pending(record: Record, revision: Revision, vault: Vault) -> list[str]:
     return steps + (private_copy.copying(sandbox) if private_copy.is_due(record) else [])
 
 
-def furnish(instance: Instance) -> None:
+def configure_guest(instance: Instance) -> None:
     """Settings, packages and the agent, under whichever policy is in force. The workspace waits for its own policy."""
     store, shell = instance.store, guest.Shell(instance.backend, instance.name)
     record = store.record()

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import time
-from contextlib import AbstractContextManager, closing, suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 
-from airlock.host import files, layout
+from airlock.host import files
 from airlock.host.journal import EventType, HostEvent, Journal, JournalError, Source
 from airlock.host.network import lease_status
 from airlock.host.network.gate import Gate
@@ -17,18 +17,18 @@ from airlock.host.state.store import QuarantineRecord, Store
 from airlock.library.backend import Failure, Power
 
 
-def new_mark(cause: str, actor: str, pause: bool = False) -> QuarantineRecord:
+def new_record(cause: str, actor: str, pause: bool = False) -> QuarantineRecord:
     now = time.time()
     stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(now))
     return QuarantineRecord(f"incident-{stamp}-{int(now % 1 * 1000):03}", cause, actor, now, pause)
 
 
-def mark(store: Store, new: QuarantineRecord, source: Source = "operator") -> bool:
+def impose(store: Store, new: QuarantineRecord, source: Source = "operator") -> bool:
     """Whether that is news. It does not wait for the sandbox's lock, which a long installation may hold."""
-    with _marking(store):
-        if not store.record_file.exists() or ((old := store.mark()) and (new.pause or not old.pause)):
+    with store.quarantine_lock():
+        if not store.record_file.exists() or ((old := store.quarantine()) and (new.pause or not old.pause)):
             return False
-        files.save(store.paths.mark, new)
+        files.save(store.paths.quarantine, new)
     with suppress(JournalError):  # a full journal must not stop a quarantine
         occasion = EventType.PAUSED if new.pause else EventType.QUARANTINED
         Journal.of(store.paths).append(source, HostEvent(occasion, new.cause, actor=new.actor, subject=new.incident))
@@ -46,7 +46,7 @@ def cut(store: Store) -> None:
 def contain(instance: Instance) -> None:
     """Can be repeated, and the watchdog does so until it succeeds. People are told even when Incus is down."""
     store = instance.store
-    if not (current := store.mark()):
+    if not (current := store.quarantine()):
         return
     cut(store)
     steps, failure = ["The network is cut."], None
@@ -64,18 +64,18 @@ def contain(instance: Instance) -> None:
             incident.announce(store, current)
     if failure:
         raise failure
-    with _marking(store):
-        if store.mark() == current:
-            files.save(store.paths.mark, replace(current, contained=True))
+    with store.quarantine_lock():
+        if store.quarantine() == current:
+            files.save(store.paths.quarantine, replace(current, contained=True))
 
 
 def release(instance: Instance, actor: str) -> None:
     instance.require(Step.RELEASE)
     store = instance.store
-    with _marking(store):
-        lifted = store.mark()
+    with store.quarantine_lock():
+        lifted = store.quarantine()
         store.note(HostEvent(EventType.RELEASED, actor=actor, subject=lifted.incident if lifted else ""))
-        store.paths.mark.unlink()
+        store.paths.quarantine.unlink()
         files.flush(store.paths.state)
     record = store.record()
     if not (record.running and record.guest.handed_over):
@@ -86,16 +86,12 @@ def release(instance: Instance, actor: str) -> None:
         lifecycle.start(instance)
 
 
-def _marking(store: Store) -> AbstractContextManager[object]:
-    return files.locked(layout.RUN / f".{store.name}.mark.lock")
-
-
 def _resume(instance: Instance) -> None:
     """The thaw comes last: a guest that trips again at once must find the sandbox's lock free for its next freeze."""
     store = instance.store
     instance.switch(store.stored_revision())  # which starts the units that were stopped
-    lease_status.wait_for(instance.name, lambda beat: beat.open or store.paths.mark.exists(), "get its lease")
-    if not store.paths.mark.exists() and instance.backend.power(instance.name) is Power.FROZEN:
+    lease_status.wait_for(instance.name, lambda beat: beat.open or store.paths.quarantine.exists(), "get its lease")
+    if not store.paths.quarantine.exists() and instance.backend.power(instance.name) is Power.FROZEN:
         instance.backend.thaw(instance.name)
 
 

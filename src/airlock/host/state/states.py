@@ -21,7 +21,7 @@ class State(StrEnum):
 
     @classmethod
     def of(cls, paths: SandboxPaths, power: Power | None, handed_over: bool, leased: bool = False) -> State:
-        if paths.mark.exists():
+        if paths.quarantine.exists():
             return cls.QUARANTINED
         if power is None:
             return cls.ABSENT

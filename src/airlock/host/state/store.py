@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -155,8 +156,12 @@ class Store:
         found = [path.stat() for path in (self.revision_file, self.secrets_file) if path.exists()]
         return " ".join(f"{status.st_ino}.{status.st_mtime_ns}" for status in found)
 
-    def mark(self) -> QuarantineRecord | None:
-        return files.load(self.paths.mark, QuarantineRecord)
+    def quarantine(self) -> QuarantineRecord | None:
+        return files.load(self.paths.quarantine, QuarantineRecord)
+
+    def quarantine_lock(self) -> AbstractContextManager[object]:
+        """Held briefly by whoever changes the quarantine record. The sandbox's own lock may be held for minutes."""
+        return files.locked(layout.RUN / f".{self.name}.mark.lock")
 
     def note(self, *notes: HostEvent) -> None:
         Journal.of(self.paths).append("operator", *notes)

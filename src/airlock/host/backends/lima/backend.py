@@ -82,7 +82,7 @@ class Lima:
         while not self._is_ready(name):
             if self.power(name) is Power.STOPPED:
                 raise Failure(f"Lima could not run the VM; `journalctl -u {cell.unit(paths)}` says why")
-            if paths.mark.exists():
+            if paths.quarantine.exists():
                 raise Failure("it was quarantined as it booted")
             if time.monotonic() > deadline:
                 raise Failure("the VM did not come up; its image needs cloud-init, sshd, sudo, ip and, for mounts, 9p")
