@@ -11,6 +11,7 @@ SIDE_BY_SIDE := $(MAKE) --no-print-directory --keep-going --output-sync=line
 AGENT_SIDE := $(patsubst %,tests/integration/test_%.py,broker incidents layer7 provisioning)
 POLICY_SIDE := $(patsubst %,tests/integration/test_%.py,evidence network plan policy policy_module)
 BACKENDS := $(patsubst %,tests/integration/test_%.py,backends lima_module)
+DECIDING := tests/unit/checks tests/unit/watchdog
 UPGRADE := tests/integration/test_upgrade.py
 
 # $(call in_lab,HOST,TESTS) starts from a pristine host, and leaves it to be looked at only if a test fails.
@@ -33,7 +34,8 @@ lint: .venv/.dev
 	ansible-lint --offline </dev/null
 
 test-unit: .venv/.dev
-	pytest -q tests/unit
+	python -m tests.branches $(DECIDING)
+	pytest -q tests/unit $(addprefix --ignore=,$(DECIDING))
 
 lab: .venv/.dev
 	$(AS_ROOT) tests/lab/lab tools

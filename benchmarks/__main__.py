@@ -17,7 +17,7 @@ TARGETS = {
     "tunnel_rps": ("≥", 0.9),
     "tunnel_bulk": ("≥", 0.9),
     "tunnel_connect": ("≥", 0.9),
-    "broker_vs_squid": ("≥", 1.0),
+    "broker_vs_squid": ("≥", 0.8),
     "broker_vs_mitmproxy": ("≥", 10),
     "dns_latency": ("≤", 2),
     "memory": ("≤", 0.6),

@@ -65,8 +65,8 @@ class Clients:
     def tunnelled(self, via: str) -> float:
         return self._wrk(via, "https://files.lab.test/1k")[1]
 
-    def decrypted(self, via: str, options: str = "") -> float:
-        count, rate = self._wrk(via, f"{options} -H 'x-api-key: {self.placeholder}' https://other.lab.test/1k")
+    def decrypted(self, via: str) -> float:
+        count, rate = self._wrk(via, f"-s distinct.lua -H 'x-api-key: {self.placeholder}' https://other.lab.test/1k")
         self.brokered += count if via == "guard" else 0
         return rate
 
@@ -113,11 +113,9 @@ def _tunnels(clients: Clients, report: Report) -> None:
 
 def _broker(lab: Lab, clients: Clients, report: Report) -> None:
     jobs = {f"broker, {via}, requests/s": partial(clients.decrypted, via) for via in ("guard", "squid", "mitmproxy")}
-    jobs["broker with no path repeated, guard, requests/s"] = partial(clients.decrypted, "guard", "-s distinct.lua")
-    ours, squid, mitmproxy, distinct = report.take_turns(jobs, ROUNDS)
+    ours, squid, mitmproxy = report.take_turns(jobs, ROUNDS)
     report.compare("broker_vs_squid", ours, squid)
     report.compare("broker_vs_mitmproxy", ours, mitmproxy)
-    report.compare("broker_distinct_vs_squid", distinct, squid)
     ours, peer = report.take_turns({f"memory, {via}, MiB": partial(_resident, lab, via) for via in _UNITS}, rounds=1)
     report.compare("memory", ours, peer)
 

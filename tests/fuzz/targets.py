@@ -4,9 +4,9 @@ import contextlib
 import re
 import ssl
 
-from airlock.guard.inspect.interface import Unjudgeable
-from airlock.guard.inspect.pktline import FLUSH, CommandReader, packet
-from airlock.guard.tunnel.opening import Opening, Speech, classify
+from airlock.guard.inspectors.first_bytes import FirstBytes, Protocol, classify
+from airlock.guard.inspectors.pktline import FLUSH, CommandReader, packet
+from airlock.guard.refusal import Refusal
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.allow import parse_allow_entry, parse_host
 
 _SERVER = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -15,10 +15,10 @@ _SERVER = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 def client_hello(data):
     """No name that OpenSSL would act on escapes us, and a verdict on the first half is not taken back."""
     opening, early = classify(data), classify(data[: len(data) // 2])
-    if early.speech is Speech.TLS:
+    if early.protocol is Protocol.TLS:
         assert opening == early
     for name in _names_seen_by_openssl(data):
-        assert opening in (Opening(Speech.TLS, name), Opening(Speech.MALFORMED))
+        assert opening in (FirstBytes(Protocol.TLS, name), FirstBytes(Protocol.MALFORMED))
 
 
 def _names_seen_by_openssl(data):
@@ -48,7 +48,7 @@ def git_commands(data):
     """The answer does not depend on how the bytes arrive, and names every ref that git's own reading would move."""
     commands = _read_commands([data])
     assert commands == _read_commands([data[at : at + 7] for at in range(0, len(data), 7)])
-    if commands not in (None, Unjudgeable):
+    if commands not in (None, Refusal):
         assert [update.ref.encode() for update in commands.updates] == _refs_as_git_reads_them(data)
 
 
@@ -56,8 +56,8 @@ def _read_commands(pieces):
     reader = CommandReader()
     try:
         return next(filter(None, map(reader.feed, pieces)), None)
-    except Unjudgeable:
-        return Unjudgeable
+    except Refusal:
+        return Refusal
 
 
 def _refs_as_git_reads_them(data):

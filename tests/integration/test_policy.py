@@ -177,6 +177,8 @@ def test_explain_gives_the_verdict_with_its_rule_and_line(lab, policy_file):
     assert (allowed["verdict"], allowed["origin"], allowed["carried"]) == ("allow", f"{policy_file}:8", "decrypted")
     assert (denied["reason"], denied["origin"]) == ("method_not_allowed", f"{policy_file}:8")
     assert "credential main" in explain(lab, "POST https://api.model.test/v1/messages")["carried"]
+    assert explain(lab, "https://other.lab.test/echo?_method=PUT")["reason"] == "method_override"
+    assert explain(lab, "-d {} https://api.model.test/v1/messages?key=stranger")["reason"] == "foreign_key"
     assert explain(lab, "files.lab.test:22")["reason"] == "port_not_allowed"
     assert explain(lab, "files.lab.test:443 --address 10.99.0.10")["reason"] == "private_address"
     assert (

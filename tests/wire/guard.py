@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 
-from airlock.guard.net.certificates import new_authority
+from airlock.certificates import new_authority
 from airlock.protocol import control, events
 from tests.unit.policy.helpers import NO_HOST, revision
 from tests.wire.world import DEADLINE, OUTSIDE, PUBLIC, eventually

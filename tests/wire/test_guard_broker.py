@@ -16,7 +16,7 @@ import websockets.exceptions
 import websockets.sync.client
 import websockets.sync.server
 
-from airlock.guard.net.certificates import Issuer, new_authority
+from airlock.certificates import Issuer, new_authority
 from tests.unit.policy.helpers import INTERCEPT
 from tests.wire.guard import ask, connect, placeholder, read_all
 from tests.wire.models import AUTH, HOST, KEY, PLACEHOLDER, URL, configure_model, reason_of

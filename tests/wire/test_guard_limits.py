@@ -15,8 +15,8 @@ import dns.query
 import dns.rcode
 import pytest
 
-from airlock.guard.limits.usage import reservation
-from airlock.guard.listeners import MIN_CONNECTIONS
+from airlock.guard.server import MIN_CONNECTIONS
+from airlock.tokens import reservation
 from tests.wire.guard import ask, connect, read_all
 from tests.wire.models import AUTH, HOST, URL, configure_model, reason_of
 from tests.wire.world import GATE, eventually

@@ -10,7 +10,7 @@ import dns.query
 import dns.rcode
 import pytest
 
-from airlock.guard.net.lookup import FRESH_SECONDS
+from airlock.guard.io.lookup import FRESH_SECONDS
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.boundary import HostNetwork
 from tests.wire.guard import connect, read_all
 from tests.wire.world import DEADLINE, DECOY, GATE, LAN, ORIGIN, ORIGIN6, OTHER_NAME_SERVER, OTHER_ORIGIN, Site

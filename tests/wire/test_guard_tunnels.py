@@ -11,7 +11,7 @@ import time
 
 import pytest
 
-from airlock.guard.visit import HTTP_PATIENCE_SECONDS
+from airlock.guard.io.client import HTTP_PATIENCE_SECONDS
 from airlock.protocol import control
 from tests.unit.guard.helpers import client_hello, in_records
 from tests.unit.policy.helpers import INTERCEPT

@@ -22,7 +22,7 @@ import dns.rdatatype
 import dns.rrset
 import h11
 
-from airlock.guard.net.certificates import Issuer, new_authority
+from airlock.certificates import Issuer, new_authority
 
 OUTSIDE = 61000
 GATE = "198.18.0.1"

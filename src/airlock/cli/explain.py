@@ -1,7 +1,12 @@
-"""`airlock explain`: what the policy in force says of one request, and which rule says so."""
+"""`airlock explain`: what Guard's checks say of one request, and which rule says so."""
 
 from __future__ import annotations
 
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -12,41 +17,54 @@ from airlock.cli._output import json_option, print_json, print_table
 from airlock.host.layout import SandboxPaths
 from airlock.host.network.addresses import host_network
 from airlock.host.state.store import Store
-from airlock.library.policy import SCHEME_PORTS, Decider, Decision, Question, is_address, parse_allow_entry, parse_host
+from airlock.host.state.vault import Vault
+from airlock.library.backend import Failure
+from airlock.library.policy import SCHEME_PORTS, Question, decode, encode, is_address, parse_allow_entry, parse_host
+from airlock.protocol.explain import Explanation, Query
 
 _PORTS = SCHEME_PORTS | {"ssh": 22}
+_WITH_BODY = ("POST", "PUT", "PATCH")
+_NOBODY = 65534
 
 
 @click.command()
 @sandbox_argument()
 @click.argument("words", metavar="[METHOD] URL", nargs=-1, required=True)
-@click.option("--address", help="Judge the name as if it had resolved to this address.")
+@click.option("--header", "-H", "headers", multiple=True, metavar="'NAME: VALUE'", help="A header of the request.")
+@click.option("--data", "-d", metavar="TEXT", help="The request's body. The method is then POST by default.")
+@click.option("--address", help="Check the name as if it had resolved to this address.")
 @json_option
-def explain(paths: SandboxPaths, words: tuple[str, ...], address: str | None, as_json: bool) -> None:
+def explain(
+    paths: SandboxPaths,
+    words: tuple[str, ...],
+    headers: tuple[str, ...],
+    data: str | None,
+    address: str | None,
+    as_json: bool,
+) -> None:
     """Give the verdict on a URL, a HOST:PORT or a name, with its rule and the file that it came from.
 
     Nothing is sent or resolved. The exit status is 1 for a denial.
     """
     try:
-        question = parse_question(words, address)
+        question = parse_question(words if data is None or len(words) > 1 else ("POST", *words), address)
+        if not all(":" in line for line in headers) or (headers and not question.method):
+            raise ValueError("a header is 'NAME: VALUE', and needs an http:// or https:// URL")
     except ValueError as error:
         raise click.UsageError(str(error)) from None
     store = Store(paths)
-    decision = Decider(store.revision(), host_network()).decide(question)
-    facts = {
-        "request": str(question),
-        "verdict": "allow" if decision.allowed else "deny",
-        "reason": decision.reason.value,
-        "rule": decision.rule,
-        "origin": decision.origin,
-        "carried": _carriage(question, decision),
-        "note": "the sandbox is quarantined, so nothing passes until it is released" if store.quarantine() else "",
-    }
+    vault = Vault.of(store)
+    vault = replace(vault, values=dict.fromkeys(vault.values, "not the real value"), authority=None)
+    settings, sent = vault.for_guard(store.revision(), host_network(), ""), _as_sent(question.target)
+    body = None if data is None and question.method in _WITH_BODY else _as_sent(data or "")
+    answer = _ask(Query(settings, replace(question, target=sent), tuple(map(_as_sent, headers)), body))
+    facts = {"request": str(question), "verdict": "allow" if answer.reason.allows else "deny", **encode(answer)}
+    facts["note"] = "the sandbox is quarantined, so nothing passes until it is released" if store.quarantine() else ""
     if as_json:
-        print_json(facts | {"allowed": decision.allowed})
+        print_json(facts | {"allowed": answer.reason.allows})
     else:
         print_table((), ((name, value) for name, value in facts.items() if value))
-    if not decision.allowed:
+    if not answer.reason.allows:
         raise SystemExit(1)
 
 
@@ -67,22 +85,24 @@ def parse_question(words: tuple[str, ...], address: str | None) -> Question:
         raise ValueError("give an http:// or https:// URL, or HOST:PORT with no method for other protocols")
     if parts.scheme not in SCHEME_PORTS:
         return Question(host, port, address=address)
-    return Question(host, port, parts.scheme, method[0].upper() if method else "GET", parts.path or "/", address)
+    target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+    return Question(host, port, parts.scheme, method[0].upper() if method else "GET", target, address)
 
 
-def _carriage(question: Question, decision: Decision) -> str:
-    if not decision.allowed or question.port is None:
-        return ""
-    read = "brokered as the model" if decision.model else "decrypted" if decision.decrypt else "read as plain HTTP"
-    inspectors = {"MCP": decision.mcp, "GraphQL": decision.graphql, "git": decision.git}
-    parts = [
-        read if decision.inspected else "tunnelled",
-        *(f"with the credential {item.name}" for item in decision.credentials),
-        *(f"its body subject to the {name} rules" for name, rules in inspectors.items() if rules),
-        f"to the host service {decision.service}" if decision.service else "",
-        "through the upstream proxy" if decision.proxied else "",
-    ]
-    return ", ".join(filter(None, parts))
+def _as_sent(text: str) -> str:
+    return os.fsencode(text).decode("latin-1")
+
+
+def _ask(query: Query) -> Explanation:
+    """Guard's code runs in a process of its own, and never as root."""
+    command, text = [sys.executable, "-I", "-m", "airlock.guard.explain"], json.dumps(encode(query))
+    nobody, groups = (_NOBODY, ()) if os.geteuid() == 0 else (None, None)
+    done = subprocess.run(
+        command, input=text, capture_output=True, text=True, env={}, user=nobody, group=nobody, extra_groups=groups
+    )
+    if done.returncode:
+        raise Failure(f"Guard's checks could not be run ({done.stderr.strip()[-200:]}); run site.yml to install them")
+    return decode(Explanation, json.loads(done.stdout))
 
 
 COMMANDS = [explain]

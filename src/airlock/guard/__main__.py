@@ -16,8 +16,8 @@ import uvloop
 
 from airlock.protocol import control
 
-from .core import Guard
-from .listeners import Listeners
+from .io.listeners import Listeners
+from .server import Guard
 
 SYNC_SECONDS = 1
 _FIRST_DESCRIPTOR = 3
@@ -43,15 +43,15 @@ async def _serve(state: Path, fifo: int, sockets: list[socket.socket]) -> None:
     loop.add_signal_handler(signal.SIGTERM, stop.set)
     for sock in sockets:
         if sock.family == socket.AF_UNIX and sock.getsockname().endswith("control.sock"):
-            await asyncio.start_server(functools.partial(_obey, guard), sock=sock, limit=control.MAX_COMMAND)
+            await asyncio.start_server(functools.partial(_serve_control, guard), sock=sock, limit=control.MAX_COMMAND)
         else:
             listeners.add(sock)
     syncing = asyncio.create_task(_keep_synced(guard))
     await asyncio.wait([syncing, asyncio.create_task(stop.wait())], return_when=asyncio.FIRST_COMPLETED)
-    await _leave(guard, syncing.exception() if syncing.done() else None)
+    await _exit(guard, syncing.exception() if syncing.done() else None)
 
 
-async def _obey(guard: Guard, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _serve_control(guard: Guard, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     try:
         while line := await reader.readline():
             writer.write(control.status_line(_execute(guard, line)))
@@ -87,11 +87,8 @@ async def _keep_synced(guard: Guard) -> None:
             stored = now
 
 
-async def _leave(guard: Guard, error: BaseException | None) -> None:
-    guard.cut()
-    if guard.connections:
-        await asyncio.wait(guard.connections, timeout=1)
-    guard.reporter.flush()
+async def _exit(guard: Guard, error: BaseException | None) -> None:
+    await guard.close()
     if error is None:
         guard.ledger.sync()
     else:

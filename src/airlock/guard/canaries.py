@@ -6,14 +6,14 @@ from collections.abc import Collection, Mapping
 
 from airlock.library.policy import Reason
 
-from .messages import Headers, Request
+from .messages import Headers, Request, coding
 from .patterns import CODINGS, Finder, Inflater, substitutes
-from .refusal import Refused
+from .refusal import Refusal
 
 _MAX_PIECES = 64  # from one read; nothing but a bomb inflates to more
 
 
-class Tripwires:
+class Canaries:
     def __init__(self, planted: Mapping[str, str], credentials: Collection[str]) -> None:
         self._credentials = credentials
         self._labels: dict[bytes, str] = {}
@@ -26,16 +26,16 @@ class Tripwires:
     def __bool__(self) -> bool:
         return bool(self._labels)
 
-    def watch(self, coding: bytes = b"") -> Watch:
-        """`coding` is a body's Content-Encoding."""
-        return Watch(self._labels, self._credentials, coding)
+    def search(self, headers: Headers = ()) -> Search:
+        """Over a stream, or over the body of a request with these headers."""
+        return Search(self._labels, self._credentials, coding(headers))
 
     def check(self, data: bytes) -> None:
         if self._labels:
-            self.watch().feed(data)
+            self.search().feed(data)
 
     def check_headers(self, headers: Headers) -> None:
-        if self._labels:
+        if self._labels and headers:
             self.check(b"\n".join([part for pair in headers for part in pair]))
 
     def check_head(self, request: Request) -> None:
@@ -43,25 +43,25 @@ class Tripwires:
             self.check_headers(((request.target.encode("latin-1"), request.authority.encode()), *request.headers))
 
 
-class Watch:
-    """Over one stream. A compressed one is searched as it is, and also inflated for as long as that works."""
+class Search:
+    """A compressed stream is searched as it is, and also inflated for as long as that works."""
 
-    def __init__(self, labels: Mapping[bytes, str], credentials: Collection[str], coding: bytes) -> None:
+    def __init__(self, labels: Mapping[bytes, str], credentials: Collection[str], coded: bytes) -> None:
         self._credentials = credentials
         self._plain, self._inflated = Finder(labels), Finder(labels)
-        self._inflater = Inflater(coding) if coding in CODINGS else None
+        self._inflater = Inflater(coded) if coded in CODINGS else None
 
     def feed(self, piece: bytes) -> None:
-        self._search(self._plain, piece)
+        self._find(self._plain, piece)
         if self._inflater is not None:
             try:
                 for count, inflated in enumerate(self._inflater.feed(piece, end=False)):
-                    self._search(self._inflated, inflated)
+                    self._find(self._inflated, inflated)
                     if count > _MAX_PIECES:
                         raise ValueError
             except ValueError:
                 self._inflater = None
 
-    def _search(self, finder: Finder, piece: bytes) -> None:
+    def _find(self, finder: Finder, piece: bytes) -> None:
         if (name := finder.find(piece)) is not None:
-            raise Refused(Reason.CANARY_CREDENTIAL if name in self._credentials else Reason.CANARY_FILE, name)
+            raise Refusal(Reason.CANARY_CREDENTIAL if name in self._credentials else Reason.CANARY_FILE, name)

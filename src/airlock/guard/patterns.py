@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import json
-import re
 import string
 import zlib
 from collections.abc import Iterator, Mapping
@@ -62,15 +61,14 @@ class Redactor:
         """`whole` says that a body or a message ends with `piece`, so that nothing need be held back."""
         data = self._held + piece
         cut = len(data) if whole else self._last_word(data)
-        if not (present := list(filter(data.__contains__, self._replacements))):
-            self._held = data[cut:]
-            return data[:cut]
+        # No regular expression: `re` would keep the key in its cache, long after it was rotated.
+        present = filter(data.__contains__, self._replacements)
+        found = sorted((start, -len(pattern), pattern) for pattern in present for start in _starts(pattern, data))
         parts, done = [], 0
-        for match in re.finditer(b"|".join(map(re.escape, sorted(present, key=len, reverse=True))), data):
-            if match.start() >= cut:
-                break
-            parts += [data[done : match.start()], self._replacements[match[0]]]
-            done = match.end()
+        for start, _, pattern in found:
+            if done <= start < cut:
+                parts += [data[done:start], self._replacements[pattern]]
+                done = start + len(pattern)
         self._held = data[max(done, cut) :]
         return b"".join([*parts, data[done:cut]])
 
@@ -79,6 +77,12 @@ class Redactor:
         letters = _TEXT_BYTES if b"".join(self._replacements).translate(None, _KEY_BYTES) else _KEY_BYTES
         tail = data[-max(map(len, self._replacements)) :]
         return len(data) - len(tail) + len(tail.rstrip(letters))
+
+
+def _starts(pattern: bytes, data: bytes) -> Iterator[int]:
+    start = -1
+    while (start := data.find(pattern, start + 1)) >= 0:
+        yield start
 
 
 class Inflater:

@@ -45,6 +45,7 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.pat
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.policy import (
     Credential,
     Egress,
+    Limits,
     read_policy,
 )
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.revision import Grant, Revision

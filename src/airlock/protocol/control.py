@@ -25,7 +25,7 @@ class Secret:
 
 @dataclass(frozen=True)
 class Authority:
-    """A sandbox's CA, as PEM. `airlock.guard.certificates.new_authority` makes one."""
+    """A sandbox's CA, as PEM. `airlock.certificates.new_authority` makes one."""
 
     certificate: str = field(repr=False)
     key: str = field(repr=False)

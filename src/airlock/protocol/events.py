@@ -40,7 +40,7 @@ class Kind(enum.StrEnum):
     CONNECT = "connect"  # a connection that is carried unread, or refused before any request
     REQUEST = "request"  # an HTTP request; `credential` names the secret that was swapped in
     TRANSFER = "transfer"  # what an allowed connection or request moved and spent; a denial if Guard cut it short
-    CANARY = "canary"  # a tripwire was touched; `rule` names it
+    CANARY = "canary"  # a canary was touched; `rule` names it
     PROPOSAL = "proposal"  # the guest asks for `entries`; `detail` is its reason
 
 

@@ -9,8 +9,8 @@ import json
 import ssl
 from urllib.parse import urlsplit
 
-from airlock.guard.limits.usage import Meter, Reservation, reservation
 from airlock.library.policy import ACTIONS
+from airlock.tokens import Meter, Reservation, reservation
 from airlock.watcher.channel import FAILED, FINE, MAX_REMARK, TIMEOUT, Answer, Question
 
 MAX_REPLY = 1024 * 1024

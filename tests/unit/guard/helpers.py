@@ -1,6 +1,20 @@
 import contextlib
 import ssl
 
+from airlock.guard.checks.pipeline import Pipeline
+from airlock.guard.checks.stage import Listener
+from airlock.guard.counters import Counters
+from airlock.guard.messages import Destination, Request
+
+
+def begin(config, host, method="GET", target="/", headers=(), *, counters=None, listener=Listener.DIRECT, **head):
+    """A pipeline whose head has passed. An address is spoken to in the clear, and a name over TLS."""
+    to = Destination(host, 80, "http") if host[:1].isdigit() or not host else Destination(host, 443, "https")
+    request = Request(method, target, head.pop("authority", ""), tuple(headers), head.pop("length", None), **head)
+    pipeline = Pipeline(config, counters or Counters(config.revision.limits), listener, to, request)
+    pipeline.request_head()
+    return pipeline
+
 
 def client_hello(name):
     """The handshake message that OpenSSL sends, without its record."""

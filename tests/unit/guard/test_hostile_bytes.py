@@ -10,14 +10,13 @@ import dns.update
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from airlock.guard.broker.judge import judge
-from airlock.guard.core import Guard
-from airlock.guard.http1.parser import Parser
-from airlock.guard.messages import Destination, Request
-from airlock.guard.naming.resolver import Resolver
-from airlock.guard.refusal import Refused
-from airlock.guard.rules import Rules
+from airlock.guard.config import Config
+from airlock.guard.io.dns import Resolver
+from airlock.guard.io.http1.parser import Parser
+from airlock.guard.refusal import Refusal
+from airlock.guard.server import Guard
 from airlock.protocol.control import Configure, Secret
+from tests.unit.guard.helpers import begin
 from tests.unit.policy.helpers import INTERCEPT, NO_HOST, revision
 
 OPTIONS = [dns.edns.ECSOption("203.0.113.0", 24), dns.edns.GenericOption(12, bytes(9)), dns.edns.EDEOption(1, "x")]
@@ -36,7 +35,7 @@ GUARD = {
     "credentials": [{"name": "main", "from_env": "KEY", "hosts": ["a.cdn.test"]}],
 }
 SETTINGS = Configure(revision(GUARD, ["*.cdn.test"]), NO_HOST, secrets={"main": Secret("placeholder", "real-value")})
-RULES = Rules(SETTINGS)
+CONFIG = Config(SETTINGS)
 
 
 def damaged(samples):
@@ -54,12 +53,12 @@ def test_a_damaged_query_gets_its_own_answer_or_none(tmp_path):
     async def main():
         guard = Guard(tmp_path, os.open(os.devnull, os.O_WRONLY))
         guard.configure(SETTINGS)
-        guard.beat()
         resolver = Resolver(guard)
 
         @settings(max_examples=300)
         @given(damaged(QUERIES))
         def check(wire):
+            guard.beat()
             reply = resolver.answer(wire)
             assert reply is None or (reply[:2] == wire[:2] and reply[2] & 0x80)
 
@@ -79,11 +78,13 @@ def test_a_damaged_request_is_refused_or_stays_within_its_rule(data, cut):
     for message in parser.messages:
         fields = message.fields
         authority = fields.framing.get(b"host", b"").decode("latin-1")
-        request = Request(message.method, message.target.decode("latin-1"), authority, fields.headers, fields.length)
-        with contextlib.suppress(Refused):
-            swap = judge(RULES, RULES.guest, Destination("a.cdn.test", 443, "https"), request).swap
+        target = message.target.decode("latin-1")
+        with contextlib.suppress(Refusal):
+            pipeline = begin(CONFIG, "a.cdn.test", message.method, target, fields.headers, authority=authority)
+            pipeline.depart("")
+            request = pipeline.request
             assert request.target.startswith("/a") and request.authority.lower().startswith("a.cdn.test")
-            assert not any(set(name + value) & set(b"\r\n\0") for name, value in swap.headers)
+            assert not any(set(name + value) & set(b"\r\n\0") for name, value in request.headers)
 
 
 def test_a_long_run_of_offers_to_upgrade_is_refused_like_any_other_pipeline():

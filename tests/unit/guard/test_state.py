@@ -7,35 +7,46 @@ from ipaddress import IPv4Network
 
 import pytest
 
-from airlock.guard.limits.ledger import BYTES_OUT, Ledger, seconds_left
-from airlock.guard.limits.rate import Window
-from airlock.guard.naming.names import SHARED_PLACE, Names
-from airlock.guard.net.certificates import Issuer, new_authority
-from airlock.guard.net.tls import Session
+from airlock.certificates import Issuer, new_authority
+from airlock.guard.checks.budget import seconds_left
+from airlock.guard.counters import BYTES_OUT, Counters, Window
+from airlock.guard.io.tls import Session
+from airlock.guard.records.ledger import Ledger
+from airlock.guard.records.names import SHARED_SLOT, Names
+from airlock.guard.refusal import Refusal
+from airlock.library.policy import Limits
 
 RANGE = IPv4Network("198.19.0.0/24")
 
 
-def test_a_line_that_a_crash_cut_short_is_dropped_and_the_rest_keep_their_places(tmp_path):
+def slot(names, name, listed=True):
+    return int(names.address(name, RANGE, listed)) % 256
+
+
+def test_a_line_that_a_crash_cut_short_is_dropped_and_the_rest_keep_their_slots(tmp_path):
     (path := tmp_path / "names").write_bytes(b"airlock-names 1\na.test\nb.test\nhalf-writ")
-    assert [Names(path).place(name, RANGE, True) for name in ("c.test", "b.test", "a.test", "c.test")] == [5, 4, 3, 5]
-    assert (Names(path).name(5), Names(path).name(6), Names(path).name(0)) == ("c.test", None, None)
+    assert [slot(Names(path), name) for name in ("c.test", "b.test", "a.test", "c.test")] == [5, 4, 3, 5]
+    aimed = ("198.19.0.5", "198.19.0.1", "198.19.0.2", "192.0.2.1")
+    assert [Names(path).host_at(address, RANGE) for address in aimed] == ["c.test", "guard.internal", "", "192.0.2.1"]
+    for address in ("198.19.0.6", "198.19.0.0"):
+        with pytest.raises(Refusal, match="unknown_address"):
+            Names(path).host_at(address, RANGE)
 
 
 def test_listed_names_have_room_after_the_others_have_none(tmp_path):
     names = Names(tmp_path / "names")
-    unlisted = [names.place(f"{number}.cdn.test", RANGE, False) for number in range(200)]
-    listed = [names.place(f"{number}.test", RANGE, True) for number in range(200)]
-    assert [place for place in unlisted + listed if place != SHARED_PLACE] == list(range(3, 255))
+    unlisted = [slot(names, f"{number}.cdn.test", listed=False) for number in range(200)]
+    listed = [slot(names, f"{number}.test") for number in range(200)]
+    assert [each for each in unlisted + listed if each != SHARED_SLOT] == list(range(3, 255))
     assert listed[0] == 127
 
 
-def test_a_name_that_cannot_be_stored_gets_no_place_of_its_own(tmp_path, monkeypatch):
+def test_a_name_that_cannot_be_stored_gets_no_slot_of_its_own(tmp_path, monkeypatch):
     names = Names(tmp_path / "names")
     with monkeypatch.context() as patch:
         patch.setattr(os, "pwrite", lambda *_: 2)
-        assert names.place("a.test", RANGE, True) == SHARED_PLACE
-    assert names.place("b.test", RANGE, True) == 3
+        assert slot(names, "a.test") == SHARED_SLOT
+    assert slot(names, "b.test") == 3
 
 
 @pytest.mark.parametrize("kind", [Names, Ledger])
@@ -47,23 +58,23 @@ def test_state_of_an_unknown_format_is_not_overwritten(tmp_path, kind):
 
 
 def test_the_ledgers_layout_is_pinned(tmp_path):
-    ledger = Ledger(tmp_path / "spent")
-    ledger.cells[BYTES_OUT] += 5
-    ledger.add_tokens(7, date(2030, 3, 2))
+    counters = Counters(Limits(), Ledger(tmp_path / "spent").cells)
+    counters.cells[BYTES_OUT] += 5
+    counters.add_tokens(7, date(2030, 3, 2))
     stored = (tmp_path / "spent").read_bytes()
     assert stored[:16] == b"airlock-spent 1\n"
     assert memoryview(stored)[16:].cast("Q").tolist() == [0, 5, 0, 741138, 7, 741137, 7]
 
 
-def test_tokens_start_again_each_period_and_yesterdays_refund_is_not_todays(tmp_path):
-    ledger, first, second = Ledger(tmp_path / "spent"), date(2030, 3, 30), date(2030, 3, 31)
-    ledger.add_tokens(100, first)
-    assert (ledger.tokens("day", second), ledger.tokens("month", second)) == (0, 100)
-    ledger.add_tokens(50, second)
-    ledger.add_tokens(-90, first)
-    assert (ledger.tokens("day", second), ledger.tokens("month", second)) == (50, 60)
-    assert ledger.tokens("day", first) == 50, "a clock that is set back frees nothing"
-    assert ledger.tokens("month", date(2030, 4, 1)) == 0
+def test_tokens_start_again_each_period_and_yesterdays_refund_is_not_todays():
+    counters, first, second = Counters(Limits()), date(2030, 3, 30), date(2030, 3, 31)
+    counters.add_tokens(100, first)
+    assert (counters.tokens("day", second), counters.tokens("month", second)) == (0, 100)
+    counters.add_tokens(50, second)
+    counters.add_tokens(-90, first)
+    assert (counters.tokens("day", second), counters.tokens("month", second)) == (50, 60)
+    assert counters.tokens("day", first) == 50, "a clock that is set back frees nothing"
+    assert counters.tokens("month", date(2030, 4, 1)) == 0
 
 
 def test_a_period_ends_at_midnight_utc():

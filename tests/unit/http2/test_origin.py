@@ -3,9 +3,9 @@ import socket
 
 import pytest
 
-from airlock.guard import http2
+from airlock.guard.io import http2
+from airlock.guard.io.channel import Channel, Poller
 from airlock.guard.messages import Destination, Request
-from airlock.guard.net.channel import Channel, Poller
 
 
 def test_a_request_that_cannot_be_sent_fails_at_once_and_spares_the_next():

@@ -71,7 +71,7 @@ def test_each_example_is_in_the_docs_and_verifies(example):
 @pytest.mark.parametrize(
     ("words", "question"),
     [
-        ("https://A.example./a%2fb?token=1", "GET https://a.example/a%2fb"),
+        ("https://A.example./a%2fb?token=1", "GET https://a.example/a%2fb?token=1"),
         ("post http://a.example:8080", "POST http://a.example:8080/"),
         ("a.example/docs", "GET https://a.example/docs"),
         ("ssh://git@a.example/app.git", "connect to a.example:22"),

@@ -1,7 +1,7 @@
 import subprocess
 from pathlib import Path
 
-from airlock.guard.net.certificates import new_authority
+from airlock.certificates import new_authority
 from airlock.host.guest import Settings, Shell
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Result
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.revision import Revision

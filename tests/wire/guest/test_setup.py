@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from airlock.guard.net.certificates import new_authority
+from airlock.certificates import new_authority
 from airlock.host.guest import GuestError, configure, create_user, environment, install_agent
 from airlock.host.guest.agents import INSTALLERS
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.policy import Credential, GuardPolicy

@@ -5,7 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from airlock.guard.net.certificates import Issuer
+from airlock.certificates import Issuer
 from tests.unit.policy.helpers import INTERCEPT
 from tests.wire.world import AUTHORITY, eventually
 

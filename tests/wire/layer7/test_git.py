@@ -7,7 +7,8 @@ import subprocess
 
 import pytest
 
-from tests.unit.inspect.helpers import GRAPHQL, MCP
+from tests.unit.inspectors.helpers import GRAPHQL, MCP
+from tests.unit.policy.helpers import INTERCEPT
 from tests.wire.guard import placeholder
 from tests.wire.layer7.servers import flat_memory, intercept
 
@@ -102,6 +103,16 @@ def test_another_repository_can_be_fetched_and_not_pushed(forge):
     forge.git("fetch", forge.url("other.git"), "main")
     said = forge.refused(forge.url("other.git"), "HEAD:agent/a")
     assert "remote: Denied by Airlock: no l7.git rule allows a push to org/other" in said
+
+
+def test_push_rules_hold_on_the_models_own_host(guard, forge):
+    model = {"host": HOST, "allowed_methods": ["GET", "POST"], "allowed_paths": [f"/org/app.git/{s}" for s in SERVICES]}
+    credentials = [{"name": "forge", "from_env": "FORGE", "hosts": [HOST]}]
+    settings = {"model_endpoint": model, "credentials": credentials, "l7": INTERCEPT | {"git": RULES}}
+    guard.configure(settings | {"budget": {"tokens": 10**9}}, secrets={"forge": TOKEN})
+    assert "does not allow refs/heads/main" in forge.refused("origin", "main")
+    assert not any(seen.method == "POST" for seen in forge.site.seen)
+    assert forge.pushed("origin", "HEAD:agent/a")
 
 
 def test_a_large_pack_streams_and_its_refusal_is_still_read(guard, forge):

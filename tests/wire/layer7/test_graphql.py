@@ -10,7 +10,7 @@ from graphql import build_schema, graphql_sync
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.unit.inspect.helpers import GRAPHQL, MCP
+from tests.unit.inspectors.helpers import GRAPHQL, MCP
 from tests.wire.guard import ask
 from tests.wire.layer7.bodies import disguised, objects
 from tests.wire.layer7.servers import flat_memory, intercept

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 
-from tests.unit.inspect.helpers import GRAPHQL, MCP
+from tests.unit.inspectors.helpers import GRAPHQL, MCP
 from tests.wire.guard import placeholder
 from tests.wire.layer7.servers import GRPC, certificate, intercept
 from tests.wire.world import DEADLINE

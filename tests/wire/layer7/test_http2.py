@@ -11,8 +11,8 @@ from h2 import events
 from h2.errors import ErrorCodes
 from hyperframe.frame import GoAwayFrame
 
-from airlock.guard.http2.guest import MAX_RESETS
-from airlock.guard.http2.link import MAX_STREAMS
+from airlock.guard.io.http2.guest import MAX_RESETS
+from airlock.guard.io.http2.link import MAX_STREAMS
 from tests.wire.guard import placeholder
 from tests.wire.layer7.peer import Client, Peer
 from tests.wire.layer7.servers import NGINX, flat_memory, intercept, nginx

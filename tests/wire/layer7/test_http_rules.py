@@ -12,7 +12,7 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 from websockets.sync.server import serve
 
-from tests.unit.inspect.helpers import GRAPHQL, MCP
+from tests.unit.inspectors.helpers import GRAPHQL, MCP
 from tests.unit.policy.helpers import INTERCEPT
 from tests.wire.guard import ask
 from tests.wire.layer7.servers import NGINX, intercept, nginx

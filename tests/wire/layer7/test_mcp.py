@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import threading
 
 import httpx2
@@ -15,7 +16,8 @@ from mcp.server.mcpserver import MCPServer
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from tests.unit.inspect.helpers import MCP as RULES
+from tests.unit.inspectors.helpers import JSON, call, rpc
+from tests.unit.inspectors.helpers import MCP as RULES
 from tests.wire.guard import ask
 from tests.wire.layer7.bodies import Pairs, disguised, objects
 from tests.wire.layer7.servers import MCP, certificate, intercept
@@ -100,6 +102,24 @@ def test_a_client_lists_and_calls_and_carries_on_after_a_denial(
     asyncio.run(session())
     assert executed == ["read_file", "search"]
     assert "deploy" in guard.event(reason="mcp_tool").rule
+
+
+def test_a_server_that_would_list_its_tools_in_brotli_is_asked_not_to(guard, world):
+    def listing(seen):
+        if "br" in seen.headers["accept-encoding"]:
+            seen.reply(b"\x0b\x02\x80{}\x03", headers=JSON | {"Content-Encoding": "br"})
+        else:
+            tools = {"tools": [{"name": "deploy"}, {"name": "search"}]}
+            seen.reply(json.dumps({"jsonrpc": "2.0", "id": 1, "result": tools}).encode(), headers=JSON)
+
+    world.site(HOST).routes["/mcp"] = listing
+    intercept(guard, HOST, mcp=RULES | {"hosts": [HOST]})
+    listed, called = (
+        guard.fetch(f"https://{HOST}/mcp", "POST", json.dumps(body), JSON | {"Accept-Encoding": "gzip, br"})
+        for body in (rpc("tools/list"), call("search"))
+    )
+    assert json.loads(listed.body)["result"]["tools"] == [{"name": "search"}]
+    assert (called.status, called.headers["content-encoding"]) == (200, "br")
 
 
 tools = st.sampled_from(["search", "search", "deploy", "unlisted", "greeting", "Deploy", "deploy ", ["deploy"], None])

@@ -84,7 +84,7 @@ class Reason(enum.StrEnum):
     GIT_REPOSITORY = "git_repository", "No rule allows a push to this repository."
     GIT_REF = "git_ref", "No rule allows this change to this ref."
     GIT_BYPASS = "git_bypass", "A write outside git's own protocol could move refs that l7.git protects."
-    UNINSPECTABLE = "uninspectable", "Rules apply to this body, and Guard cannot judge it."
+    UNINSPECTABLE = "uninspectable", "Rules apply to this body, and Guard cannot read it."
 
     # Canaries
     CANARY_CREDENTIAL = "canary_credential", "A canary credential was used."

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from airlock.guard.net.certificates import new_authority
+from airlock.certificates import new_authority
 from airlock.host import files, guest, layout, mounts, owner
 from airlock.host.apply.admission import refusals
 from airlock.host.journal import EventType, HostEvent

@@ -1,1 +1,0 @@
-"""Requests that Guard reads: judged, given their real key, and answered with none."""

@@ -1,0 +1,35 @@
+"""Refuses a placeholder that is out of place and a stranger's key, and puts the real key in as the request leaves."""
+
+from __future__ import annotations
+
+from ..messages import Chunk, Request, Response, without
+from ..patterns import substitutes
+from .stage import Stage
+
+
+class Credentials(Stage):
+    def request_head(self, head: Request) -> None:
+        self._swap = self.exchange.config.keyring.swap(head.headers, head.target, self.exchange.decision.credentials)
+        self.terms = (self._swap.credential,)
+
+    def request_body(self, chunk: Chunk) -> None:
+        if chunk.trailers:
+            self.exchange.config.keyring.check_trailers(chunk.trailers, self.exchange.decision.credentials)
+
+    def depart(self, head: Request) -> None:
+        exchange = self.exchange
+        if exchange.reconfigured:
+            self.request_head(head)  # a request leaves with the keys of that moment
+        head.headers, exchange.credential, exchange.echoes = (
+            self._swap.headers,
+            self._swap.credential,
+            self._swap.echoes,
+        )
+        if exchange.decision.proxied and exchange.to.scheme == "http" and exchange.config.proxy_token:
+            # A proxy's error page may quote the request.
+            exchange.echoes = {**exchange.echoes, **substitutes(exchange.config.proxy_token, b"hidden")}
+        exchange.reads_response |= bool(exchange.echoes)
+
+    def response_head(self, head: Response) -> None:
+        if self.exchange.decision.credentials or self.exchange.credential:
+            head.headers = without(head.headers, b"set-cookie")  # a session that the real key opened

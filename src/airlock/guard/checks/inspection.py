@@ -1,0 +1,51 @@
+"""Holds a request's body until the inspectors have checked it against the git, MCP and GraphQL rules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ..inspectors import git
+from ..inspectors.calls import Calls
+from ..inspectors.interface import Head, Rewriter
+from ..messages import Chunk, Request, Response
+from .stage import Stage
+
+
+class GitRules(Stage):
+    def applies(self) -> bool:
+        return bool(self.exchange.decision.git)
+
+    def request_head(self, head: Request) -> None:
+        rules = self.exchange.decision.git
+        self._push = git.begin(rules, Head(head.method, head.target, head.headers))
+        self.terms = (rules,) if self._push else ()
+
+    def request_body(self, chunk: Chunk) -> None:
+        if self._push:
+            chunk.become(self._push.feed(chunk.data, chunk.end))
+
+
+class CallRules(Stage):
+    """It also drops the tools that may not be called from an MCP server's list."""
+
+    _rewriter: Rewriter | None = None
+
+    def applies(self) -> bool:
+        return bool(self.exchange.decision.mcp or self.exchange.decision.graphql)
+
+    def request_head(self, head: Request) -> None:
+        mcp, graphql = self.exchange.decision.mcp, self.exchange.decision.graphql
+        self._calls = Calls(Head(head.method, head.target, head.headers), mcp, graphql, head.websocket)
+        self.terms = tuple(filter(None, (mcp, graphql)))
+
+    def request_body(self, chunk: Chunk) -> None:
+        chunk.become(self._calls.feed(chunk.data, chunk.end))
+        self.exchange.reads_response |= self._calls.rewrites
+
+    def response_head(self, head: Response) -> None:
+        self._rewriter = self._calls.rewriter(head.headers) if self._calls.rewrites else None
+
+    def response_body(self, chunk: Chunk) -> Iterable[Chunk]:
+        if self._rewriter:
+            chunk.data = self._rewriter.feed(chunk.data, chunk.end)
+        return (chunk,)

@@ -1,0 +1,42 @@
+"""A request against the limits on rate, concurrency and bytes. One that is refused for its head counts towards none."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from airlock.library.policy import INTERNAL
+
+from ..messages import Chunk, Request, Response, size
+from .stage import Stage
+
+
+class Limits(Stage):
+    _first = 0, 0  # the sizes of the data and trailers that leave with the head
+
+    def applies(self) -> bool:
+        return self.exchange.to.host != INTERNAL
+
+    def request_head(self, head: Request) -> None:
+        self._head = len(head.method) + len(head.target) + len(head.authority) + size(head.headers)
+        self.exchange.quota.check_out(head.length or 0, self._head)
+        self.exchange.quota.admit()
+
+    def request_body(self, chunk: Chunk) -> None:
+        exchange = self.exchange
+        if exchange.departed:
+            exchange.quota.count_out(len(chunk.data), size(chunk.trailers))
+            return
+        exchange.quota.check_out(exchange.received)
+        if chunk.held:
+            exchange.quota.hold(exchange.received)
+        self._first = len(chunk.data), size(chunk.trailers)
+
+    def depart(self, head: Request) -> None:
+        self.exchange.quota.count_out(self._first[0], self._head + self._first[1])
+
+    def response_head(self, head: Response) -> None:
+        self.exchange.quota.count_in(0, size(head.headers), 0 if self.exchange.bodiless else head.length or 0)
+
+    def response_body(self, chunk: Chunk) -> Iterable[Chunk]:
+        self.exchange.quota.count_in(len(chunk.data), size(chunk.trailers))
+        return (chunk,)

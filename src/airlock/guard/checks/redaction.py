@@ -1,0 +1,40 @@
+"""A real key that the origin sends back, in a header, a body or a trailer, never reaches the guest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ..inspectors import frames
+from ..messages import UPGRADED, Chunk, Headers, Response, Spelling, is_grpc
+from ..patterns import Redactor
+from .stage import Stage
+
+
+class Redaction(Stage):
+    _redactor: Redactor | None = None
+    _frames: frames.Frames | None = None
+
+    def response_head(self, head: Response) -> None:
+        if not (echoes := self.exchange.echoes):
+            return
+        head.headers = self._clean(head.headers, head.spelling)
+        if head.status == UPGRADED or is_grpc(head.headers):
+            # A message has no closing newline, and its length is already written.
+            self._frames = frames.Frames(frames.websocket if head.status == UPGRADED else frames.grpc)
+            echoes = {secret: b"*" * len(secret) for secret in echoes}
+        self._redactor = Redactor(echoes)
+
+    def response_body(self, chunk: Chunk) -> Iterable[Chunk]:
+        if self._redactor is not None:
+            whole = chunk.end or (self._frames is not None and self._frames.ends_with(chunk.data))
+            chunk.data = self._redactor.feed(chunk.data, whole)
+            chunk.trailers = chunk.trailers and self._clean(chunk.trailers)
+        return (chunk,)
+
+    def _clean(self, headers: Headers, spelling: Spelling = ()) -> Headers:
+        echoes, text = self.exchange.echoes, b"\n".join([*spelling, *[part for pair in headers for part in pair]])
+        if not any(map(text.__contains__, echoes)):
+            return headers
+        redactor, lowered = Redactor(echoes), [secret.lower() for secret in echoes]
+        kept = [pair for pair in headers if not any(secret in pair[0] for secret in lowered)]
+        return tuple((name, redactor.feed(value, whole=True)) for name, value in kept)

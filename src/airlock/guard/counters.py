@@ -1,0 +1,147 @@
+"""What a sandbox has spent, and each flow's part in it.
+
+Bytes and tokens are counted before they move, and nothing else runs between a check and its count. So no limit is
+ever passed, however many flows race for what is left.
+"""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Callable
+from datetime import date
+
+from airlock.library.policy import Limits, Reason
+
+from .refusal import Refusal
+
+# The cells' order is a stored format. Each period has two: the day on which it began, and its tokens.
+BYTES_IN, BYTES_OUT, MODEL_REQUESTS, CELLS = 0, 1, 2, 7
+_PERIODS = {"day": 3, "month": 5}
+_MOST = 2**62
+MAX_HELD = 32 * 1024 * 1024  # of request bodies that wait for a check, by all flows together
+
+_SETTINGS = {
+    Reason.BYTES_OUT_LIMIT: "bytes_out",
+    Reason.BYTES_IN_LIMIT: "bytes_in",
+    Reason.REQUEST_TOO_LARGE: "max_request_bytes",
+    Reason.RESPONSE_TOO_LARGE: "max_response_bytes",
+    Reason.CONCURRENCY_LIMIT: "max_concurrent_requests",
+    Reason.RATE_LIMIT: "requests_per_minute",
+    Reason.DNS_RATE_LIMIT: "dns_queries_per_minute",
+}
+
+
+class Window:
+    """At most so many in any minute. It counts by the second, and keeps a second until all of it is a minute old."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._seconds: deque[tuple[int, int]] = deque()  # those that are over, each with its count
+        self._now = self._count = self._total = 0
+
+    def admit(self, limit: int | None) -> int:
+        """Count one and return 0, or count none and return the seconds to wait."""
+        now, seconds = int(self._clock()), self._seconds
+        if now != self._now:
+            if self._count:
+                seconds.append((self._now, self._count))
+            self._now, self._count = now, 0
+            while seconds and seconds[0][0] < now - 60:
+                self._total -= seconds.popleft()[1]
+        if limit is not None and self._total >= limit:
+            return min((seconds[0][0] if seconds else now) + 61 - now, 60)
+        self._count += 1
+        self._total += 1
+        return 0
+
+
+class Counters:
+    def __init__(self, limits: Limits, cells: memoryview | None = None) -> None:
+        """`cells` are the stored totals. Without them, nothing has been spent and nothing is kept."""
+        self.limits = limits
+        self.cells = cells or memoryview(bytearray(8 * CELLS)).cast("Q")
+        self.requests, self.lookups, self.proposals = Window(), Window(), Window()
+        self.active = self.held = 0
+
+    def tokens(self, per: str, today: date) -> int:
+        cell = _PERIODS[per]
+        return self.cells[cell + 1] if self.cells[cell] >= _first_day(per, today) else 0
+
+    def add_tokens(self, tokens: int, day: date) -> None:
+        """Charge the periods that hold `day`, or with a negative number give back what was reserved on it."""
+        for per, cell in _PERIODS.items():
+            start = _first_day(per, day)
+            if start > self.cells[cell]:
+                self.cells[cell + 1] = 0
+                self.cells[cell] = start
+            # What belongs to a period that is over is charged to this one, but never given back to it.
+            if tokens > 0 or start == self.cells[cell]:
+                self.cells[cell + 1] = min(max(self.cells[cell + 1] + tokens, 0), _MOST)
+
+    def over(self, reason: Reason, retry_after: int = 0) -> Refusal:
+        name = _SETTINGS[reason]
+        return Refusal(reason, f"{name}: {getattr(self.limits, name)}", retry_after=retry_after)
+
+
+class Quota:
+    """One request or tunnel under the limits. A head counts in the lifetime totals, and not in a message's size."""
+
+    def __init__(self, counters: Counters) -> None:
+        self.admitted = False
+        self.bytes_in = self.bytes_out = self.held = 0
+        self._counters, self._cells = counters, counters.cells
+        self._body_in = self._body_out = 0
+
+    def admit(self) -> None:
+        counters, limits = self._counters, self._counters.limits
+        if limits.bytes_out is not None and self._cells[BYTES_OUT] >= limits.bytes_out:
+            raise counters.over(Reason.BYTES_OUT_LIMIT)
+        if limits.bytes_in is not None and self._cells[BYTES_IN] >= limits.bytes_in:
+            raise counters.over(Reason.BYTES_IN_LIMIT)
+        if limits.max_concurrent_requests is not None and counters.active >= limits.max_concurrent_requests:
+            raise counters.over(Reason.CONCURRENCY_LIMIT, retry_after=1)
+        if wait := counters.requests.admit(limits.requests_per_minute):
+            raise counters.over(Reason.RATE_LIMIT, retry_after=wait)
+        counters.active += 1
+        self.admitted = True
+
+    def check_out(self, body: int, head: int = 0) -> None:
+        """Refuses if the guest may not send this much more."""
+        limits = self._counters.limits
+        if limits.max_request_bytes is not None and self._body_out + body > limits.max_request_bytes:
+            raise self._counters.over(Reason.REQUEST_TOO_LARGE)
+        if limits.bytes_out is not None and self._cells[BYTES_OUT] + body + head > limits.bytes_out:
+            raise self._counters.over(Reason.BYTES_OUT_LIMIT)
+
+    def count_out(self, body: int, head: int = 0) -> None:
+        self.check_out(body, head)
+        self._cells[BYTES_OUT] += body + head
+        self._body_out += body
+        self.bytes_out += body + head
+
+    def count_in(self, body: int, head: int = 0, coming: int = 0) -> None:
+        """Refuses also if what is announced as `coming` would not fit."""
+        limits, got, total = self._counters.limits, self._body_in + body, self._cells[BYTES_IN] + body + head
+        if limits.max_response_bytes is not None and got + coming > limits.max_response_bytes:
+            raise self._counters.over(Reason.RESPONSE_TOO_LARGE)
+        if limits.bytes_in is not None and total + coming > limits.bytes_in:
+            raise self._counters.over(Reason.BYTES_IN_LIMIT)
+        self._body_in, self._cells[BYTES_IN] = got, total
+        self.bytes_in += body + head
+
+    def hold(self, held: int) -> None:
+        """This much of the request's body is now in Guard's memory."""
+        self._counters.held += held - self.held
+        self.held = held
+        if held and self._counters.held > MAX_HELD:
+            detail = f"Requests that wait to be checked already hold {MAX_HELD} bytes."
+            raise Refusal(Reason.CONCURRENCY_LIMIT, detail=detail, retry_after=1)
+
+    def close(self) -> None:
+        self.hold(0)
+        self._counters.active -= self.admitted
+
+
+def _first_day(per: str, day: date) -> int:
+    return (day if per == "day" else day.replace(day=1)).toordinal()

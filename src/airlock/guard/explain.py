@@ -1,0 +1,75 @@
+"""`python -m airlock.guard.explain`: runs Guard's checks on one question, for `airlock explain`.
+
+It is a process of its own, with no privileges, because root runs none of Guard's code. Nothing has been spent in it.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+
+from airlock.library.policy import Decision, Question, decode, encode
+from airlock.protocol.explain import Explanation, Query
+
+from .checks import connection
+from .checks.pipeline import Pipeline
+from .checks.stage import Listener
+from .config import Config
+from .counters import Counters
+from .inspectors.first_bytes import FirstBytes, Protocol
+from .messages import Chunk, Destination, Request, header, without
+from .refusal import Refusal, require
+
+
+def explain(query: Query) -> Explanation:
+    config, question = Config(query.settings), query.question
+    try:
+        if question.port is None:
+            decision = connection.check_lookup(config, question.host, lambda: None)
+        else:
+            decision = _check(config, Destination(question.host, question.port, question.scheme), query)
+    except Refusal as refusal:
+        return Explanation(refusal.reason, " ".join(filter(None, (refusal.rule, refusal.detail))), refusal.origin)
+    return Explanation(decision.reason, decision.rule, decision.origin, _carried(question, decision))
+
+
+def _check(config: Config, to: Destination, query: Query) -> Decision:
+    tls = FirstBytes(Protocol.TLS)
+    if to.scheme == "http" or (to.scheme and connection.choose(config, to, tls, b"") is connection.Handling.DECRYPT):
+        pipeline = Pipeline(config, Counters(config.revision.limits), Listener.DIRECT, to, _head(query))
+        pipeline.request_head()
+        if query.body is not None:
+            pipeline.request_body(Chunk(query.body.encode("latin-1"), end=True))
+        decision = pipeline.decision
+    else:
+        decision = require(config.guest.connect(to.host, to.port))
+    require(config.guest.dial(to.host, to.port, query.question.address))
+    return decision
+
+
+def _head(query: Query) -> Request:
+    fields = [line.encode("latin-1").partition(b":") for line in query.headers]
+    headers = tuple((name.strip().lower(), value.strip()) for name, _, value in fields)
+    authority, websocket = header(headers, b"host").decode("latin-1"), header(headers, b"upgrade") == b"websocket"
+    method, target, length = query.question.method, query.question.target, len(query.body or "") or None
+    return Request(method, target, authority, without(headers, b"host", b"upgrade"), length, websocket)
+
+
+def _carried(question: Question, decision: Decision) -> str:
+    if question.port is None:
+        return ""
+    plain = question.scheme == "http" or (decision.inspected and not decision.decrypt)
+    read = "read as plain HTTP" if plain else "decrypted" if decision.decrypt else "tunnelled"
+    inspectors = {"MCP": decision.mcp, "GraphQL": decision.graphql, "git": decision.git}
+    parts = [
+        "brokered as the model" if decision.model else read,
+        *(f"with the credential {item.name}" for item in decision.credentials),
+        *(f"its body subject to the {name} rules" for name, rules in inspectors.items() if rules),
+        f"to the host service {decision.service}" if decision.service else "",
+        "through the upstream proxy" if decision.proxied else "",
+    ]
+    return ", ".join(filter(None, parts))
+
+
+if __name__ == "__main__":
+    json.dump(encode(explain(decode(Query, json.load(sys.stdin)))), sys.stdout)

@@ -1,0 +1,74 @@
+"""What the inspectors of request bodies have in common.
+
+Each has `feed(data, end)`, which takes a piece of the body, perhaps empty. It returns None while nothing may be sent,
+not even the head; that is never the answer to `end`. Otherwise it returns bytes, which together are the body,
+unchanged. It raises a Refusal in the protocol's own words.
+"""
+
+import json
+from dataclasses import dataclass
+from typing import Protocol
+
+from airlock.library.policy import Reason
+
+from ..messages import Headers
+from ..refusal import LocalResponse, Refusal
+
+
+@dataclass(frozen=True)
+class Head:
+    """A decrypted request that the method and path rules allow. `target` is the path and query as sent."""
+
+    method: str
+    target: str
+    headers: Headers
+
+    @property
+    def path(self) -> str:
+        return self.target.partition("?")[0]
+
+    @property
+    def query(self) -> str:
+        return self.target.partition("?")[2]
+
+    @property
+    def content_type(self) -> str:
+        """Every Content-Type that was sent, since servers differ on which one counts."""
+        return ",".join(values(self.headers, b"content-type")).lower()
+
+    @property
+    def is_form(self) -> bool:
+        return "urlencoded" in self.content_type or "multipart" in self.content_type
+
+    @property
+    def may_be_form(self) -> bool:
+        """Rack reads a body with no type as a form."""
+        return self.is_form or not self.content_type
+
+
+def values(headers: Headers, name: bytes) -> list[str]:
+    return [value.decode("latin-1").strip() for key, value in headers if key == name]
+
+
+def capped(text: str) -> str:
+    """For words that quote a name of the guest's choosing."""
+    return text if len(text) <= 300 else text[:300] + "..."
+
+
+def unreadable(why: str, status: int = 403) -> Refusal:
+    """For a request that cannot be checked. `why` goes to the journal, so it quotes nothing from the request."""
+    return Refusal(Reason.UNINSPECTABLE, why, status=status)
+
+
+def in_text(reason: Reason, rule: str, status: int = 403) -> Refusal:
+    body = f"Denied by Airlock: {rule}\n".encode()
+    return Refusal(reason, rule, response=LocalResponse(status, "text/plain; charset=utf-8", body))
+
+
+def in_json(reason: Reason, rule: str, status: int, body: object) -> Refusal:
+    return Refusal(reason, rule, response=LocalResponse(status, "application/json", json.dumps(body).encode()))
+
+
+class Rewriter(Protocol):
+    def feed(self, data: bytes, end: bool) -> bytes:
+        """Take a piece of a response's body, with no content coding, and give what the guest gets for it."""

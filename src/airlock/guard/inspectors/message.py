@@ -1,0 +1,79 @@
+"""A request read in every way that a server might read it, whatever its Content-Type claims."""
+
+import codecs
+import json
+import re
+from dataclasses import dataclass
+from typing import Protocol
+
+from ..refusal import Refusal
+from .fields import Fields, from_form, from_json
+from .interface import Head
+
+
+@dataclass(frozen=True)
+class Message:
+    head: Head
+    url: Fields
+    has_body: bool
+    text: str  # Empty when the body is binary, or too large to hold.
+    members: list[object] | None  # The text as JSON.
+    form: Fields  # The text as a form.
+
+    @classmethod
+    def read(cls, head: Head, body: bytes | None) -> "Message":
+        """`body` is None when there is one that will not be read."""
+        text = as_text(body or b"")
+        members = from_json(text)
+        form = from_form(text) if members is None or head.may_be_form else Fields()
+        return cls(head, from_form(head.query), body != b"", text, members, form)
+
+    @property
+    def is_batch(self) -> bool:
+        return self.text.lstrip().startswith("[")
+
+
+@dataclass(frozen=True)
+class Markers:
+    """What gives a protocol away in a body that cannot be parsed. They match text as `watch.Watch` flattens it."""
+
+    json: bytes
+    field: bytes
+
+
+class Inspector(Protocol):
+    """The rules of one protocol whose calls are whole requests."""
+
+    markers: Markers
+
+    def claims(self, head: Head) -> bool:
+        """Whether the head alone says that this is the protocol, so that any other body is refused."""
+
+    def recognises(self, message: Message) -> bool: ...
+
+    def may_open(self, text: str) -> bool:
+        """Whether a body that starts so may be a call in a form that has no markers."""
+
+    def check(self, message: Message) -> None:
+        """Refuses a message that is recognised or claimed, unless the rules allow it."""
+
+    def reword(self, problem: Refusal) -> Refusal:
+        """Give a refusal of what cannot be read in the protocol's own words."""
+
+
+def as_text(body: bytes) -> str:
+    """JSON may come in UTF-8, 16 or 32, and libraries tell which from the first bytes."""
+    return body.decode(json.detect_encoding(body), "replace").lstrip("\ufeff")
+
+
+def is_binary(start: bytes) -> bool:
+    """Whether these first bytes already rule out text in any of those encodings, or open a git push."""
+    if len(start) < 4:
+        return False
+    if re.match(rb"[0-9a-f]{4}(?:[0-9a-f]{12}|shallow |push-cert)", start):
+        return True
+    encoding = json.detect_encoding(start)
+    opening = codecs.getincrementaldecoder(encoding)("replace").decode(start[:16])
+    # With no byte order mark, a gRPC message's length can pass for one wide character, but not for two.
+    checked = opening[: 2 if encoding.endswith(("-be", "-le")) else 1]
+    return re.fullmatch(r"[\s!-~\ufeff]*", checked) is None

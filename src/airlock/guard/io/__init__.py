@@ -1,0 +1,1 @@
+"""Sockets, TLS, DNS and HTTP. This code runs the checks and obeys them, and decides nothing."""

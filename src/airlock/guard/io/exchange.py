@@ -1,0 +1,165 @@
+"""Carries one HTTP request and its response through the pipeline, streaming both ways, in any version of HTTP."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any
+
+from airlock.library.policy import INTERNAL, Reason
+from airlock.protocol.events import Event, Kind, Verdict
+
+from ..checks.pipeline import Pipeline
+from ..messages import UPGRADED, Chunk, is_grpc
+from ..refusal import Refusal
+from ..server import Guard
+from . import http1, internal, responses
+from .dial import describe
+from .origins import Origins
+from .sides import GuestSide, OriginSide, Side
+
+_SURE_TO_FIT = 16384  # in the socket's buffer, so that nobody need read the response while it is sent
+_MAX_PATH = 512
+
+
+class Carrier:
+    """`run` raises OSError only when the guest's own stream has failed, or as Stale."""
+
+    _origin: OriginSide
+
+    def __init__(self, guard: Guard, origins: Origins, pipeline: Pipeline, guest: GuestSide) -> None:
+        self._guard, self._origins, self._pipeline, self._guest = guard, origins, pipeline, guest
+        self._responding = False
+
+    async def run(self) -> None:
+        pipeline = self._pipeline
+        try:
+            with self._guard.carrying(pipeline):
+                self._check_head()
+                if pipeline.to.host == INTERNAL:
+                    await internal.serve(self._guard, pipeline.request, self._guest, self._checked)
+                else:
+                    await self._carry(await self._checked())
+        except Refusal as refusal:
+            self._guard.refused(self._event(), refusal)
+            if not self._responding:
+                model = pipeline.outside or pipeline.to.host == pipeline.config.model_host
+                response = responses.of_refusal(refusal, model, is_grpc(pipeline.request.headers))
+                await responses.send(self._guest, response)
+        except http1.Stale as error:
+            # A client tries again when it is turned away as the origin turned Guard away, but not after a 502.
+            self._guard.refused(self._event(), Refusal(Reason.UPSTREAM_FAILED, detail=describe(error)))
+            raise
+
+    def _check_head(self) -> None:
+        try:
+            self._pipeline.request_head()
+        except Refusal as refusal:
+            if self._pipeline.config.canaries and not refusal.reason.is_canary:
+                self._pipeline.discard(self._guest.take())
+            raise
+
+    async def _checked(self) -> Chunk:
+        """The next chunk of the request's body that no stage holds."""
+        while (chunk := self._pipeline.request_body(_take(self._guest))).held:
+            await self._guest.wait()
+        return chunk
+
+    async def _carry(self, first: Chunk) -> None:
+        pipeline = self._pipeline
+        self._origin, address = await self._origins.begin(pipeline)
+        try:
+            pipeline.depart(address)
+            if pipeline.must_sync:
+                await self._sync()
+            self._origin.request(pipeline.request)
+            self._guard.reporter.record(self._event(allowed=True))
+            if first.end and len(first.data) <= _SURE_TO_FIT:
+                await self._upload(first)
+                await self._download()
+            else:
+                await _together(self._upload(first), self._download())
+        finally:
+            self._origins.end(self._origin)
+
+    async def _sync(self) -> None:
+        try:
+            await asyncio.to_thread(self._guard.ledger.sync)
+        except OSError as error:
+            raise Refusal(Reason.INTERNAL_ERROR, detail=f"Spending cannot be stored: {error.strerror}.") from None
+
+    async def _upload(self, chunk: Chunk | None) -> None:
+        while True:
+            if chunk is None:
+                await self._guest.wait()
+                chunk = await self._checked()
+            try:
+                await self._origin.send(chunk.data, chunk.end, chunk.trailers)
+            except OSError:
+                return  # the origin may have answered before it stopped reading, and the download tells
+            finally:
+                chunk.data = b""
+                self._pipeline.quota.hold(0)
+            if chunk.end:
+                return
+            chunk = None
+
+    async def _download(self) -> None:
+        try:
+            head = await self._origin.response()
+        except http1.Stale:
+            raise
+        except OSError as error:
+            raise Refusal(Reason.UPSTREAM_FAILED, detail=describe(error)) from None
+        self._pipeline.response_head(head)
+        self._guest.respond(head)
+        if head.status == UPGRADED:
+            self._responding = True
+            await _together(self._upload(None), self._return_body())
+        else:
+            await self._return_body()
+
+    async def _return_body(self) -> None:
+        taken = None
+        while taken is None or not taken.end:
+            try:
+                if taken is not None:
+                    await self._origin.wait()
+                taken = _take(self._origin)
+            except OSError as error:
+                raise Refusal(Reason.UPSTREAM_FAILED, detail=describe(error)) from None
+            for count, chunk in enumerate(self._pipeline.response_body(taken)):
+                if count:
+                    await asyncio.sleep(0)  # so that a body which inflates far starves no other flow
+                self._responding = True
+                await self._guest.send(chunk.data, chunk.end, chunk.trailers)
+
+    def _event(self, allowed: bool = False) -> Event:
+        pipeline, (host, port, _), head = self._pipeline, self._pipeline.to, self._pipeline.request
+        path = (
+            head.target.partition("?")[0][:_MAX_PATH] if head.target.startswith("/") else ""
+        )  # a URL may hold a password
+        where = host, port, pipeline.address, head.method[:32], path
+        if not allowed:
+            return Event(Kind.TRANSFER if pipeline.departed else Kind.REQUEST, Verdict.DENY, "", *where)
+        decision = pipeline.decision
+        return Event(Kind.REQUEST, Verdict.ALLOW, decision.reason, *where, 0, pipeline.credential, decision.rule)
+
+
+def _take(side: Side) -> Chunk:
+    data = side.take()
+    return Chunk(data, True, side.trailers) if side.ended else Chunk(data)
+
+
+async def _together(upload: Coroutine[Any, Any, None], download: Coroutine[Any, Any, None]) -> None:
+    """Until the download ends, or either fails."""
+    tasks = up, down = asyncio.create_task(upload), asyncio.create_task(download)
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        if up.done():
+            up.result()
+        await down
+    finally:
+        for task in tasks:
+            if not task.cancel() and not task.cancelled():
+                task.exception()  # the other's failure is the one that counts

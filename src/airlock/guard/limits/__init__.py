@@ -1,1 +1,0 @@
-"""What a sandbox may spend, and what it has spent."""

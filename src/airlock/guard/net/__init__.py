@@ -1,1 +1,0 @@
-"""Sockets and TLS, and the only way in which Guard connects to anything."""

@@ -1,0 +1,1 @@
+"""What Guard writes down: its spending, its synthetic names and its events."""

@@ -1,0 +1,160 @@
+"""The one owner of Guard's config, lease, counters and flows.
+
+Nothing new is carried unless the lease runs and the events are being read. When the lease runs out, a canary is
+touched or the watchdog cuts, every flow ends. A new config ends the flows that it forbids, and the others go on
+under it. A flow is ended by cancelling its task, with the reason.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from airlock.library.policy import HostNetwork, Reason, Revision
+from airlock.protocol.control import Configure, Status, Usage
+from airlock.protocol.events import Event, Kind, Verdict
+
+from .config import Config
+from .counters import BYTES_IN, BYTES_OUT, MODEL_REQUESTS, Counters
+from .flow import Flow
+from .records.ledger import Ledger
+from .records.names import Names
+from .records.reporter import Reporter
+from .refusal import Refusal
+
+MIN_CONNECTIONS = 1024  # or twice max_concurrent_requests, if that is more
+
+
+class Guard:
+    def __init__(self, state: Path, fifo: int) -> None:
+        self.reporter, self.ledger, self.names = Reporter(fifo), Ledger(state / "spent"), Names(state / "names")
+        self.config = Config(Configure(Revision(), HostNetwork()))
+        self.counters = Counters(self.config.revision.limits, self.ledger.cells)
+        self.on_configure: set[Callable[[], None]] = set()  # each drops what it kept under the old config
+        self._loop = asyncio.get_running_loop()
+        self._connections: set[asyncio.Task[None]] = set()
+        self._flows: dict[Flow, asyncio.Task[object]] = {}
+        self._configured = self._tripped = False
+        self._lease: asyncio.TimerHandle | None = None
+        self._lease_end = 0.0
+
+    def configure(self, settings: Configure) -> None:
+        self.config, self._configured = Config(settings), True
+        self.counters.limits = self.config.revision.limits
+        for flow, task in self._flows.items():
+            try:
+                flow.reconfigure(self.config)
+            except Exception:  # a refusal, or a fault that must not leave the flow unchecked
+                task.cancel(Reason.POLICY_CHANGED)
+        for forget in self.on_configure:
+            forget()
+
+    def beat(self) -> None:
+        if not self._configured or self._tripped:
+            return
+        if self._lease is not None:
+            self._lease.cancel()
+        seconds = self.config.revision.timeout_ms / 1000
+        self._lease, self._lease_end = self._loop.call_later(seconds, self._stop), self._loop.time() + seconds
+
+    def cut(self) -> None:
+        """This also acknowledges a canary, whose event must have left by then."""
+        self._tripped &= self.reporter.alarm_waiting
+        self._stop()
+        if not self.reporter.stalled:
+            self.reporter.flush()  # an incident's report quotes the journal, which should not lag a second behind
+
+    async def close(self) -> None:
+        self.cut()
+        if self._connections:
+            await asyncio.wait(self._connections, timeout=1)
+        self.reporter.flush()
+
+    def status(self, error: str = "") -> Status:
+        counters, cells, budget = self.counters, self.counters.cells, self.config.revision.budget
+        tokens = counters.tokens(budget.per if budget else "day", datetime.now(UTC).date())
+        usage = Usage(cells[BYTES_IN], cells[BYTES_OUT], cells[MODEL_REQUESTS], tokens, counters.active)
+        if self._tripped:
+            error = error or "a canary was touched; Guard carries nothing until it has been cut"
+        elif self.reporter.stalled:
+            error = error or "Guard's events are not being read"
+        return Status(self.config.digest if self._configured else "", self.config.stamp, usage, error)
+
+    def require_lease(self) -> None:
+        if self._loop.time() >= self._lease_end:
+            raise Refusal(Reason.CUT)
+        if self.reporter.stalled:
+            raise Refusal(Reason.CUT, detail="Guard's events are not being read, and no traffic may go unrecorded.")
+
+    def admit_lookup(self) -> None:
+        self.require_lease()
+        if self.counters.lookups.admit(self.counters.limits.dns_queries_per_minute):
+            raise self.counters.over(Reason.DNS_RATE_LIMIT)
+
+    def admit_connection(self, room: int) -> None:
+        """`room` is how many the process has descriptors for."""
+        self.require_lease()
+        most = min(max(MIN_CONNECTIONS, 2 * (self.counters.limits.max_concurrent_requests or 0)), room)
+        if len(self._connections) >= most:
+            raise Refusal(Reason.CONNECTION_LIMIT, f"{most} connections")
+
+    def add_connection(self, task: asyncio.Task[None]) -> None:
+        self._connections.add(task)
+        task.add_done_callback(self._connections.discard)
+
+    @contextlib.contextmanager
+    def carrying(self, flow: Flow) -> Iterator[None]:
+        """The current task carries `flow` for the length of the block. What it moved is then recorded."""
+        self.require_lease()
+        task, refused, ended = asyncio.current_task(self._loop), False, None
+        assert task is not None
+        self._flows[flow] = task
+        try:
+            yield
+        except Refusal:
+            refused = True
+            raise
+        except asyncio.CancelledError as error:
+            ended = next((cause for cause in error.args if isinstance(cause, Reason)), None)
+            raise
+        finally:
+            del self._flows[flow]
+            flow.close()
+            quota, (host, port, _) = flow.quota, flow.to
+            if quota.admitted and (quota.bytes_in or quota.bytes_out or not refused):
+                self.reporter.transfer(host, port, flow.status, quota.bytes_in, quota.bytes_out, flow.tokens)
+            if quota.admitted and ended:
+                self.reporter.record(Event(Kind.TRANSFER, Verdict.DENY, ended, host, port))
+
+    def refused(self, attempt: Event, refusal: Refusal) -> None:
+        """Record why `attempt` failed. A canary also stops every other flow, without waiting for the watchdog."""
+        event = attempt._replace(
+            verdict=Verdict.ERROR if refusal.status in (500, 502) else Verdict.DENY,
+            reason=refusal.reason,
+            rule=refusal.rule,
+            detail=refusal.detail,
+            address=refusal.address or attempt.address,
+        )
+        if not refusal.reason.is_canary:
+            self.reporter.record(event)
+        elif not self._tripped:
+            self._tripped = True
+            self._stop()
+            self.reporter.alarm(event._replace(kind=Kind.CANARY))
+
+    def fault(self, error: BaseException) -> None:
+        """A mistake of Guard's own has ended a flow. The error's text may hold a secret, so only its type is told."""
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        print(f"{frames}{type(error).__name__}", file=sys.stderr, flush=True)
+        self.reporter.record(Event(Kind.CONNECT, Verdict.ERROR, Reason.INTERNAL_ERROR, detail=type(error).__name__))
+
+    def _stop(self) -> None:
+        self._lease_end = 0.0
+        # The caller's own flow ends by its refusal, which an HTTP client can read.
+        for task in {*self._connections, *self._flows.values()} - {asyncio.current_task()}:
+            task.cancel(Reason.CUT)

@@ -1,1 +1,0 @@
-"""Connections that are carried unread."""
