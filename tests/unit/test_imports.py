@@ -24,7 +24,7 @@ LAYERS = {
     ],
     "airlock.guard": [
         *("messages patterns", "refusal", "canaries keyring counters inspectors", "config records", "flow"),
-        *("checks server", "io explain"),
+        *("checks server", "io", "explain"),
     ],
     "airlock.host": [
         *("files layout", "owner journal", "unprivileged state", "network mounts guest", "backends workspace"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -54,7 +55,8 @@ def explain(
         raise click.UsageError(str(error)) from None
     store = Store(paths)
     vault = Vault.of(store)
-    vault = replace(vault, values=dict.fromkeys(vault.values, "not the real value"), authority=None)
+    stand_ins = {name: re.sub(r"[^\x00-\x20\x7f]+", "x", value) for name, value in vault.values.items()}
+    vault = replace(vault, values=stand_ins, authority=None)
     settings, sent = vault.for_guard(store.revision(), host_network(), ""), _as_sent(question.target)
     body = None if data is None and question.method in _WITH_BODY else _as_sent(data or "")
     answer = _ask(Query(settings, replace(question, target=sent), tuple(map(_as_sent, headers)), body))

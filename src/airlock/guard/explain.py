@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import sys
 
-from airlock.library.policy import Decision, Question, decode, encode
+from airlock.library.policy import Decision, Question, Reason, decode, destination, encode
 from airlock.protocol.explain import Explanation, Query
 
 from .checks import connection
@@ -17,7 +17,9 @@ from .checks.stage import Listener
 from .config import Config
 from .counters import Counters
 from .inspectors.first_bytes import FirstBytes, Protocol
-from .messages import Chunk, Destination, Request, header, without
+from .io.http1.guest import request_of
+from .io.http1.parser import Parser
+from .messages import Chunk, Destination, Request
 from .refusal import Refusal, require
 
 
@@ -48,11 +50,16 @@ def _check(config: Config, to: Destination, query: Query) -> Decision:
 
 
 def _head(query: Query) -> Request:
-    fields = [line.encode("latin-1").partition(b":") for line in query.headers]
-    headers = tuple((name.strip().lower(), value.strip()) for name, _, value in fields)
-    authority, websocket = header(headers, b"host").decode("latin-1"), header(headers, b"upgrade") == b"websocket"
-    method, target, length = query.question.method, query.question.target, len(query.body or "") or None
-    return Request(method, target, authority, without(headers, b"host", b"upgrade"), length, websocket)
+    """As Guard's own parser reads it."""
+    question, parser = query.question, Parser(requests=True)
+    given = {line.partition(":")[0].lower() for line in query.headers}
+    usual = {"host": destination(question.host, question.port), "content-length": len(query.body or "")}
+    lines = [f"{question.method} {question.target} HTTP/1.1", *query.headers]
+    lines += [f"{name}: {value}" for name, value in usual.items() if name not in given and value]
+    parser.feed("\r\n".join([*lines, "", ""]).encode("latin-1", "replace"))
+    if not parser.messages or question.method == "CONNECT":
+        raise Refusal(Reason.BAD_REQUEST, detail=parser.error or "CONNECT is for the proxy's port.")
+    return request_of(parser.messages[0])
 
 
 def _carried(question: Question, decision: Decision) -> str:

@@ -60,12 +60,29 @@ class Keyring:
             if _HEADER_VALUE.fullmatch(value):
                 self._keys[name] = _Key(placeholder, value, substitutes(value, placeholder))
 
-    def swap(self, headers: Headers, target: str, bound: tuple[Credential, ...]) -> Swap:
+    def swap(self, headers: Headers, target: str, bound: Sequence[Credential]) -> Swap:
         """Refuses if a placeholder is out of place, or if a bound host is shown anybody else's key."""
-        swap = self._swap(headers, bound)
+        passed, rest, used, echoes = [], [], [], dict[bytes, bytes]()
+        named = {credential.header.encode() for credential in bound}
+        for name, value in headers:
+            if bound and (name in named or name in KEY_HEADERS) and value.lower() not in _NO_KEY:
+                credential, value = self._swap_one(name, value, bound, echoes)
+                used.append(credential)
+            elif bound and name == b"cookie":
+                self.refuse_placeholders([(name, value)])
+                continue  # a session is as good as a key, and could be a stranger's
+            else:
+                rest.append((name, value))
+            passed.append((name, value))
+        self.refuse_placeholders(rest)
+        for name, value in rest if bound else ():
+            if _takes_a_key(name, bound) and value.lower() not in _NO_KEY:
+                raise _foreign(f"the header {name.decode()}", bound)
         if bound and "?" in target:
             self._refuse_keys_in_query(target.partition("?")[2], bound)
-        return swap
+        for entry in bound:
+            echoes |= self._keys[entry.name].echoes if entry.name in self._keys else {}
+        return Swap(tuple(passed), ", ".join(dict.fromkeys(used)), echoes)
 
     def check_trailers(self, trailers: Headers, bound: Sequence[Credential]) -> None:
         self.refuse_placeholders(trailers)
@@ -89,27 +106,6 @@ class Keyring:
         names = dict.fromkeys(name for name, _ in headers if name in KEY_HEADERS or name == named) or [named or usual]
         shown = [(name, b"Bearer " + placeholder if name == b"authorization" else placeholder) for name in names]
         return (*(pair for pair in headers if pair[0] not in names), *shown)
-
-    def _swap(self, headers: Headers, bound: Sequence[Credential]) -> Swap:
-        passed, rest, used, echoes = [], [], [], dict[bytes, bytes]()
-        named = {credential.header.encode() for credential in bound}
-        for name, value in headers:
-            if bound and (name in named or name in KEY_HEADERS) and value.lower() not in _NO_KEY:
-                credential, value = self._swap_one(name, value, bound, echoes)
-                used.append(credential)
-            elif bound and name == b"cookie":
-                self.refuse_placeholders([(name, value)])
-                continue  # a session is as good as a key, and could be a stranger's
-            else:
-                rest.append((name, value))
-            passed.append((name, value))
-        self.refuse_placeholders(rest)
-        for name, value in rest if bound else ():
-            if _takes_a_key(name, bound) and value.lower() not in _NO_KEY:
-                raise _foreign(f"the header {name.decode()}", bound)
-        for entry in bound:
-            echoes |= self._keys[entry.name].echoes if entry.name in self._keys else {}
-        return Swap(tuple(passed), ", ".join(dict.fromkeys(used)), echoes)
 
     def _swap_one(
         self, name: bytes, value: bytes, bound: Sequence[Credential], echoes: dict[bytes, bytes]

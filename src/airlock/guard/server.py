@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import gc
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -49,10 +50,13 @@ class Guard:
         for flow, task in self._flows.items():
             try:
                 flow.reconfigure(self.config)
-            except Exception:  # a refusal, or a fault that must not leave the flow unchecked
+            except Exception as error:
                 task.cancel(Reason.POLICY_CHANGED)
+                if not isinstance(error, Refusal):
+                    self.fault(error)
         for forget in self.on_configure:
             forget()
+        self._loop.call_soon(gc.collect)  # the tracebacks of failed flows still hold the old keys
 
     def beat(self) -> None:
         if not self._configured or self._tripped:

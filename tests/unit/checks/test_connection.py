@@ -14,7 +14,7 @@ from tests.unit.checks.scripts import CANARY, TOOLS, config
 from tests.unit.guard.helpers import client_hello, in_records
 from tests.unit.policy.helpers import INTERCEPT
 
-ALLOW = ["open.test:443", "8.8.8.8:443"]
+ALLOW = ["*.open.test:443", "8.8.8.8:443"]
 CONFIG = config(allow=ALLOW, boundary={"blocked_hosts": ["paste.test"]})
 OPEN = Destination("open.test", 443)
 
@@ -52,8 +52,10 @@ def flow(kind, to, *more):
         ("8.8.8.8", hello("paste.test"), "blocked_host"),
         ("denied.test", hello("denied.test"), "host_not_allowed"),
         ("denied.test", b"\x00" + CANARY, "canary_file"),
+        ("trap.test", hello("trap.test"), "canary_hostname"),
+        (f"{CANARY.decode()}.open.test", b"", "canary_file"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_a_connection_is_refused_tunnelled_or_decrypted(host, data, result):
     assert outcome(connection.choose, CONFIG, Destination(host, 443), classify(data), data) == result
@@ -72,10 +74,8 @@ def test_a_canary_counts_in_a_look_up_that_would_get_no_answer():
 
 
 def test_the_shared_address_and_the_proxy_go_by_the_name_that_the_client_gives():
-    said = (hello("Open.Test"), hello("trap.test"), b"\x00anything")
-    assert [outcome(connection.shared_host, CONFIG, classify(data)) for data in said] == [
-        *("open.test", "canary_hostname", "names_full")
-    ]
+    said = (hello("Open.Test"), b"\x00anything")
+    assert [outcome(connection.shared_host, classify(data)) for data in said] == ["open.test", "names_full"]
     heads = [Request("CONNECT", target, "", (), None) for target in ("open.test", "open.test:0", CANARY.decode())]
     assert [outcome(connection.check_connect_request, CONFIG, head) for head in heads] == [
         *(OPEN, "bad_request", "canary_file")

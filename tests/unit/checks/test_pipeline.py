@@ -253,6 +253,7 @@ OTHER_TOOLS = {"l7": INTERCEPT | {"mcp": MCP | {"allowed_tools": ["read_file"]}}
         (CALL, {}, {"allow": ["new.test:443"]}, True, True),
         (CALL, {}, {"key": b"sk-rotated-77e1b2c3d4"}, True, True),
         (CALL, {}, {"l7": INTERCEPT}, True, True),
+        (CALL, {}, {"limits": {"max_request_bytes": 10}}, True, True),
         (CALL, {}, OTHER_TOOLS, False, True),
         (CALL, {"l7": INTERCEPT}, {}, False, True),
         (CALL, {}, UNBOUND, False, False),

@@ -108,8 +108,8 @@ def test_neither_of_two_stages_lets_anything_past_the_other(script, pair, piece)
         first = min(faulty, key=lambda stage: FAULTS[stage][2])
         if stages.CanarySearch in faulty and piece > 1:
             assert outcome.reason == "canary_file", "a canary that has arrived counts, whatever else is wrong"
-        elif stages.CanarySearch in faulty:
-            assert outcome.reason in reasons - {"allowed"}
+        elif stages.CanarySearch in faulty or (piece == 1 and {FAULTS[stage][2] for stage in faulty} == {BODY}):
+            assert outcome.reason in reasons - {"allowed"}, "whichever the bytes so far give away"
         else:
             assert outcome.reason == FAULTS[first][1]
         assert (outcome.request is None) == (FAULTS[first][2] < RESPONSE_HEAD)

@@ -26,7 +26,6 @@ REQUEST = b"GET / HTTP/1.1\r\nHost: local.test\r\nX-Api-Key: %s\r\n\r\n" % scrip
 
 def holders(backwards):
     """How many objects hold the text. It is given backwards, so that the test itself holds no copy."""
-    gc.collect()
     waiting, found, count = gc.get_objects(), set(), 0
     while waiting:
         if id(each := waiting.pop()) not in found:
@@ -80,6 +79,8 @@ async def scenario(state, backwards):
     return before, holders(backwards)
 
 
-def test_no_object_holds_a_key_once_it_is_rotated(tmp_path):
+def test_no_object_holds_a_key_once_it_is_rotated(tmp_path, request):
+    gc.disable()  # an idle Guard may never collect on its own
+    request.addfinalizer(gc.enable)
     before, after = asyncio.run(scenario(tmp_path, b"e6f40a2b55e7d1c9-dlo-ks"))
     assert (before > 0, after) == (True, 0)

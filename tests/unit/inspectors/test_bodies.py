@@ -9,7 +9,7 @@ import pytest
 
 from airlock.guard.inspectors import calls
 from airlock.guard.messages import Chunk
-from tests.unit.inspectors.helpers import FORM, GRAPHQL, JSON, MCP, Route, call
+from tests.unit.inspectors.helpers import FORM, GRAPHQL, HOST, JSON, MCP, Route, call
 
 ROUTE = Route(mcp=MCP, graphql=GRAPHQL)
 BOUND = 1 << 16
@@ -144,10 +144,12 @@ def test_grpc_is_not_held_back(length):
     assert [pipeline.request_body(Chunk(data)) for data in (b"", message)] == [Chunk(b""), Chunk(message)]
 
 
-def test_a_push_is_not_held_back_unless_a_server_could_read_it_as_a_form():
-    push = b"0094" + b"1" * 40 + b" refs/heads/a&query={secrets}"
-    assert ROUTE.send(push, 16, headers={"content-type": "application/x-git-receive-pack-request"}).most_held == 0
-    assert ROUTE.send(push, 16, headers=FORM).reason == "graphql_operation"
+def test_only_a_push_that_the_git_rules_read_is_taken_for_binary():
+    route = Route(mcp=MCP, graphql=GRAPHQL, git=[{"host": HOST, "repository": "app", "push": ["refs/heads/a"]}])
+    push, body = {"target": "/app.git/git-receive-pack"}, b"0000000000000000=1&query={secrets}"
+    assert route.send(body, 4, **push).most_held == 0
+    refused = (route.send(body), route.send(body, headers=FORM, **push))
+    assert [outcome.reason for outcome in refused] == ["graphql_operation"] * 2
 
 
 @pytest.mark.parametrize("text", ["# Notes\nquery: all\n", "// x\nconst a = {query: 'b'}", "type A = { b: 1 }"])

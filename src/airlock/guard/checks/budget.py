@@ -31,7 +31,7 @@ class Budget(Stage):
 
     def request_head(self, head: Request) -> None:
         budget = self.exchange.config.revision.budget
-        self._held = bytearray() if budget else None
+        self._held, self._day = bytearray() if budget else None, datetime.now(UTC).date()
         self.terms = ("counted", "reserved") if budget else ("counted",)
         self.exchange.reads_response = True
 
@@ -40,7 +40,8 @@ class Budget(Stage):
             self._held += chunk.data
             chunk.become(self._price(self._held, chunk.end))
         elif self._open_ended:  # too long to hold, and of no stated length, so it is reserved for as it comes
-            self._reserve(len(chunk.data))
+            self._check_tokens(len(chunk.data))
+            self.exchange.counters.add_tokens(len(chunk.data), self._day)
             self._reserved = Reservation(self._reserved.input + len(chunk.data), self._reserved.output)
         if not (chunk.held or self.exchange.departed):
             self._check_ceilings()  # which saves dialling for a request that cannot leave
@@ -48,7 +49,7 @@ class Budget(Stage):
     def depart(self, head: Request) -> None:
         self._check_ceilings()
         self._day, revision = datetime.now(UTC).date(), self.exchange.config.revision
-        self._reserve(self._reserved.tokens)
+        self.exchange.counters.add_tokens(self._reserved.tokens, self._day)
         self.exchange.counters.cells[MODEL_REQUESTS] += 1
         self._meter = Meter(self._reserved)
         self.exchange.must_sync = bool(revision.budget) or revision.max_model_requests is not None
@@ -80,10 +81,6 @@ class Budget(Stage):
         self._reserved = reservation(head.target, decoded if end else None, max(head.length or 0, len(decoded)))
         self._open_ended = not end and head.length is None and self._reserved.tokens > 0
         return body
-
-    def _reserve(self, tokens: int) -> None:
-        self._check_tokens(tokens)
-        self.exchange.counters.add_tokens(tokens, self._day)
 
     def _check_ceilings(self) -> None:
         most = self.exchange.config.revision.max_model_requests

@@ -44,16 +44,16 @@ def check_connect_request(config: Config, head: Request) -> Destination:
     return Destination(host, port or 443)
 
 
-def shared_host(config: Config, first: FirstBytes) -> str:
+def shared_host(first: FirstBytes) -> str:
     """The host of a connection that is not HTTP, and was aimed at the address that names share."""
     if not (name := hosts.canonical_host(first.server_name)):
         raise Refusal(Reason.NAMES_FULL, detail="Its name shares an address, so only TLS and HTTP can reach it.")
-    check_name(config, name)
     return name
 
 
 def choose(config: Config, to: Destination, first: FirstBytes, data: bytes) -> Handling:
     """For a connection that is not HTTP in the clear. `first` describes `data`, which is all that it has said."""
+    config.canaries.check(to.host.encode())
     route = config.guest.connect(to.host, to.port)
     if not route.allowed:
         check_name(config, first.server_name)

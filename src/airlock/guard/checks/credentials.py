@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..keyring import Swap
 from ..messages import Chunk, Request, Response, without
 from ..patterns import substitutes
 from .stage import Stage
@@ -9,7 +10,7 @@ from .stage import Stage
 
 class Credentials(Stage):
     def request_head(self, head: Request) -> None:
-        self._swap = self.exchange.config.keyring.swap(head.headers, head.target, self.exchange.decision.credentials)
+        self._swap = self._work_out(head)
         self.terms = (self._swap.credential,)
 
     def request_body(self, chunk: Chunk) -> None:
@@ -18,13 +19,9 @@ class Credentials(Stage):
 
     def depart(self, head: Request) -> None:
         exchange = self.exchange
-        if exchange.reconfigured:
-            self.request_head(head)  # a request leaves with the keys of that moment
-        head.headers, exchange.credential, exchange.echoes = (
-            self._swap.headers,
-            self._swap.credential,
-            self._swap.echoes,
-        )
+        swap = self._work_out(head) if exchange.reconfigured else self._swap  # the keys of this moment
+        head.headers = swap.headers
+        exchange.credential, exchange.echoes = swap.credential, swap.echoes
         if exchange.decision.proxied and exchange.to.scheme == "http" and exchange.config.proxy_token:
             # A proxy's error page may quote the request.
             exchange.echoes = {**exchange.echoes, **substitutes(exchange.config.proxy_token, b"hidden")}
@@ -33,3 +30,6 @@ class Credentials(Stage):
     def response_head(self, head: Response) -> None:
         if self.exchange.decision.credentials or self.exchange.credential:
             head.headers = without(head.headers, b"set-cookie")  # a session that the real key opened
+
+    def _work_out(self, head: Request) -> Swap:
+        return self.exchange.config.keyring.swap(head.headers, head.target, self.exchange.decision.credentials)

@@ -17,7 +17,7 @@ class GitRules(Stage):
 
     def request_head(self, head: Request) -> None:
         rules = self.exchange.decision.git
-        self._push = git.begin(rules, Head(head.method, head.target, head.headers))
+        self._push = git.begin(rules, _view(head))
         self.terms = (rules,) if self._push else ()
 
     def request_body(self, chunk: Chunk) -> None:
@@ -34,9 +34,10 @@ class CallRules(Stage):
         return bool(self.exchange.decision.mcp or self.exchange.decision.graphql)
 
     def request_head(self, head: Request) -> None:
-        mcp, graphql = self.exchange.decision.mcp, self.exchange.decision.graphql
-        self._calls = Calls(Head(head.method, head.target, head.headers), mcp, graphql, head.websocket)
-        self.terms = tuple(filter(None, (mcp, graphql)))
+        decision, view = self.exchange.decision, _view(head)
+        is_push = bool(decision.git) and git.is_push(view)  # the stage above refuses any other body
+        self._calls = Calls(view, decision.mcp, decision.graphql, binary=is_push)
+        self.terms = tuple(filter(None, (decision.mcp, decision.graphql)))
 
     def request_body(self, chunk: Chunk) -> None:
         chunk.become(self._calls.feed(chunk.data, chunk.end))
@@ -49,3 +50,7 @@ class CallRules(Stage):
         if self._rewriter:
             chunk.data = self._rewriter.feed(chunk.data, chunk.end)
         return (chunk,)
+
+
+def _view(head: Request) -> Head:
+    return Head(head.method, head.target, head.headers, head.websocket)

@@ -11,7 +11,7 @@ from .stage import Stage
 
 
 class Limits(Stage):
-    _first = 0, 0  # the sizes of the data and trailers that leave with the head
+    _head = _body = 0  # the bytes that leave at departure; trailers count as a head
 
     def applies(self) -> bool:
         return self.exchange.to.host != INTERNAL
@@ -29,10 +29,11 @@ class Limits(Stage):
         exchange.quota.check_out(exchange.received)
         if chunk.held:
             exchange.quota.hold(exchange.received)
-        self._first = len(chunk.data), size(chunk.trailers)
+        self._body = len(chunk.data)
+        self._head += size(chunk.trailers)
 
     def depart(self, head: Request) -> None:
-        self.exchange.quota.count_out(self._first[0], self._head + self._first[1])
+        self.exchange.quota.count_out(self._body, self._head)
 
     def response_head(self, head: Response) -> None:
         self.exchange.quota.count_in(0, size(head.headers), 0 if self.exchange.bodiless else head.length or 0)

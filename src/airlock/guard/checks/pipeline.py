@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 from itertools import chain
 
+from airlock.library import policy
 from airlock.library.policy import Reason
 
 from ..config import Config
@@ -99,13 +100,17 @@ class Pipeline(Exchange):
         return chunks
 
     def reconfigure(self, config: Config) -> None:
-        """The head is tried again, on counters that are then thrown away."""
+        """The head is tried again, with no limits: the flow's own quota already follows the new ones.
+
+        A body that is still coming stays with the stages that it began with, so they must check all that the new
+        ones would.
+        """
         super().reconfigure(config)
-        trial = Pipeline(config, Counters(config.revision.limits), *self._arrival)
+        trial = Pipeline(config, Counters(policy.Limits()), *self._arrival)
         try:
             trial.request_head()
-            all_sent = self.departed and self._request_ended
-            if trial.to != self.to or not (all_sent or trial._terms() <= self._terms()):
+            still_sending = not (self.departed and self._request_ended)
+            if trial.to != self.to or (still_sending and trial._terms() - self._terms()):
                 raise Refusal(Reason.POLICY_CHANGED)
             self.decision = trial.decision
         finally:

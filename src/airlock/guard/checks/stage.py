@@ -69,4 +69,4 @@ class Stage:
         return (chunk,)
 
     def close(self) -> None:
-        """The exchange is over, however it ended."""
+        """The exchange is over. Called whenever every stage has passed its head."""

@@ -27,10 +27,11 @@ _NARROW = "if this is not such a call, give the rule its hosts and paths"
 class Calls:
     """A body is held whole and parsed. One that is binary goes at once, and one past the bound goes on under watch."""
 
-    def __init__(self, head: Head, mcp: McpRules | None, graphql: GraphqlRules | None, websocket: bool) -> None:
-        if websocket:
+    def __init__(self, head: Head, mcp: McpRules | None, graphql: GraphqlRules | None, binary: bool) -> None:
+        """`binary` says that the body is known to be, whatever its first bytes look like."""
+        if head.websocket:
             raise in_text(Reason.UPGRADE_REFUSED, "an upgraded connection could carry MCP or GraphQL calls unseen")
-        self._head, self._mcp = head, Mcp(mcp) if mcp else None
+        self._head, self._binary, self._mcp = head, binary, Mcp(mcp) if mcp else None
         self._inspectors: list[Inspector] = [self._mcp] if self._mcp else []
         if graphql:
             from .graphql import Graphql  # large, and most sandboxes never need it
@@ -67,7 +68,7 @@ class Calls:
         # Only the bytes as sent are kept, since those are what the exchange counts against Guard's memory.
         decoded = self._decode(data)
         self._size += len(decoded)
-        opaque = not self._head.may_be_form and is_binary(self._opening)
+        opaque = self._is_opaque()
         whole = max(len(held), self._size) <= (_MAX_HELD_UNCOUNTED if self._head_goes_first else MAX_HELD)
         if whole and not end and not opaque:
             return b"" if self._head_goes_first else None
@@ -88,6 +89,9 @@ class Calls:
         self._check(message)
         self._start_watching(body, whole, parsed=message.members is not None)
 
+    def _is_opaque(self) -> bool:
+        return not self._head.may_be_form and (self._binary or is_binary(self._opening))
+
     def _check_readable(self) -> None:
         if not all(_READABLE.fullmatch(name) for name in _CHARSET.findall(self._head.content_type)):
             raise unreadable("the body's charset cannot be read; send UTF-8")
@@ -99,8 +103,7 @@ class Calls:
         self._allowance = min(self._allowance + _MAX_EXPANSION * len(data), 4 * MAX_HELD)
         decoded = self._decoder.decode(data, self._allowance + 1)
         self._opening = (self._opening + decoded[:16])[:16]
-        readable = self._head.may_be_form or not is_binary(self._opening)
-        if self._decoder.encoded and readable and len(decoded) > self._allowance:
+        if self._decoder.encoded and not self._is_opaque() and len(decoded) > self._allowance:
             raise unreadable("the body expands too far to be read", status=413)
         self._allowance = max(self._allowance - len(decoded), 0)
         return decoded

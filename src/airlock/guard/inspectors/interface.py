@@ -22,6 +22,7 @@ class Head:
     method: str
     target: str
     headers: Headers
+    websocket: bool
 
     @property
     def path(self) -> str:

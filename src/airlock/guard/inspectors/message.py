@@ -67,11 +67,9 @@ def as_text(body: bytes) -> str:
 
 
 def is_binary(start: bytes) -> bool:
-    """Whether these first bytes already rule out text in any of those encodings, or open a git push."""
+    """Whether these first bytes already rule out text in any of those encodings."""
     if len(start) < 4:
         return False
-    if re.match(rb"[0-9a-f]{4}(?:[0-9a-f]{12}|shallow |push-cert)", start):
-        return True
     encoding = json.detect_encoding(start)
     opening = codecs.getincrementaldecoder(encoding)("replace").decode(start[:16])
     # With no byte order mark, a gRPC message's length can pass for one wide character, but not for two.

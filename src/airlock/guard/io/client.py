@@ -51,9 +51,10 @@ class ClientConnection:
                 self._to = Destination(host, port)
                 await self._carry()
             elif (first := await self._first_bytes(SHARED_PATIENCE_SECONDS)).protocol is Protocol.HTTP:
+                self._to = Destination("", port)
                 await self._serve(Listener.SHARED, "http")
             else:
-                self._to = Destination(connection.shared_host(self._guard.config, first), port)
+                self._to = Destination(connection.shared_host(first), port)
                 await self._carry_other(first)
 
     async def proxied(self) -> None:

@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any
 
-from airlock.library.policy import INTERNAL, Reason
+from airlock.library.policy import INTERNAL, Reason, canonical_host
 from airlock.protocol.events import Event, Kind, Verdict
 
 from ..checks.pipeline import Pipeline
@@ -32,7 +32,7 @@ class Carrier:
         self._responding = False
 
     async def run(self) -> None:
-        pipeline = self._pipeline
+        pipeline, response = self._pipeline, None
         try:
             with self._guard.carrying(pipeline):
                 self._check_head()
@@ -41,15 +41,16 @@ class Carrier:
                 else:
                     await self._carry(await self._checked())
         except Refusal as refusal:
-            self._guard.refused(self._event(), refusal)
-            if not self._responding:
-                model = pipeline.outside or pipeline.to.host == pipeline.config.model_host
-                response = responses.of_refusal(refusal, model, is_grpc(pipeline.request.headers))
-                await responses.send(self._guest, response)
+            self._record(refusal)
+            model = pipeline.outside or pipeline.to.host == pipeline.config.model_host
+            response = responses.of_refusal(refusal, model, is_grpc(pipeline.request.headers))
         except http1.Stale as error:
             # A client tries again when it is turned away as the origin turned Guard away, but not after a 502.
-            self._guard.refused(self._event(), Refusal(Reason.UPSTREAM_FAILED, detail=describe(error)))
+            self._record(Refusal(Reason.UPSTREAM_FAILED, detail=describe(error)))
             raise
+        # Not inside `except`: the traceback holds the refused body, and the guest may never read this.
+        if response and not self._responding:
+            await responses.send(self._guest, response)
 
     def _check_head(self) -> None:
         try:
@@ -73,7 +74,8 @@ class Carrier:
             if pipeline.must_sync:
                 await self._sync()
             self._origin.request(pipeline.request)
-            self._guard.reporter.record(self._event(allowed=True))
+            reason, rule = pipeline.decision.reason, pipeline.decision.rule
+            self._guard.reporter.record(self._event(Kind.REQUEST, reason, rule, pipeline.credential))
             if first.end and len(first.data) <= _SURE_TO_FIT:
                 await self._upload(first)
                 await self._download()
@@ -134,16 +136,16 @@ class Carrier:
                 self._responding = True
                 await self._guest.send(chunk.data, chunk.end, chunk.trailers)
 
-    def _event(self, allowed: bool = False) -> Event:
+    def _record(self, refusal: Refusal) -> None:
+        self._guard.refused(self._event(Kind.TRANSFER if self._pipeline.departed else Kind.REQUEST), refusal)
+
+    def _event(self, kind: Kind, reason: str = "", rule: str = "", credential: str = "") -> Event:
         pipeline, (host, port, _), head = self._pipeline, self._pipeline.to, self._pipeline.request
-        path = (
-            head.target.partition("?")[0][:_MAX_PATH] if head.target.startswith("/") else ""
-        )  # a URL may hold a password
-        where = host, port, pipeline.address, head.method[:32], path
-        if not allowed:
-            return Event(Kind.TRANSFER if pipeline.departed else Kind.REQUEST, Verdict.DENY, "", *where)
-        decision = pipeline.decision
-        return Event(Kind.REQUEST, Verdict.ALLOW, decision.reason, *where, 0, pipeline.credential, decision.rule)
+        if not host:  # it was refused before its host was worked out
+            host = (pipeline.config.model_host if pipeline.outside else canonical_host(head.authority)) or ""
+        path = head.target.partition("?")[0] if head.target.startswith("/") else ""  # a URL may hold a password
+        where = host, port, pipeline.address, head.method[:32], path[:_MAX_PATH]
+        return Event(kind, Verdict.ALLOW, reason, *where, credential=credential, rule=rule)
 
 
 def _take(side: Side) -> Chunk:

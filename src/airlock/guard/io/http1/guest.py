@@ -26,7 +26,7 @@ async def serve(channel: Channel, handle: Callable[[Request, GuestSide], Awaitab
     """Serve until the connection ends, or until a CONNECT, which is returned. Refused if a head is malformed."""
     parser = Parser(requests=True)
     while message := await _next_head(channel, parser):
-        request = _request(message)
+        request = request_of(message)
         if request.method == "CONNECT":
             return request
         guest = _Guest(channel, parser, message)
@@ -68,7 +68,7 @@ async def _next_head(channel: Channel, parser: Parser) -> Message | None:
     return parser.messages.popleft()
 
 
-def _request(message: Message) -> Request:
+def request_of(message: Message) -> Request:
     fields = message.fields
     host, headers = fields.framing.get(b"host", b""), fields.headers
     if not host and message.version == "1.1" and message.method != "CONNECT":
