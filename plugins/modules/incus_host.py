@@ -75,11 +75,9 @@ from urllib.parse import quote
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._backend import incus_cluster
-from ..module_utils._backend.incus_api import query
-from ..module_utils._backend.incus_config import POOL, PROJECT
+from ..module_utils._backend.incus_api import POOL, PROJECT, query
 from ..module_utils._backend.installing import installing
-from ..module_utils._backend.interface import Failure
-from ..module_utils._backend.process import call
+from ..module_utils._backend.process import Failure, call
 
 Steps = Iterator[tuple[str, Callable[[], object]]]
 

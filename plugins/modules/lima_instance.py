@@ -64,7 +64,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._backend import lima_vm
 from ..module_utils._backend.command import BATCH, run_batch
-from ..module_utils._backend.interface import Failure
+from ..module_utils._backend.process import Failure
 
 OPTIONS = {
     "request": BATCH["request"] | {"required": False},

@@ -70,8 +70,7 @@ stderr:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._backend.command import installed
-from ..module_utils._backend.interface import Failure
-from ..module_utils._backend.process import capture
+from ..module_utils._backend.process import Failure, capture
 
 
 def main() -> None:

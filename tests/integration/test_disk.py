@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.incus import Incus
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Machine
+from airlock.host.backends.incus.backend import Incus
+from airlock.host.backends.interface import Machine
 from tests.lab.labctl import daemon, images
 from tests.lab.labctl.layout import STATE
 

@@ -8,7 +8,7 @@ import pytest
 
 from airlock.host.operations import incident, quarantine
 from airlock.host.operations.instance import Instance
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process import Failure
 from tests.unit.approvals.helpers import Box, use_folder
 
 

@@ -1,1 +1,1 @@
-"""What runs a guest, behind one small interface. Standard library only."""
+"""What the modules need on a host, where Airlock may not be installed yet. Standard library only."""

@@ -10,8 +10,10 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any
 
-from .interface import Failure
+from .process import Failure
 
+PROJECT = "airlock"
+POOL = "airlock"
 TIMEOUT = 600
 
 

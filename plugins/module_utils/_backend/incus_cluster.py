@@ -6,9 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .incus_api import query
-from .incus_config import POOL, PROJECT
-from .interface import Failure
+from .incus_api import POOL, PROJECT, query
+from .process import Failure
 
 _TURN = "airlock-preparing"
 _PATIENCE = 900

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .interface import Failure
-from .process import call
+from .process import Failure, call
 
 # Beside lima.yaml, which Lima rewrites: the configuration as it was given. It also marks the VM as ours.
 _GIVEN = "airlock-config.json"

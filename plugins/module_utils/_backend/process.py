@@ -9,10 +9,20 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Sequence
-
-from .interface import Failure, Result
+from dataclasses import dataclass
 
 KEPT_OUTPUT = 1024 * 1024
+
+
+class Failure(Exception):
+    """An operation on a host that cannot go on. The message gives the cause and the cure."""
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int
+    stdout: str
+    stderr: str
 
 
 def call(*argv: str, stdin: str = "", timeout: float | None = 600) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from airlock.cli._output import json_option, print_json, print_table
-from airlock.host.operations.checkup import findings
+from airlock.host.operations.doctor import findings
 
 
 @click.command()

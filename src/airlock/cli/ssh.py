@@ -7,7 +7,8 @@ from pathlib import Path
 import click
 
 from airlock.host import layout
-from airlock.library.backend import GUEST_USER, call
+from airlock.host.backends.interface import GUEST_USER
+from airlock.library.backend import call
 from airlock.library.profile import parse_name
 
 

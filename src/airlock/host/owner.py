@@ -48,15 +48,6 @@ def _account(name: str) -> pwd.struct_passwd:
         raise Failure(f"this host has no user {name!r}; create the account or name another owner") from None
 
 
-def delegate_ids(owner: Owner) -> None:
-    """Let root map the owner's two ids into a guest."""
-    for path, number in ((Path("/etc/subuid"), owner.uid), (Path("/etc/subgid"), owner.gid)):
-        with files.locked(layout.RUN / ".subids.lock"):
-            lines = path.read_text().splitlines()
-            if f"root:{number}:1" not in lines:
-                files.write(path, "\n".join([*lines, f"root:{number}:1", ""]), 0o644)
-
-
 def admit(owners: Callable[[], Iterable[Owner]]) -> None:
     """Let exactly these users run the owners' entry point, which confines each to their own sandboxes."""
     with files.locked(layout.RUN / ".sudoers.lock"):  # asked under it, or a slower play would write an older list

@@ -1,20 +1,7 @@
-"""The backends' interface, and running the host's tools."""
+"""What the modules share with the host: running its tools, Incus's API, and the guest's end of the link."""
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend import lima_config
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.incus import Incus
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.incus_api import query
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.incus_api import POOL, PROJECT, query
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.incus_cluster import members_without_pool
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.installing import installing
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import (
-    GUEST_ID,
-    GUEST_USER,
-    Backend,
-    Disk,
-    Drift,
-    Failure,
-    Machine,
-    Power,
-    Result,
-    Snapshot,
-)
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.lima_config import HOME, SHARE, TAP, Settings
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process import call, capture
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process import Failure, Result, call, capture
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.link import GUEST_MAC, Link

@@ -9,13 +9,13 @@ from click.testing import CliRunner
 
 from airlock.cli import airlock
 from airlock.host import files, layout
+from airlock.host.backends.interface import Power
 from airlock.host.journal import Journal, Reader
 from airlock.host.layout import SandboxPaths
 from airlock.host.owner import Owner
 from airlock.host.state import proposals
 from airlock.host.state.store import Build, Guest, Record, Store
 from airlock.protocol.events import Event, Kind, Verdict
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Power
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.reasons import Reason
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.sandbox import Sandbox
 from tests.unit.policy.helpers import NO_HOST, inputs, revision
@@ -25,6 +25,8 @@ ALICE, BOB = 1001, 1002
 
 class Stopped:
     """All that a change of policy asks of a backend while the instance is down."""
+
+    runs_as_owner = False
 
     def power(self, name):
         return Power.STOPPED
@@ -41,7 +43,7 @@ def use_folder(monkeypatch, folder):
         monkeypatch.setattr(layout, name, folder / name.lower())
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     monkeypatch.setattr(os, "geteuid", lambda: 0)
-    monkeypatch.setattr("airlock.host.backends.Incus", Stopped)
+    monkeypatch.setattr("airlock.host.backends.named", lambda name: Stopped())
     for module in ("host.operations.grants", "host.operations.learning", "cli.proposals", "cli.learn"):
         monkeypatch.setattr(f"airlock.{module}.host_network", lambda: NO_HOST)
 

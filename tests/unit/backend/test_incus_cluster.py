@@ -2,8 +2,10 @@
 
 import pytest
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend import incus, incus_cluster
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure, Machine
+from airlock.host.backends.incus import backend as incus
+from airlock.host.backends.interface import Machine
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend import incus_cluster
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process import Failure
 
 TOKEN = "/profiles/airlock-preparing?project=airlock"
 

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend import incus_config
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Disk, Machine
+from airlock.host.backends.incus import config as incus_config
+from airlock.host.backends.interface import Disk, Machine
 
 CONTAINER = Machine("box", "images:debian/13", False, 2, 4 << 30, 20 << 30, 4096, "airlock0badcafe", "hash")
 VM = replace(CONTAINER, virtual=True, uid=1001, gid=1002, disks=(Disk("/staged/0", "/workspace", read_only=True),))

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from airlock.host.backends.lima import images
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend import lima_config, lima_vm
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Disk, Failure, Machine
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.lima_config import Settings
+from airlock.host.backends.interface import Disk, Machine
+from airlock.host.backends.lima import config, images
+from airlock.host.backends.lima.config import Settings
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend import lima_vm
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process import Failure
 
 DISKS = (Disk("/staged/0", "/workspace"), Disk("/staged/1", "/srv/{{.Home}}", read_only=True))
 MACHINE = Machine("box", "debian", True, 2, 1 << 30, 4 << 30, 0, "wire", "hash", uid=1501, gid=1501, disks=DISKS)
@@ -20,18 +21,18 @@ MACHINE = replace(MACHINE, link="198.18.0.0/30")
 
 
 def test_lima_is_told_to_share_and_forward_nothing():
-    document = json.loads(lima_config.document("box", Settings.of(MACHINE), own_kernel=False))
+    document = json.loads(config.document("box", Settings.of(MACHINE), own_kernel=False))
     assert (document["plain"], document["propagateProxyEnv"], document["ssh"]["forwardAgent"]) == (True, False, False)
     assert not document.keys() & {"base", "mounts", "portForwards", "networks"}
 
 
 def test_a_guest_path_is_no_template():
-    (step,) = json.loads(lima_config.document("box", Settings.of(MACHINE), own_kernel=False))["provision"]
+    (step,) = json.loads(config.document("box", Settings.of(MACHINE), own_kernel=False))["provision"]
     assert '/srv/{{"{{"}}.Home}}' in step["script"]
 
 
 def test_qemu_gets_the_link_and_the_shares_only_when_it_runs_the_vm():
-    wrapper = lima_config.qemu_wrapper("echo", Settings.of(replace(MACHINE, uid=1000, gid=1000)))
+    wrapper = config.qemu_wrapper("echo", Settings.of(replace(MACHINE, uid=1000, gid=1000)))
 
     def called(*arguments):
         return subprocess.check_output(["/bin/sh", "-c", wrapper, "qemu", *arguments], text=True).split()
@@ -45,15 +46,15 @@ def test_a_command_reaches_the_guest_word_for_word(tmp_path):
     (tmp_path / "sudo").write_text('#!/bin/sh\nshift 4; exec "$@"\n')
     (tmp_path / "sudo").chmod(0o755)
     text = 'it\'s "$HOME" `id`;\n*'
-    command = lima_config.remote_command(["sh", "-c", 'printf %s "$1$A$LEAK"', "sh", text], {"A": text}, 1000, "/")
+    command = config.remote_command(["sh", "-c", 'printf %s "$1$A$LEAK"', "sh", text], {"A": text}, 1000, "/")
     env = {"PATH": f"{tmp_path}:{os.defpath}", "LEAK": "leaked"}
     assert subprocess.check_output(["/bin/sh", "-c", command], text=True, env=env) == text * 2
 
 
 def test_every_change_needs_a_restart_and_a_stopped_vms_mounts_are_no_change():
     actual = Settings.of(MACHINE)
-    assert lima_config.drift(actual, replace(MACHINE, disks=None, policy_hash="other")) == []
-    (change,) = lima_config.drift(actual, replace(MACHINE, cpus=4))
+    assert config.drift(actual, replace(MACHINE, disks=None, policy_hash="other")) == []
+    (change,) = config.drift(actual, replace(MACHINE, cpus=4))
     assert (str(change), change.needs_restart) == ("cpus: 2 -> 4", True)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from airlock.host.guest import GuestError, Shell, image_registries, install_packages
 from airlock.host.guest.agents import INSTALLERS
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure, Result
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process import Failure, Result
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.agents import AGENTS
 
 

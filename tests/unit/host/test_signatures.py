@@ -4,7 +4,7 @@ import pytest
 
 from airlock.host.journal import Journal, Reader
 from airlock.host.operations.signatures import require_signed, signer_of
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process import Failure
 
 DIGEST, OTHER = "a1" * 32, "b2" * 32
 

@@ -1,7 +1,7 @@
 import pytest
 
 from airlock.host.state.states import TRANSITIONS, State, Step, require
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process import Failure
 
 MOVES = [
     (state, step, after) for state, steps in TRANSITIONS.items() for step, after in steps.items() if after != state

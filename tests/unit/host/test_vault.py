@@ -1,7 +1,7 @@
 import pytest
 
 from airlock.host.state.vault import Vault
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process import Failure
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.boundary import HostNetwork
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.config import Canaries
 from tests.unit.policy.helpers import revision

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from airlock.cli import logs
 from airlock.protocol.events import Event, Kind, Verdict
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process import Failure
 from tests.unit.journal.helpers import APPROVAL, SMALL, denial
 
 FORMAT_1 = Path(__file__).with_name("format1")

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from airlock.host.workspace.repository import without_credentials
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process import Failure
 from tests.unit.workspace.helpers import REPOSITORY, contents
 
 STATUS = "git status --porcelain --branch --untracked-files=all"

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from airlock.host.workspace.mirror import Mirror
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Failure
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process import Failure
 from tests.unit.workspace.helpers import contents
 
 TOOLS = r"""

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from airlock.certificates import new_authority
 from airlock.host.guest import Settings, Shell
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.interface import Result
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process import Result
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.revision import Revision
 
 CA = new_authority("test").certificate

@@ -8,6 +8,7 @@ from functools import partial
 
 from airlock.host import backends, files
 from airlock.host.apply.declare import REFUSALS
+from airlock.host.backends.interface import Power
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status
 from airlock.host.operations import lifecycle, private_copy, provision, quarantine
@@ -16,7 +17,7 @@ from airlock.host.owner import Owner
 from airlock.host.state.states import State, Step
 from airlock.host.state.store import Build, Record
 from airlock.host.state.vault import Vault
-from airlock.library.backend import Failure, Power
+from airlock.library.backend import Failure
 from airlock.library.compiler import Outcome
 from airlock.library.profile import Sandbox
 

@@ -82,7 +82,7 @@ class Declaration:
             with lifecycle.holding(paths):
                 units.unpublish(paths)
 
-    def _try(self, name: str, step: Callable[[Instance], Outcome], backend: str = "incus") -> Outcome:
+    def _try(self, name: str, step: Callable[[Instance], Outcome], backend: str = "") -> Outcome:
         try:
             with lifecycle.holding(SandboxPaths(name), backend) as instance:
                 return step(instance)

@@ -1,10 +1,30 @@
-"""Choosing a backend."""
+"""What runs a guest: Incus or Lima, behind `interface.Backend`. Only this package tells them apart."""
 
 from __future__ import annotations
 
-from airlock.host.backends.lima.backend import Lima
-from airlock.library.backend import Backend, Incus
+import shutil
+from collections.abc import Iterable
+
+from airlock.host.backends.interface import Backend
+from airlock.host.layout import SandboxPaths
 
 
 def named(name: str) -> Backend:
-    return Lima() if name == "lima" else Incus()
+    """Imports only that one, since `airlock exec` waits for it."""
+    if name == "lima":
+        from airlock.host.backends.lima.backend import Lima
+
+        return Lima()
+    from airlock.host.backends.incus.backend import Incus
+
+    return Incus()
+
+
+def of(paths: SandboxPaths) -> Backend:
+    """The backend of an instance that exists, found without reading the sandbox's record."""
+    return named("lima" if paths.lima.exists() else "incus")
+
+
+def in_use(names: Iterable[str]) -> list[Backend]:
+    """Each of these once. For a host with no sandbox yet, the default backend if it is installed."""
+    return [named(name) for name in sorted(set(names)) or filter(shutil.which, ["incus"])]

@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping
 
-from airlock.library.backend import GUEST_ID, GUEST_USER
+from airlock.host.backends.interface import GUEST_ID, GUEST_USER
 
 from . import clients, first_run
 from .settings import BUNDLE, Settings, client_environment, environment

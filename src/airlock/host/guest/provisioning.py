@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from airlock.library.backend import GUEST_ID, GUEST_USER
+from airlock.host.backends.interface import GUEST_ID, GUEST_USER
 from airlock.library.policy import AllowRule
 
 from .agents import INSTALLERS

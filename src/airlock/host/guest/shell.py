@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 
-from airlock.library.backend import GUEST_USER, Backend, Failure
+from airlock.host.backends.interface import GUEST_USER, Backend
+from airlock.library.backend import Failure
 
 HOME = f"/home/{GUEST_USER}"
 INSTALL_SECONDS = 3600

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath, PurePosixPath
 
 from airlock.host import layout
+from airlock.host.backends.interface import GUEST_USER
 from airlock.host.mounts.calls import acting_as
 from airlock.host.mounts.checkouts import git_paths, refuse_git_folder
 from airlock.host.mounts.sources import Refused, as_owner, canonical, guest_written, is_folder, listing, walked
 from airlock.host.owner import STAND_IN, Owner
-from airlock.library.backend import GUEST_USER
 from airlock.library.profile import Invalid, Mount, Problem, Sandbox, expand, with_name
 from airlock.text import printable
 

@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from airlock.host import backends, files
+from airlock.host.backends.interface import GUEST_ID, GUEST_USER, Power
 from airlock.host.layout import SandboxPaths
 from airlock.host.state.states import State, Step, require
-from airlock.library.backend import GUEST_ID, GUEST_USER, Backend, Power
 
 _SSHD = """
 test -x /usr/sbin/sshd || { echo "airlock: this sandbox needs openssh-server among its packages" >&2; exit 125; }
@@ -33,12 +33,12 @@ def command(paths: SandboxPaths, argv: Sequence[str], root: bool = False, cwd: s
     entry = _admitted(paths)
     user, uid, home = ("root", 0, "/root") if root else (GUEST_USER, GUEST_ID, f"/home/{GUEST_USER}")
     variables = {"HOME": home, "USER": user, "LOGNAME": user, **entry.environment}
-    return _backend(paths).command(paths.name, argv, variables, uid, cwd or entry.workspace or home)
+    return backends.of(paths).command(paths.name, argv, variables, uid, cwd or entry.workspace or home)
 
 
 def console(paths: SandboxPaths) -> list[str]:
     _admitted(paths)
-    return _backend(paths).console_command(paths.name)
+    return backends.of(paths).console_command(paths.name)
 
 
 def ssh_server(paths: SandboxPaths, public_key: str) -> list[str]:
@@ -54,12 +54,8 @@ def ssh_server(paths: SandboxPaths, public_key: str) -> list[str]:
     return command(paths, ["/bin/sh", "-c", _SSHD, "sshd", *(f"-o{line}" for line in settings)], root=True, cwd="/")
 
 
-def _backend(paths: SandboxPaths) -> Backend:
-    return backends.named("lima" if paths.lima.exists() else "incus")
-
-
 def _admitted(paths: SandboxPaths) -> Entry:
-    entry, power = files.load(paths.entry, Entry), _backend(paths).power(paths.name)
+    entry, power = files.load(paths.entry, Entry), backends.of(paths).power(paths.name)
     if power is Power.RUNNING and not paths.watched.exists():
         power = Power.STOPPED  # it runs only to have its work read, and what is done in it now might be missed
     require(paths.name, State.of(paths, power, handed_over=bool(entry) or power is Power.STOPPED), Step.ENTER)

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from airlock.host import backends, files, mounts, owner
+from airlock.host import backends, files, mounts
+from airlock.host.backends.interface import Disk, Machine, Power
 from airlock.host.journal import EventType, HostEvent, JournalError
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status, namespace, units
@@ -17,7 +18,7 @@ from airlock.host.network.addresses import host_network
 from airlock.host.owner import Owner
 from airlock.host.state.states import State, Step, require
 from airlock.host.state.store import Record, Store, load_site
-from airlock.library.backend import Disk, Failure, Machine, Power
+from airlock.library.backend import Failure
 from airlock.library.policy import Revision
 from airlock.library.profile import Mount, MountPolicy
 
@@ -47,11 +48,12 @@ class Boot:
 
 
 class Instance:
-    def __init__(self, paths: SandboxPaths, wanted: str = "incus", lock: int | None = None) -> None:
+    def __init__(self, paths: SandboxPaths, wanted: str = "", lock: int | None = None) -> None:
         """`wanted` is the backend of a sandbox that is not stored yet. A stored one has that of its instance."""
         self.paths, self.name, self.store = paths, paths.name, Store(paths)
         record = self.store.find_record()
-        self.backend, self._lock = backends.named(record.guest.build.backend if record else wanted), lock
+        backend = record.guest.build.backend if record else wanted
+        self.backend, self._lock = backends.named(backend) if backend else backends.of(paths), lock
 
     @contextmanager
     def unlocked(self) -> Iterator[None]:
@@ -78,7 +80,7 @@ class Instance:
     def machine(self, record: Record, policy_hash: str, disks: tuple[Disk, ...] | None = ()) -> Machine:
         sandbox, resources = record.sandbox, record.sandbox.profile.resources.with_defaults()
         build = record.guest.build
-        as_owner = bool(sandbox.profile.mounts) or build.backend == "lima"
+        as_owner = bool(sandbox.profile.mounts) or self.backend.runs_as_owner
         return Machine(
             name=self.name,
             image=sandbox.image,
@@ -110,7 +112,7 @@ class Instance:
         self._clear_the_way()
         revision = self.store.revision()
         machine = self.machine(self.store.record(), revision.hash)
-        self._build(machine, revision)
+        namespace.build(self.paths, revision.link, machine.virtual)
         self.backend.define(machine)
         self.backend.start(self.name)
 
@@ -119,16 +121,10 @@ class Instance:
             raise Failure(f"{self.name} has undeclared devices ({', '.join(undeclared)}); run site.yml to remove them")
         self.stop()
 
-    def _build(self, machine: Machine, revision: Revision) -> None:
-        record = self.store.record()
-        if machine.uid is not None and record.guest.build.backend == "incus":
-            owner.delegate_ids(record.owner)
-        namespace.build(self.paths, revision.link, machine.virtual)
-
     def _go_up(self, record: Record, revision: Revision) -> None:
         disks = () if revision.provisioning else mounts.stage(record.sandbox, record.owner, self.paths.staging)
         machine = self.machine(record, revision.hash, disks)
-        self._build(machine, revision)
+        namespace.build(self.paths, revision.link, machine.virtual)
         self._run_units(record, revision)
         files.save(self.paths.watched, Boot(Wiring.of(record, revision), disks))
         self.backend.define(machine)

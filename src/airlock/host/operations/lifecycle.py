@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from airlock.host import backends, files, layout
+from airlock.host.backends.interface import Power
 from airlock.host.journal import EventType, HostEvent, Journal
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status, units
@@ -19,13 +20,12 @@ from airlock.host.operations.private_copy import Keeping, NotKept
 from airlock.host.state.states import State, Step
 from airlock.host.state.store import Build, Guest, expiry, load_site, without_expired
 from airlock.host.state.vault import Vault
-from airlock.library.backend import Power
 
 RETRY_SECONDS = 3600
 
 
 @contextmanager
-def holding(paths: SandboxPaths, wanted: str = "incus") -> Iterator[Instance]:
+def holding(paths: SandboxPaths, wanted: str = "") -> Iterator[Instance]:
     # An owner's Ctrl-Z must not leave the lock held.
     signal.signal(signal.SIGTSTP, signal.SIG_IGN)
     with files.locked(paths.lock) as lock:

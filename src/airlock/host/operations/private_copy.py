@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from airlock.host import files, mounts
+from airlock.host.backends.interface import GUEST_ID, GUEST_USER, Power
 from airlock.host.journal import EventType, HostEvent, JournalError
 from airlock.host.operations.instance import Instance
 from airlock.host.owner import Owner
@@ -20,7 +21,7 @@ from airlock.host.state.store import Build, Copy, Record
 from airlock.host.unprivileged import run_as
 from airlock.host.workspace.source import Permit, Source
 from airlock.host.workspace.transfer import COPY_SECONDS, OWNER_SECONDS, Transfer
-from airlock.library.backend import GUEST_ID, GUEST_USER, Failure, Power
+from airlock.library.backend import Failure
 from airlock.library.profile import WORKSPACE, Sandbox, with_name
 
 KEEP_SECONDS = 600

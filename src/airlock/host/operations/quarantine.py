@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 
 from airlock.host import files
+from airlock.host.backends.interface import Power
 from airlock.host.journal import EventType, HostEvent, Journal, JournalError, Source
 from airlock.host.network import lease_status
 from airlock.host.network.gate import Gate
@@ -14,7 +15,7 @@ from airlock.host.operations import incident, lifecycle
 from airlock.host.operations.instance import Instance
 from airlock.host.state.states import Step
 from airlock.host.state.store import QuarantineRecord, Store
-from airlock.library.backend import Failure, Power
+from airlock.library.backend import Failure
 
 
 def new_record(cause: str, actor: str, pause: bool = False) -> QuarantineRecord:

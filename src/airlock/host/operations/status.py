@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from airlock.host.backends.interface import Power
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status
 from airlock.host.operations import incident
 from airlock.host.operations.instance import Instance
 from airlock.host.state.states import State
 from airlock.host.state.store import Record
-from airlock.library.backend import Power
 from airlock.library.profile import with_name
 from airlock.protocol.control import Usage
 

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 from enum import StrEnum
 
+from airlock.host.backends.interface import Power
 from airlock.host.layout import SandboxPaths
-from airlock.library.backend import Failure, Power
+from airlock.library.backend import Failure
 
 
 class State(StrEnum):

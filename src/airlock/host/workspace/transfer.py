@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import IO
 
 from airlock.host import layout
+from airlock.host.backends.interface import GUEST_ID
 from airlock.host.guest.shell import quoted
 from airlock.host.owner import Owner
 from airlock.host.unprivileged import run_as
@@ -18,7 +19,7 @@ from airlock.host.workspace import receive, send
 from airlock.host.workspace.mirror import Mirror, sweep
 from airlock.host.workspace.progress import Progress
 from airlock.host.workspace.source import Permit, Source
-from airlock.library.backend import GUEST_ID, Failure, capture
+from airlock.library.backend import Failure, capture
 from airlock.library.profile import WORKSPACE
 
 COPY_SECONDS = 3600

@@ -10,20 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from airlock.host import files
-from airlock.host.backends.lima import cell, images
+from airlock.host.backends.interface import Degraded, Drift, HealthChecks, Machine, Power, Snapshot
+from airlock.host.backends.lima import config, images, unit
+from airlock.host.backends.lima.config import Settings
 from airlock.host.layout import SandboxPaths
-from airlock.library.backend import (
-    Drift,
-    Failure,
-    Machine,
-    Power,
-    Result,
-    Settings,
-    Snapshot,
-    call,
-    capture,
-    lima_config,
-)
+from airlock.library.backend import Failure, Result, call, capture
 
 _BOOT_SECONDS = 600
 _STOP_SECONDS = 60
@@ -31,13 +22,18 @@ _STOP_SECONDS = 60
 _SSH = (
     *("BatchMode=yes", "IdentitiesOnly=yes", "IdentityAgent=none", "EscapeChar=none", "LogLevel=ERROR"),
     *("StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "GlobalKnownHostsFile=/dev/null"),
-    *("ControlMaster=auto", "ControlPersist=10m", "ConnectTimeout=30", f"Port={lima_config.SSH_PORT}"),
+    *("ControlMaster=auto", "ControlPersist=10m", "ConnectTimeout=30", f"Port={config.SSH_PORT}"),
 )
 
 
 class Lima:
+    runs_as_owner = True
+
+    def health_checks(self) -> HealthChecks:
+        return {"Lima": _check_version}
+
     def power(self, name: str) -> Power | None:
-        return cell.power(SandboxPaths(name)) if _settings_file(name).exists() else None
+        return unit.power(SandboxPaths(name)) if _settings_file(name).exists() else None
 
     def image_digest(self, image: str, virtual: bool) -> tuple[str, str]:
         return images.pinned(image)
@@ -64,7 +60,7 @@ class Lima:
         self.define(machine)
 
     def drift(self, machine: Machine) -> list[Drift]:
-        return lima_config.drift(_settings(machine.name), machine)
+        return config.drift(_settings(machine.name), machine)
 
     def undeclared_devices(self, name: str) -> list[str]:
         """None can be added: each start writes Lima's whole configuration."""
@@ -78,10 +74,10 @@ class Lima:
 
     def start(self, name: str) -> None:
         paths, deadline = SandboxPaths(name), time.monotonic() + _BOOT_SECONDS
-        cell.launch(paths, _settings(name))
+        unit.launch(paths, _settings(name))
         while not self._is_ready(name):
             if self.power(name) is Power.STOPPED:
-                raise Failure(f"Lima could not run the VM; `journalctl -u {cell.unit(paths)}` says why")
+                raise Failure(f"Lima could not run the VM; `journalctl -u {unit.name(paths)}` says why")
             if paths.quarantine.exists():
                 raise Failure("it was quarantined as it booted")
             if time.monotonic() > deadline:
@@ -95,21 +91,21 @@ class Lima:
             with suppress(Failure):
                 self.run(name, ["poweroff"], timeout=_STOP_SECONDS)
             self._leaves(name, Power.RUNNING, deadline)
-        cell.end(SandboxPaths(name))
+        unit.stop(SandboxPaths(name))
 
     def freeze(self, name: str) -> None:
         """By signal, which unlike a request to QEMU needs no consent from it."""
-        cell.signal(SandboxPaths(name), "STOP")
+        unit.signal(SandboxPaths(name), "STOP")
         if not self._leaves(name, Power.RUNNING, time.monotonic() + _STOP_SECONDS):
             raise Failure("the VM's processes did not stop")
 
     def thaw(self, name: str) -> None:
-        cell.signal(SandboxPaths(name), "CONT")
+        unit.signal(SandboxPaths(name), "CONT")
 
     def delete(self, name: str) -> None:
         paths = SandboxPaths(name)
         if paths.lima.exists():
-            cell.end(paths)
+            unit.stop(paths)
             _settings_file(name).unlink(missing_ok=True)
             shutil.rmtree(paths.lima)
 
@@ -139,13 +135,13 @@ class Lima:
     def run(
         self, name: str, argv: Sequence[str], stdin: str = "", env: Mapping[str, str] | None = None, timeout: float = 60
     ) -> Result:
-        return capture(_ssh(name, "-T", lima_config.remote_command(argv, env or {}, 0, "/")), stdin, timeout)
+        return capture(_ssh(name, "-T", config.remote_command(argv, env or {}, 0, "/")), stdin, timeout)
 
     def command(
         self, name: str, argv: Sequence[str], env: Mapping[str, str], user: int, cwd: str, piped: bool = False
     ) -> list[str]:
         terminal = "-t" if os.isatty(0) and os.isatty(1) and not piped else "-T"
-        return _ssh(name, terminal, lima_config.remote_command(argv, env, user, cwd))
+        return _ssh(name, terminal, config.remote_command(argv, env, user, cwd))
 
     def console_command(self, name: str) -> list[str]:
         raise Failure(f"a Lima sandbox has no console; use `airlock shell {name}`")
@@ -159,14 +155,21 @@ class Lima:
 
     def _is_ready(self, name: str) -> bool:
         with suppress(Failure):
-            return not self.run(name, ["test", "-e", lima_config.READY]).status
+            return not self.run(name, ["test", "-e", config.READY]).status
         return False
+
+
+def _check_version() -> str:
+    version = call("runuser", "-u", "nobody", "--", "limactl", "--version").split()[-1]
+    if not unit.has_kvm():
+        raise Degraded(f"{version}, with no usable /dev/kvm: VMs are emulated, which is slow and isolates less")
+    return version
 
 
 def _ssh(name: str, terminal: str, command: str) -> list[str]:
     paths = SandboxPaths(name)
     options = (f"-o{line}" for line in (*_SSH, f"IdentityFile={paths.lima}/key", f"ControlPath={paths.lima}/ssh"))
-    client = ["ssh", "-F", "none", terminal, *options, f"{lima_config.LOGIN}@127.0.0.1"]
+    client = ["ssh", "-F", "none", terminal, *options, f"{config.LOGIN}@127.0.0.1"]
     return ["nsenter", f"--net={paths.vm_namespace}", *client, command]
 
 

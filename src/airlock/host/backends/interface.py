@@ -1,18 +1,24 @@
-"""What Airlock asks of a backend."""
+"""What Airlock asks of a backend. Code outside this package uses nothing else, and never asks which backend it has."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
+
+from airlock.library.backend import Result
 
 GUEST_USER = "agent"
 GUEST_ID = 1000
 
 
-class Failure(Exception):
-    """An operation on a host that cannot go on. The message gives the cause and the cure."""
+class Degraded(Exception):
+    """From a health check: it works, with less protection than it could have."""
+
+
+# By subject. Each check says what it found, or raises Degraded or Failure.
+HealthChecks = Mapping[str, Callable[[], str]]
 
 
 class Power(StrEnum):
@@ -70,14 +76,12 @@ class Snapshot:
     created: str
 
 
-@dataclass(frozen=True)
-class Result:
-    status: int
-    stdout: str
-    stderr: str
-
-
 class Backend(Protocol):
+    runs_as_owner: bool  # so it needs the owner's ids even for a guest with no mounts
+
+    def health_checks(self) -> HealthChecks:
+        """What `airlock doctor` looks at."""
+
     def power(self, name: str) -> Power | None:
         """None when there is no such instance. Fails for one that Airlock did not create."""
 

@@ -11,8 +11,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from .._policy.schema.link import GUEST_MAC, Link
-from .interface import GUEST_ID, Disk, Drift, Machine
+from airlock.host.backends.interface import GUEST_ID, Disk, Drift, Machine
+from airlock.library.backend import GUEST_MAC, Link
 
 # Where things are for the confined processes.
 SHARE = "/airlock"

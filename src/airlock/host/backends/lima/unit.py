@@ -9,9 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from airlock.host import files
+from airlock.host.backends.interface import Power
+from airlock.host.backends.lima import config
+from airlock.host.backends.lima.config import HOME, SHARE, TAP, Settings
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import namespace
-from airlock.library.backend import HOME, SHARE, TAP, Failure, Power, Settings, call, lima_config
+from airlock.library.backend import Failure, call
 
 _KVM = Path("/dev/kvm")
 _SYSTEM = "/usr -/bin -/sbin -/lib -/lib64 -/etc/alternatives -/etc/ld.so.cache"
@@ -26,7 +29,7 @@ _CONFINED = (
 )
 
 
-def unit(paths: SandboxPaths) -> str:
+def name(paths: SandboxPaths) -> str:
     return f"airlock-lima-{paths.name}.service"
 
 
@@ -36,7 +39,7 @@ def has_kvm() -> bool:
 
 
 def power(paths: SandboxPaths) -> Power:
-    process = call("systemctl", "show", "--value", "--property=MainPID", unit(paths)).strip()
+    process = call("systemctl", "show", "--value", "--property=MainPID", name(paths)).strip()
     try:
         state = Path("/proc", process, "stat").read_text().rpartition(")")[2].split()[0]
     except (FileNotFoundError, ProcessLookupError):  # systemd gives 0 for a unit that does not run
@@ -44,13 +47,13 @@ def power(paths: SandboxPaths) -> Power:
     return Power.FROZEN if state == "T" else Power.RUNNING
 
 
-def signal(paths: SandboxPaths, name: str) -> None:
-    call("systemctl", "kill", f"--signal={name}", unit(paths))
+def signal(paths: SandboxPaths, signal_name: str) -> None:
+    call("systemctl", "kill", f"--signal={signal_name}", name(paths))
 
 
-def end(paths: SandboxPaths) -> None:
+def stop(paths: SandboxPaths) -> None:
     """A pattern matches only a loaded unit. At shutdown, the ordered stop would wait for our own caller."""
-    call("systemctl", "stop", "--job-mode=ignore-dependencies", f"{unit(paths)}*")
+    call("systemctl", "stop", "--job-mode=ignore-dependencies", f"{name(paths)}*")
 
 
 def launch(paths: SandboxPaths, settings: Settings) -> None:
@@ -59,7 +62,7 @@ def launch(paths: SandboxPaths, settings: Settings) -> None:
         raise Failure("limactl is not installed; run site.yml against this host")
     program = Path(limactl).resolve()
     _connect(paths, settings)
-    _furnish(paths, settings)
+    _write_files(paths, settings)
     variables = {
         "PATH": f"{program.parent}:/usr/bin:/bin",
         "HOME": "/tmp",
@@ -67,9 +70,9 @@ def launch(paths: SandboxPaths, settings: Settings) -> None:
         f"QEMU_SYSTEM_{platform.machine().upper()}": f"{SHARE}/qemu",
     }
     call(
-        *("systemd-run", "--quiet", "--collect", "--service-type=exec", f"--unit={unit(paths)}"),
+        *("systemd-run", "--quiet", "--collect", "--service-type=exec", f"--unit={name(paths)}"),
         f"--description=The Lima VM of {paths.name}",
-        *(f"--property={line}" for line in (*_CONFINED, *_view(paths, settings, program))),
+        *(f"--property={line}" for line in (*_CONFINED, *_properties(paths, settings, program))),
         *(f"--setenv={key}={value}" for key, value in variables.items()),
         *("/bin/sh", f"{SHARE}/launch"),
     )
@@ -90,12 +93,12 @@ def _connect(paths: SandboxPaths, settings: Settings) -> None:
     call("nsenter", f"--net={paths.vm_namespace}", "ip", "-batch", "-", stdin="\n".join(steps))
 
 
-def _furnish(paths: SandboxPaths, settings: Settings) -> None:
+def _write_files(paths: SandboxPaths, settings: Settings) -> None:
     share, root = paths.lima / "share", paths.lima / "root"
     written = {
-        share / "vm/lima.yaml": lima_config.document(paths.name, settings, (share / "vm/kernel").exists()),
-        share / "launch": lima_config.LAUNCHER,
-        share / "qemu": lima_config.qemu_wrapper(f"qemu-system-{platform.machine()}", settings),
+        share / "vm/lima.yaml": config.document(paths.name, settings, (share / "vm/kernel").exists()),
+        share / "launch": config.LAUNCHER,
+        share / "qemu": config.qemu_wrapper(f"qemu-system-{platform.machine()}", settings),
         share / "user": (paths.lima / "key").read_text(),
         share / "user.pub": (paths.lima / "key.pub").read_text(),
         root / "etc/passwd": f"owner:x:{settings.uid}:{settings.gid}::/tmp:/bin/sh\n",
@@ -109,12 +112,12 @@ def _furnish(paths: SandboxPaths, settings: Settings) -> None:
     (share / "vm/diffdisk").chmod(0o600)
 
 
-def _view(paths: SandboxPaths, settings: Settings, program: Path) -> Iterator[str]:
+def _properties(paths: SandboxPaths, settings: Settings, program: Path) -> Iterator[str]:
     yield from (f"User={settings.uid}", f"Group={settings.gid}", f"MemoryMax={settings.memory + _OVERHEAD}")
     yield from (f"NetworkNamespacePath={paths.vm_namespace}", f"RootDirectory={paths.lima}/root")
     yield from (f"BindReadOnlyPaths={_SYSTEM} {program}", f"BindPaths={paths.lima}/share:{SHARE}")
     for index, disk in enumerate(settings.disks):
-        yield f"Bind{'ReadOnly' * disk.read_only}Paths={disk.source}:{lima_config.mount_point(index)}"
+        yield f"Bind{'ReadOnly' * disk.read_only}Paths={disk.source}:{config.mount_point(index)}"
     yield from ("BindPaths=/dev/net/tun", "DeviceAllow=/dev/net/tun rw")
     if has_kvm():
         yield from (f"BindPaths={_KVM}", f"DeviceAllow={_KVM} rw", f"SupplementaryGroups={_KVM.stat().st_gid}")

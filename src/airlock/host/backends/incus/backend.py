@@ -11,19 +11,25 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from . import incus_cluster, incus_config
-from .incus_api import query
-from .incus_config import HASH, MARK, POOL, PROJECT, Instance
-from .interface import Drift, Failure, Machine, Power, Result, Snapshot
-from .process import call, capture
+from airlock.host import files, layout
+from airlock.host.backends.incus import config
+from airlock.host.backends.incus.config import HASH, MANAGED, Instance
+from airlock.host.backends.interface import Degraded, Drift, HealthChecks, Machine, Power, Snapshot
+from airlock.library.backend import POOL, PROJECT, Failure, Result, call, capture, members_without_pool, query
 
 _CLIENT = ("incus", "--project", PROJECT)
 _POOLS_WITH_QUOTAS = ("btrfs", "zfs", "lvm", "lvmcluster", "ceph")
 _VIRTIOFSD = "/usr/libexec/virtiofsd"
 _BOOT_SECONDS = 300
+_IDS_PER_GUEST = 65536
 
 
 class Incus:
+    runs_as_owner = False
+
+    def health_checks(self) -> HealthChecks:
+        return {"Incus": self._check_version, "pool": self._check_pool, "id ranges": _check_id_ranges}
+
     def power(self, name: str) -> Power | None:
         if not (instance := self._find(name)):
             return None
@@ -54,7 +60,7 @@ class Incus:
         if self._server["server_clustered"]:
             self._require_pool()
             options += ["--target", self._server["server_name"]]  # the member that holds its airlock
-        definition = json.dumps(incus_config.definition(machine))
+        definition = json.dumps(config.definition(machine))
         try:
             self._change("create", *options, "--", machine.image, f"local:{machine.name}", stdin=definition)
         except Failure:
@@ -62,16 +68,18 @@ class Incus:
             raise
 
     def drift(self, machine: Machine) -> list[Drift]:
-        return incus_config.drift(self._instance(machine.name), machine)
+        return config.drift(self._instance(machine.name), machine)
 
     def undeclared_devices(self, name: str) -> list[str]:
-        return incus_config.undeclared_devices(self._instance(name))
+        return config.undeclared_devices(self._instance(name))
 
     def define(self, machine: Machine) -> None:
         if machine.virtual and machine.disks:
             self._require_mapped_mounts()
+        if machine.uid is not None:
+            _delegate_ids(machine)
         if self.drift(machine):
-            body = incus_config.redefined(self._instance(machine.name), machine)
+            body = config.redefined(self._instance(machine.name), machine)
             query(f"/instances/{machine.name}?project={PROJECT}", "PUT", body)
 
     def label(self, name: str, policy_hash: str) -> None:
@@ -133,6 +141,17 @@ class Incus:
     def console_command(self, name: str) -> list[str]:
         return [*_CLIENT, "console", f"local:{name}"]
 
+    def _check_version(self) -> str:
+        version: str = self._server["server_version"]
+        if int(version.split(".")[0]) < 6:
+            raise Failure(f"{version} is too old; install 6.0 or later")
+        return version
+
+    def _check_pool(self) -> str:
+        if not self.enforces_disk_size():
+            raise Degraded("no quotas, so a guest can fill it; use btrfs, zfs or lvm on a host that is not a container")
+        return "enforces disk sizes"
+
     def _change(self, *arguments: str, stdin: str = "") -> None:
         call(*_CLIENT, *arguments, stdin=stdin, timeout=3600)
 
@@ -147,7 +166,7 @@ class Incus:
         instance = self._look_up(name)
         if instance is None or not self._is_here(instance):
             return None
-        if instance["config"].get(MARK) != "true":
+        if instance["config"].get(MANAGED) != "true":
             raise Failure(f"Airlock did not create the instance {name} and will not change it; choose another name")
         return instance
 
@@ -159,7 +178,7 @@ class Incus:
         return instance["location"] in ("none", "") or instance["location"] == self._server["server_name"]
 
     def _require_pool(self) -> None:
-        if lacking := incus_cluster.members_without_pool():
+        if lacking := members_without_pool():
             raise Failure(f"the cluster's pool {POOL} awaits {', '.join(lacking)}; run the role incus on every member")
 
     @functools.cached_property
@@ -181,3 +200,20 @@ class Incus:
             "mounts in a VM need Incus 6.0.4 and a virtiofsd with --translate-uid, as on Debian 13; "
             "use type: container, or no mounts"
         )
+
+
+def _delegate_ids(machine: Machine) -> None:
+    """Let root map the owner's two ids into a guest."""
+    for path, number in ((Path("/etc/subuid"), machine.uid), (Path("/etc/subgid"), machine.gid)):
+        with files.locked(layout.RUN / ".subids.lock"):
+            lines = path.read_text().splitlines()
+            if f"root:{number}:1" not in lines:
+                files.write(path, "\n".join([*lines, f"root:{number}:1", ""]), 0o644)
+
+
+def _check_id_ranges() -> str:
+    counts = (re.findall(r"(?m)^root:\d+:(\d+)$", Path(f"/etc/sub{kind}id").read_text()) for kind in "ug")
+    room = min(max(map(int, found), default=0) for found in counts) // _IDS_PER_GUEST - 1
+    if room <= len(layout.sandboxes()):
+        raise Failure("no room for another container; widen root's range in /etc/subuid and /etc/subgid")
+    return f"room for {room:,} containers"

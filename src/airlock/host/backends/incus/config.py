@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from .._policy.schema.link import GUEST_MAC
-from .interface import GUEST_ID, Disk, Drift, Machine
+from airlock.host.backends.interface import GUEST_ID, Disk, Drift, Machine
+from airlock.library.backend import GUEST_MAC, POOL
 
-PROJECT = "airlock"
-POOL = "airlock"
-MARK = "user.airlock.managed"
+MANAGED = "user.airlock.managed"
 HASH = "user.airlock.policy-hash"
 
 _MOUNT = "airlock-mount-"
@@ -50,7 +48,7 @@ def undeclared_devices(instance: Instance) -> list[str]:
 
 def _config(machine: Machine) -> dict[str, str]:
     config = {
-        MARK: "true",
+        MANAGED: "true",
         HASH: machine.policy_hash,
         "boot.autostart": "false",
         "cluster.evacuate": "stop",

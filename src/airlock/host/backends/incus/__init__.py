@@ -1,0 +1,1 @@
+"""The Incus backend: containers and virtual machines, in a project and a pool of Airlock's own."""
