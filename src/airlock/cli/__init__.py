@@ -11,8 +11,6 @@ import click
 
 from airlock.host import layout
 from airlock.library.backend import Failure
-from airlock.library.compiler import Contradictory
-from airlock.library.profile import Invalid
 from airlock.text import printable
 
 
@@ -64,6 +62,14 @@ VERBS = {
 OWN_FAILURE = 125  # `exec` and `shell` keep every lower status for the guest's command
 
 
+def _expected_errors() -> tuple[type[Exception], ...]:
+    """Called only once something is raised, so that `exec` does not wait for the policy code to load."""
+    from airlock.library.compiler import Contradictory
+    from airlock.library.profile import Invalid
+
+    return Failure, Invalid, Contradictory, OSError, click.ClickException
+
+
 class Verbs(click.Group):
     """Imports only the verb that runs."""
 
@@ -81,7 +87,7 @@ class Verbs(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly when a reader such as `head` has had enough
-        except (Failure, Invalid, Contradictory, OSError, click.ClickException) as error:
+        except _expected_errors() as error:
             enters_guest = ctx.invoked_subcommand in ("exec", "shell")
             if isinstance(error, click.ClickException):
                 error.show()

@@ -22,6 +22,7 @@ def impose(paths: SandboxPaths, reason: str, by: str, as_json: bool) -> None:
     """Cut a sandbox off, freeze it, take a snapshot and write an incident report."""
     store = Store(paths)
     quarantine.impose(store, quarantine.new_record(reason, by))
+    store.record()  # which fails if a removal came first
     quarantine.cut(store)
     with lifecycle.holding(paths) as instance:
         quarantine.contain(instance)

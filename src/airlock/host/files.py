@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from airlock.library.backend import Failure
-from airlock.library.policy import decode, encode
+from airlock.library.codec import decode, encode
 
 FORMAT = 1
 

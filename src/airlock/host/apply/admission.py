@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from airlock.host import backends
 from airlock.host.layout import SandboxPaths
 from airlock.host.operations.instance import Instance
+from airlock.host.state.states import State
 from airlock.host.state.store import Record, Store
 from airlock.library.compiler import Deployment
 from airlock.library.profile import Sandbox
@@ -34,7 +35,7 @@ def _changes(instance: Instance, record: Record, new: Sandbox, may_rebuild: bool
     if ceiling not in (None, new.guard.max_model_requests):
         yield f"max_model_requests is {ceiling} for this sandbox's life; put it back, or use guard.budget in a new one"
     changes = record.guest.build.obstacles(new) if instance.backend.power(new.name) else []
-    if changes and instance.paths.quarantine.exists():
+    if changes and instance.state() is State.QUARANTINED:
         yield f"it is quarantined, and a rebuild would destroy the evidence; `airlock release {new.name}` first"
     elif changes and not may_rebuild:
         yield (

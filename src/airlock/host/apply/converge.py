@@ -61,8 +61,7 @@ def _converge(sandbox: Sandbox, request: Request) -> Outcome:
 def _actions(instance: Instance, sandbox: Sandbox, request: Request) -> Iterator[Action]:
     record, state = instance.store.find_record(), instance.state()
     if sandbox.state == "absent":
-        if state is not State.ABSENT:
-            instance.require(Step.REMOVE)
+        instance.require(Step.REMOVE)
         if record:
             steps = (*_keeping(record), "remove the instance, its snapshots and its secrets")
             yield Action(steps, partial(lifecycle.remove, instance, force=sandbox.force))

@@ -16,7 +16,7 @@ from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status, namespace, units
 from airlock.host.network.addresses import host_network
 from airlock.host.owner import Owner
-from airlock.host.state.states import State, Step, require
+from airlock.host.state.states import State, Step, require, state_of
 from airlock.host.state.store import Record, Store, load_site
 from airlock.library.backend import Failure
 from airlock.library.policy import Revision
@@ -65,11 +65,8 @@ class Instance:
         finally:
             fcntl.flock(self._lock, fcntl.LOCK_EX)
 
-    def state(self, beat: lease_status.LeaseStatus | None = None) -> State:
-        record = self.store.find_record()
-        if record is None:
-            return State.ABSENT
-        return State.of(self.paths, self.backend.power(self.name), record.guest.handed_over, bool(beat and beat.open))
+    def state(self, leased: bool = False) -> State:
+        return state_of(self.paths, self.backend, leased)
 
     def require(self, step: Step) -> None:
         require(self.name, self.state(), step)
@@ -107,7 +104,7 @@ class Instance:
             self.stop(force=True)
             raise
 
-    def start_sealed(self) -> None:
+    def start_offline(self) -> None:
         """Only to read its files. It gets no host folder, and its link ends at a gate that is down, with no Guard."""
         self._clear_the_way()
         revision = self.store.revision()

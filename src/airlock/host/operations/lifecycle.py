@@ -6,7 +6,7 @@ import shutil
 import signal
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from airlock.host import backends, files, layout
@@ -41,11 +41,10 @@ def create(instance: Instance) -> None:
         if guard.require_signed_image:
             signers = load_site().boundary.image_signers
             signatures.require_signed(Journal.of(instance.paths), digest, guard.image_signatures, signers)
-    _discard(instance, sandbox.force)
-    instance.require(Step.CREATE)
-    for stale in (instance.paths.entry, store.revision_file):
-        stale.unlink(missing_ok=True)
-    store.amend(guest=Guest(Build.of(sandbox)), created=time.time(), expires=expiry(sandbox), overdue="")
+    with _deleting(instance, sandbox.force):
+        for stale in (instance.paths.entry, store.revision_file):
+            stale.unlink(missing_ok=True)
+        store.amend(guest=Guest(Build.of(sandbox)), created=time.time(), expires=expiry(sandbox), overdue="")
     instance.backend = backend
     backend.create(replace(instance.machine(store.record(), store.revision().hash), image=image))
     store.note(HostEvent(EventType.CREATED, subject=image))
@@ -84,36 +83,37 @@ def stop(instance: Instance) -> None:
     instance.stop()
 
 
-def _discard(instance: Instance, force: bool, for_ttl: bool = False) -> Keeping:
-    """Delete the instance with its snapshots. First its work is kept, and its mounted folders are let go of."""
-    _require_removable(instance)
-    with private_copy.keeping(instance, force) as keeping:
-        _require_removable(instance)  # it may have been quarantined as its work was read, or given more time
-        if for_ttl and not instance.store.record().has_expired():
-            raise NotKept("its ttl was changed meanwhile")
-        instance.stop(force=True)
-        instance.backend.delete(instance.name)
-    return keeping
+@contextmanager
+def _deleting(instance: Instance, force: bool, for_ttl: bool = False) -> Iterator[Keeping]:
+    """Keeps the guest's work, stops it, and deletes it with its snapshots. The block then clears its records.
+
+    A quarantine does not wait for the sandbox's lock, so one may come at any moment. Until the guest has stopped, the
+    quarantine wins and nothing is deleted. From then on it waits for the end of the block.
+    """
+    instance.require(Step.REMOVE)
+    with ExitStack() as to_the_end:
+        with private_copy.keeping(instance, force) as keeping:
+            instance.require(Step.REMOVE)  # it may have been quarantined as its work was read, or given more time
+            if for_ttl and not instance.store.record().has_expired():
+                raise NotKept("its ttl was changed meanwhile")
+            instance.stop(force=True)
+            to_the_end.enter_context(instance.store.quarantine_lock())
+            instance.require(Step.REMOVE)
+            instance.backend.delete(instance.name)
+        yield keeping
 
 
-def _require_removable(instance: Instance) -> None:
-    if instance.state() is not State.ABSENT:
-        instance.require(Step.REMOVE)
-
-
-def remove(
-    instance: Instance, occasion: EventType = EventType.REMOVED, actor: str = "", force: bool = False
-) -> Keeping:
+def remove(instance: Instance, reason: EventType = EventType.REMOVED, actor: str = "", force: bool = False) -> Keeping:
     """Kept work, the journal and incident reports stay. The record goes last, so a killed removal is taken up again."""
     paths, store = instance.paths, instance.store
-    keeping = _discard(instance, force, for_ttl=occasion is EventType.EXPIRED)
-    units.forget(paths)
-    shutil.rmtree(paths.guard_state, ignore_errors=True)
-    (layout.STATE.parent / "airlock-guard" / paths.name).unlink(missing_ok=True)
-    for stored in set(paths.state.iterdir()) - {store.record_file}:
-        stored.unlink()
-    store.note(HostEvent(occasion, actor=actor))
-    shutil.rmtree(paths.state)
+    with _deleting(instance, force, for_ttl=reason is EventType.EXPIRED) as keeping:
+        units.forget(paths)
+        shutil.rmtree(paths.guard_state, ignore_errors=True)
+        (layout.STATE.parent / "airlock-guard" / paths.name).unlink(missing_ok=True)
+        for stored in set(paths.state.iterdir()) - {store.record_file}:
+            stored.unlink()
+        store.note(HostEvent(reason, actor=actor))
+        shutil.rmtree(paths.state)
     return keeping
 
 

@@ -110,7 +110,7 @@ def refresh(instance: Instance, with_history: bool) -> None:
         if _has_guest(instance):
             with ExitStack() as stack:
                 if not instance.booted() or instance.backend.power(instance.name) is Power.STOPPED:
-                    stack.enter_context(_sealed(instance))
+                    stack.enter_context(_booted_offline(instance))
                 elif not _is_reachable(instance):
                     raise Failure(f"{instance.name} is frozen, or a mount hides its copy; run site.yml")
                 _take_out(instance, with_history, COPY_SECONDS)
@@ -157,7 +157,7 @@ def _take_last(instance: Instance, seconds: float) -> None:
         return
     if _is_reachable(instance):
         _take_out(instance, True, seconds)
-    with _sealed(instance):
+    with _booted_offline(instance):
         _take_out(instance, True, seconds)
 
 
@@ -185,11 +185,11 @@ def _is_reachable(instance: Instance) -> bool:
 
 
 @contextmanager
-def _sealed(instance: Instance) -> Iterator[None]:
+def _booted_offline(instance: Instance) -> Iterator[None]:
     """The guest runs with no network, no host folder and no way in, and is stopped afterwards."""
     instance.require(Step.EXPORT)
     try:
-        instance.start_sealed()
+        instance.start_offline()
         yield
     finally:
         if not (is_restarted := instance.booted()):

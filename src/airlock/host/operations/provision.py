@@ -26,7 +26,7 @@ echo 1 > /proc/sys/net/ipv4/conf/all/route_localnet
 
 def first_boot(instance: Instance) -> None:
     """Can be repeated from the top until the guest is handed over."""
-    instance.require(Step.HAND_OVER)
+    instance.require(Step.PROVISION)
     store, shell = instance.store, guest.Shell(instance.backend, instance.name)
     sandbox = store.record().sandbox
     prepares = sandbox.agent or sandbox.profile.packages or unresolved(sandbox, load_site().registries)

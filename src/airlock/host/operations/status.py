@@ -62,7 +62,7 @@ def _cause(record: Record, state: State, beat: lease_status.LeaseStatus) -> str:
 
 
 def _status(instance: Instance, beat: lease_status.LeaseStatus) -> Status:
-    store, state = instance.store, instance.state(beat)
+    store, state = instance.store, instance.state(beat.open)
     record, revision, mark = store.record(), store.revision(), store.quarantine()
     sandbox, machine = record.sandbox, instance.machine(record, revision.hash)
     return Status(

@@ -1,13 +1,16 @@
-"""A sandbox's states and every transition between them.
+"""A sandbox's state, and which steps each state permits.
 
-Two rules: only a heartbeat leads to OPEN, and only a release leads out of QUARANTINED.
+No state is stored. `state_of` derives it afresh from the sandbox's files, its backend and the watchdog, so a command
+that was killed cannot leave a wrong one behind. Each command calls `require` before it acts. Imposing a quarantine and
+narrowing a policy are no steps: every state permits them.
 """
 
 from __future__ import annotations
 
 from enum import StrEnum
 
-from airlock.host.backends.interface import Power
+from airlock.host import files
+from airlock.host.backends.interface import Backend, Power
 from airlock.host.layout import SandboxPaths
 from airlock.library.backend import Failure
 
@@ -15,66 +18,56 @@ from airlock.library.backend import Failure
 class State(StrEnum):
     ABSENT = "absent"
     PROVISIONING = "provisioning"  # not handed over yet: no user code runs, and no host folder is attached
-    STOPPED = "stopped"
+    STOPPED = "stopped"  # also while it is booted with no airlock, only to have its work read
     CUT = "cut"  # running, with no lease
     OPEN = "open"  # running, and Guard carries what the policy allows
     QUARANTINED = "quarantined"
 
-    @classmethod
-    def of(cls, paths: SandboxPaths, power: Power | None, handed_over: bool, leased: bool = False) -> State:
-        if paths.quarantine.exists():
-            return cls.QUARANTINED
-        if power is None:
-            return cls.ABSENT
-        if not handed_over:
-            return cls.PROVISIONING
-        if power is Power.STOPPED:
-            return cls.STOPPED
-        return cls.OPEN if leased else cls.CUT
+
+def state_of(paths: SandboxPaths, backend: Backend, leased: bool = False) -> State:
+    """CUT and OPEN permit the same steps, so only a caller that reports the state asks the watchdog for `leased`."""
+    record = files.load(paths.state / "sandbox.json", dict)  # not decoded, which would load the policy code
+    if record is None:
+        return State.ABSENT
+    if paths.quarantine.exists():
+        return State.QUARANTINED
+    power = backend.power(paths.name)
+    if power is None:
+        return State.ABSENT
+    if not record["guest"]["handed_over"]:
+        return State.PROVISIONING
+    if power is Power.STOPPED or not paths.watched.exists():
+        return State.STOPPED
+    return State.OPEN if leased else State.CUT
 
 
 class Step(StrEnum):
-    CREATE = "create"
-    HAND_OVER = "hand over"
+    PROVISION = "provision"
     START = "start"
-    HEARTBEAT = "open"
-    LAPSE = "cut"
     ENTER = "enter"
-    WIDEN = "widen"
+    WIDEN = "widen the policy of"
     SNAPSHOT = "snapshot"
     RESTORE = "restore"
     EXPORT = "read the work of"
     STOP = "stop"
     REMOVE = "remove"
-    QUARANTINE = "quarantine"
     RELEASE = "release"
 
 
-_HANDED_OVER = {
-    Step.RESTORE: State.STOPPED,
-    Step.STOP: State.STOPPED,
-    Step.REMOVE: State.ABSENT,
-    Step.QUARANTINE: State.QUARANTINED,
-}
-_AT_REST = (Step.WIDEN, Step.SNAPSHOT, Step.EXPORT)
-_RUNNING = _HANDED_OVER | {Step.HEARTBEAT: State.OPEN, Step.LAPSE: State.CUT}
+_RUNNING = {State.CUT, State.OPEN}
+_HANDED_OVER = {State.STOPPED, *_RUNNING}
 
-TRANSITIONS = {
-    State.ABSENT: {Step.CREATE: State.PROVISIONING},
-    State.PROVISIONING: {
-        Step.HAND_OVER: State.STOPPED,
-        Step.STOP: State.PROVISIONING,
-        Step.REMOVE: State.ABSENT,
-        Step.QUARANTINE: State.QUARANTINED,
-    },
-    State.STOPPED: _HANDED_OVER | {Step.START: State.CUT} | dict.fromkeys(_AT_REST, State.STOPPED),
-    State.CUT: _RUNNING | dict.fromkeys((Step.START, Step.ENTER, *_AT_REST), State.CUT),
-    State.OPEN: _RUNNING | dict.fromkeys((Step.START, Step.ENTER, *_AT_REST), State.OPEN),
-    State.QUARANTINED: {
-        Step.QUARANTINE: State.QUARANTINED,
-        Step.RESTORE: State.QUARANTINED,
-        Step.RELEASE: State.CUT,
-    },
+_PERMITTED_IN = {
+    Step.PROVISION: {State.PROVISIONING},
+    Step.START: _HANDED_OVER,
+    Step.ENTER: _RUNNING,
+    Step.WIDEN: _HANDED_OVER,
+    Step.SNAPSHOT: _HANDED_OVER,
+    Step.RESTORE: {*_HANDED_OVER, State.QUARANTINED},
+    Step.EXPORT: _HANDED_OVER,
+    Step.STOP: {*_HANDED_OVER, State.PROVISIONING},
+    Step.REMOVE: {*_HANDED_OVER, State.PROVISIONING, State.ABSENT},
+    Step.RELEASE: {State.QUARANTINED},
 }
 
 _CURES = {
@@ -86,8 +79,7 @@ _CURES = {
 
 
 def require(name: str, state: State, step: Step) -> None:
-    if step not in TRANSITIONS[state]:
-        cure = (
-            "there is nothing to lift" if step is Step.RELEASE else _CURES.get(state, "`airlock stop {name}` stops it")
-        )
-        raise Failure(f"cannot {step} {name} while it is {state}; {cure.format(name=name)}")
+    if state not in _PERMITTED_IN[step]:
+        cure = "there is nothing to lift" if step is Step.RELEASE else _CURES.get(state, "it is in use already")
+        word = "running" if state in _RUNNING else state
+        raise Failure(f"cannot {step} {name} while it is {word}; {cure.format(name=name)}")

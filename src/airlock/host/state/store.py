@@ -160,7 +160,7 @@ class Store:
         return files.load(self.paths.quarantine, QuarantineRecord)
 
     def quarantine_lock(self) -> AbstractContextManager[object]:
-        """Held briefly by whoever changes the quarantine record. The sandbox's own lock may be held for minutes."""
+        """Held to change the quarantine record, and to delete a stopped instance. It never waits for a guest."""
         return files.locked(layout.RUN / f".{self.name}.mark.lock")
 
     def note(self, *notes: HostEvent) -> None:
