@@ -1,11 +1,11 @@
 """Building, verifying, planning and compiling a revision."""
 
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile.artifacts import (
-    address_filter,
     bindings,
     nftables,
 )
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile.ruleset import KEEP_LEASE, dhcp_config
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.addresses import IPV4_MAPPED, AddressMap
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.changes import idle_rules, plan
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.deployment import (
     Deployment,

@@ -8,7 +8,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile.artifacts import address_filter
+from airlock.host.network.address_filter import address_filter
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.reasons import Reason
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.boundary import HostNetwork, read_boundary
 from tests.unit.policy.helpers import decider, problems, revision

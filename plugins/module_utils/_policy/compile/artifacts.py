@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from ipaddress import collapse_addresses, ip_network
 from typing import Any
 
-from ..decide.addresses import AddressMap
 from ..decide.decider import Decider
 from ..decide.reasons import Reason
 from ..schema import hosts
@@ -16,14 +12,6 @@ from ..schema.canonical import document, meaning
 from ..schema.policy import Egress, ordered
 from ..schema.revision import Revision
 from .ruleset import ruleset
-
-
-@dataclass(frozen=True)
-class AddressFilter:
-    """For systemd's IPAddressAllow and IPAddressDeny. Allow wins, and what is in neither passes."""
-
-    allow: tuple[str, ...]
-    deny: tuple[str, ...]
 
 
 def artifacts(revision: Revision) -> dict[str, Any]:
@@ -94,20 +82,3 @@ def bindings(revision: Revision) -> list[dict[str, Any]]:
             for host, port in sorted(destinations)
         ]
     return found
-
-
-def address_filter(revision: Revision, host_network: HostNetwork, needed: Iterable[str] = ()) -> AddressFilter:
-    """A second line behind Guard's own check, for a Guard that is compromised. It knows no ports.
-
-    `needed` are the addresses that only the host can find out: its resolvers, and the upstream proxy's.
-    """
-    boundary = revision.boundary
-    services = (service.address for service in boundary.host_services.values())
-    allow = (boundary.link_cidr, revision.link.cidr6, *services, *revision.dns_servers, *needed)
-    return AddressFilter(_collapsed(allow), _collapsed(AddressMap(boundary, host_network).blocked_ranges()))
-
-
-def _collapsed(cidrs: Iterable[str]) -> tuple[str, ...]:
-    networks: list[Any] = [ip_network(cidr.partition("%")[0]) for cidr in cidrs]
-    by_version = ([network for network in networks if network.version == version] for version in (4, 6))
-    return tuple(str(network) for group in by_version for network in collapse_addresses(group))

@@ -5,8 +5,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
-from typing import Any
+from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address, ip_network
 
 from ..schema.boundary import Boundary, HostNetwork
 from ..schema.link import Link
@@ -35,7 +34,7 @@ _RESERVED = {
 _PRIVATE = {"private": ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7")}
 
 # Mapped addresses and NAT64 stand for the IPv4 address in their last 32 bits. Other such forms lie in ::/3.
-_STAND_INS = tuple(map(IPv6Network, ("::ffff:0:0/96", "64:ff9b::/96")))
+IPV4_MAPPED = tuple(map(IPv6Network, ("::ffff:0:0/96", "64:ff9b::/96")))
 _ISATAP = (0x00005EFE, 0x02005EFE)
 
 
@@ -55,11 +54,11 @@ class Ranges:
     """Labelled CIDRs. A look-up costs one step for each prefix length in use."""
 
     def __init__(self, labelled: Mapping[str, Iterable[str]]) -> None:
-        self.networks: list[IPv4Network | IPv6Network] = []
+        self.cidrs: list[str] = []
         self._words: dict[tuple[int, int, int], str] = {}
         for label, cidrs in labelled.items():
             for network in (ip_network(cidr, strict=False) for cidr in cidrs):
-                self.networks.append(network)
+                self.cidrs.append(str(network))
                 spare = network.max_prefixlen - network.prefixlen
                 self._words[network.version, spare, int(network[0]) >> spare] = f"{network} ({label})"
         self._shapes = sorted({key[:2] for key in self._words})
@@ -74,7 +73,7 @@ class Ranges:
 
 class AddressMap:
     def __init__(self, boundary: Boundary, network: HostNetwork) -> None:
-        self._never = Ranges(
+        self.never = Ranges(
             {
                 "an address of this host": network.addresses,
                 "Airlock's synthetic range": (boundary.link_cidr, boundary.names_cidr, Link().cidr6),
@@ -82,11 +81,11 @@ class AddressMap:
                 **_NEVER,
             }
         )
-        self._public, self._reserved = Ranges({"public_cidrs": boundary.public_cidrs}), Ranges(_RESERVED)
+        self.public, self.reserved = Ranges({"public_cidrs": boundary.public_cidrs}), Ranges(_RESERVED)
         self._layers = (  # the first that holds an address decides
-            (self._never, AddressClass.BLOCKED),
-            (self._public, AddressClass.PUBLIC),
-            (self._reserved, AddressClass.BLOCKED),
+            (self.never, AddressClass.BLOCKED),
+            (self.public, AddressClass.PUBLIC),
+            (self.reserved, AddressClass.BLOCKED),
             (Ranges({"on this host's link": network.on_link, **_PRIVATE}), AddressClass.PRIVATE),
         )
 
@@ -97,16 +96,9 @@ class AddressMap:
             return self._classify(address)
         found = self._classify(inner)
         found = Classified(found.kind, f"{found.words}, as the {inner} that it embeds")
-        if any(address in network for network in _STAND_INS) and not self._never.find(address):
+        if any(address in network for network in IPV4_MAPPED) and not self.never.find(address):
             return found
         return max(self._classify(address), found, key=lambda candidate: candidate.kind)
-
-    def blocked_ranges(self) -> list[str]:
-        """CIDRs that hold blocked addresses only. Of IPv4 embedded in IPv6 they say nothing."""
-        reserved = self._reserved.networks
-        for hole in (*self._public.networks, *_STAND_INS):
-            reserved = [part for network in reserved for part in _without(network, hole)]
-        return list(map(str, (*self._never.networks, *reserved)))
 
     def _classify(self, address: Address) -> Classified:
         for ranges, kind in self._layers:
@@ -115,17 +107,11 @@ class AddressMap:
         return Classified(AddressClass.PUBLIC)
 
 
-def _without(network: Any, hole: Any) -> list[Any]:
-    if network.version != hole.version or not network.overlaps(hole):
-        return [network]
-    return [] if network.subnet_of(hole) else list(network.address_exclude(hole))
-
-
 def _embedded(address: Address) -> IPv4Address | None:
     if isinstance(address, IPv4Address):
         return None
     if address.sixtofour:
         return address.sixtofour
-    if any(address in network for network in _STAND_INS) or int(address) >> 32 & 0xFFFFFFFF in _ISATAP:
+    if any(address in network for network in IPV4_MAPPED) or int(address) >> 32 & 0xFFFFFFFF in _ISATAP:
         return IPv4Address(int(address) & 0xFFFFFFFF)
     return None

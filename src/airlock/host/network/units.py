@@ -12,8 +12,9 @@ from pathlib import Path
 from airlock.host import files
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import namespace
+from airlock.host.network.address_filter import address_filter
 from airlock.library.backend import Failure, call
-from airlock.library.compiler import address_filter, dhcp_config
+from airlock.library.compiler import dhcp_config
 from airlock.library.policy import HostNetwork, Revision
 
 DROP_INS = Path("/run/systemd/system")
