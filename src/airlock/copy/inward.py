@@ -18,8 +18,8 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 
 from airlock.copy import guest
-from airlock.copy.handles import descend, enter, opened, path_of
 from airlock.copy.names import MAX_DEPTH, Source, anchored, draft_name
+from airlock.host.handles import opened, path_of, walked
 from airlock.library.backend import Failure
 
 _ROOT = "new"
@@ -29,7 +29,8 @@ def copy_in(path: str, sandbox: str, target: str, report: Callable[[str, str], N
     """`report` gets the path and the reason for each thing that is left out of a copy that goes on."""
     source, stage = Source.parse(path), draft_name()
     with ExitStack() as stack:
-        handle = enter(stack, descend(stack, source.folder), source.member)
+        folder = stack.enter_context(walked(source.folder))
+        handle = stack.enter_context(walked(source.member, folder))
         script = stack.enter_context(guest.Script(sandbox, guest.RECEIVE, anchored(target), source.label, stage))
         script.output.close()
         with (
@@ -40,7 +41,7 @@ def copy_in(path: str, sandbox: str, target: str, report: Callable[[str, str], N
             packer.add(handle, _ROOT, path.rstrip("/"))
             packer.finish()
     if script.status:
-        raise Failure(f"the guest did not take all of it (status {script.status}){script.said}")
+        raise Failure(f"the guest did not take all of it (status {script.status}){script.quoted_errors}")
 
 
 def _umask() -> int:
@@ -100,7 +101,7 @@ class _Packer:
         if name.count("/") >= MAX_DEPTH:
             raise Failure(f"nothing was changed, since it has folders more than {MAX_DEPTH} deep")
         try:
-            with opened(folder, leaf) as handle:
+            with opened(leaf, folder) as handle:
                 self.add(handle, name, path)
         except FileNotFoundError:
             self.report(path, "it was removed during the copy")

@@ -16,9 +16,9 @@ from pathlib import PurePath
 from typing import IO
 
 from airlock.copy import archive, guest
-from airlock.copy.handles import descend, enter, path_of, status_of
 from airlock.copy.names import Source, anchored
 from airlock.copy.writer import Writer
+from airlock.host.handles import is_folder, path_of, status_of, walked
 from airlock.library.backend import Failure
 
 _LEFT_OUT = 3  # from send.sh: what it sent is whole, but tar passed something over
@@ -37,16 +37,16 @@ def copy_out(sandbox: str, path: str, target: str, report: Callable[[str, str], 
         if tree:
             Writer(spool, report).write(tree, folder, name, str(PurePath(target, name) if inside else target))
         if script.status == _LEFT_OUT or not tree:
-            raise Failure(f"the guest left something out; a socket cannot be copied{script.said}")
+            raise Failure(f"the guest left something out; a socket cannot be copied{script.quoted_errors}")
 
 
 def _destination(stack: ExitStack, target: str, label: str) -> tuple[int, str, bool]:
     """The folder and the name that the copy gets, and whether that folder is the target."""
     parent, _, name = anchored(target).rstrip("/").rpartition("/")
-    folder, name = descend(stack, f"{parent}/"), name or "."
+    folder, name = stack.enter_context(walked(f"{parent}/")), name or "."
     if status_of(folder, name):
-        existing = enter(stack, folder, name)
-        if stat.S_ISDIR(os.fstat(existing).st_mode):
+        existing = stack.enter_context(walked(name, folder))
+        if is_folder(existing):
             return existing, label, True
     return folder, name, False
 
@@ -55,7 +55,7 @@ def _spool(stack: ExitStack, folder: int, name: str) -> IO[bytes]:
     """In the first folder that the copy writes in."""
     status = status_of(folder, name)
     if status and stat.S_ISDIR(status.st_mode):
-        folder = enter(stack, folder, name)
+        folder = stack.enter_context(walked(name, folder))
     if not os.access(path_of(folder), os.W_OK):
         raise Failure("you cannot write in the target's folder; change its mode, or copy to another")
     return stack.enter_context(tempfile.TemporaryFile(dir=f"{path_of(folder)}/."))
@@ -67,10 +67,10 @@ def _fetch(script: guest.Script, spool: IO[bytes], member: str) -> archive.Node 
         with script:
             tree = archive.read(script.output, spool, member)
     except archive.BadArchive as error:
-        raise Failure(f"nothing was changed, since the guest sent {error}{script.said}") from None
+        raise Failure(f"nothing was changed, since the guest sent {error}{script.quoted_errors}") from None
     if script.status not in (0, _LEFT_OUT):
         raise Failure(
             f"nothing was changed, since the guest could not read all of it (status {script.status}); "
-            f"it must exist, be readable and not change meanwhile{script.said}"
+            f"it must exist, be readable and not change meanwhile{script.quoted_errors}"
         )
     return tree

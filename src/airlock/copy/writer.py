@@ -16,8 +16,8 @@ from dataclasses import dataclass
 from typing import IO
 
 from airlock.copy.archive import File, Folder, Link, Node, chunks
-from airlock.copy.handles import opened, path_of, status_of
 from airlock.copy.names import draft_name
+from airlock.host.handles import opened, path_of, status_of
 from airlock.library.backend import Failure
 
 _ACL = "system.posix_acl_access"
@@ -51,7 +51,7 @@ class Writer:
             os.mkdir(name, node.mode | stat.S_IRWXU, dir_fd=folder)
         elif not stat.S_ISDIR(old.st_mode):
             raise Failure("a folder cannot replace a file or a link; remove it first")
-        with opened(folder, name, os.O_PATH | os.O_DIRECTORY) as handle:
+        with opened(name, folder, os.O_PATH | os.O_DIRECTORY) as handle:
             for child_name, child in node.children.items():
                 if child_name.casefold() == ".git" and status_of(handle, child_name):
                     cause = "it is your git folder, and your git would run what the guest put there; use airlock fetch"
@@ -94,11 +94,11 @@ def _new_file(folder: int, name: str, mode: int) -> Iterator[int]:
     """It gets its name only once the block ends, so that not even SIGKILL leaves a part of it."""
     with ExitStack() as stack:
         try:
-            handle = stack.enter_context(opened(folder, ".", os.O_WRONLY | os.O_TMPFILE, mode))
+            handle = stack.enter_context(opened(".", folder, os.O_WRONLY | os.O_TMPFILE, mode))
         except OSError as error:
             if error.errno != errno.EOPNOTSUPP:  # NFS, for one, has no files without a name
                 raise
-            yield stack.enter_context(opened(folder, name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
+            yield stack.enter_context(opened(name, folder, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
         else:
             yield handle
             os.link(path_of(handle), name, dst_dir_fd=folder)

@@ -67,7 +67,7 @@ def test_it_is_refused_and_nothing_stays(host, box, script, cause):
 
 
 def test_a_guest_that_says_nothing_is_given_up_on(box, monkeypatch):
-    monkeypatch.setattr("airlock.host.workspace.transfer._LAST_WORDS_SECONDS", 0.1)
+    monkeypatch.setattr("airlock.host.guest_process.GRACE_SECONDS", 0.1)
     box.answering("exec sleep 60")
     with pytest.raises(Failure, match="did not end within 1 seconds"):
         box.transfer.take_out(True, 1)

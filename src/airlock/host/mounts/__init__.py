@@ -9,9 +9,10 @@ from contextlib import ExitStack, suppress
 from pathlib import Path, PurePath
 
 from airlock.host.backends.interface import Disk
-from airlock.host.mounts.calls import bind, mount_points, mount_scratch, opened, restrict, unmount
+from airlock.host.handles import opened, walked
+from airlock.host.mounts.calls import bind, mount_points, mount_scratch, restrict, unmount
 from airlock.host.mounts.planning import Share, blaming, is_handed_over, plan
-from airlock.host.mounts.sources import as_owner, folders_above, guest_written, listing, note_guest_written, walked
+from airlock.host.mounts.sources import as_owner, folders_above, guest_written, listing, note_guest_written
 from airlock.host.mounts.watching import record, replaced_paths
 from airlock.host.mounts.workspace import history_check, workspace_folder
 from airlock.host.owner import Owner

@@ -13,7 +13,9 @@ import struct
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path, PurePath
+from pathlib import Path
+
+from airlock.host.handles import opened
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _groups_lock = threading.RLock()
@@ -24,16 +26,6 @@ _MOVE_BY_DESCRIPTORS = 0x4 | 0x40  # MOVE_MOUNT_F_EMPTY_PATH and MOVE_MOUNT_T_EM
 _RDONLY, _NOSUID, _NODEV = 0x1, 0x2, 0x4  # the same in mount(2) and mount_setattr(2)
 _MS_PRIVATE = 1 << 18
 _MNT_DETACH, _UMOUNT_NOFOLLOW = 0x2, 0x8
-
-
-@contextmanager
-def opened(path: PurePath | str, folder: int | None = None) -> Iterator[int]:
-    """A handle on exactly this entry. A link there is not followed."""
-    descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
 
 
 @contextmanager

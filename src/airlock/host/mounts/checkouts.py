@@ -16,9 +16,9 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path, PurePath
 
-from airlock.host.mounts.calls import opened
+from airlock.host.handles import is_folder, opened
 from airlock.host.mounts.git_references import GIT, Reference, references
-from airlock.host.mounts.sources import Refused, folders_above, is_folder, listing
+from airlock.host.mounts.sources import Refused, folders_above, listing
 from airlock.host.owner import Owner
 
 MAX_CHECKOUTS = 256

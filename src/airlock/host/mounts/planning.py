@@ -10,9 +10,10 @@ from pathlib import Path, PurePath, PurePosixPath
 
 from airlock.host import layout
 from airlock.host.backends.interface import GUEST_USER
+from airlock.host.handles import LinkInPath, is_folder, walked
 from airlock.host.mounts.calls import acting_as
 from airlock.host.mounts.checkouts import git_paths, refuse_git_folder
-from airlock.host.mounts.sources import Refused, as_owner, canonical, guest_written, is_folder, listing, walked
+from airlock.host.mounts.sources import Refused, as_owner, canonical, guest_written, listing
 from airlock.host.owner import STAND_IN, Owner
 from airlock.library.profile import Invalid, Mount, Problem, Sandbox, expand, with_name
 from airlock.text import printable
@@ -78,7 +79,7 @@ def blaming(mount: Mount, kind: str = "mount") -> Iterator[None]:
     """Turns a refusal into a problem at the line where the mount was written."""
     try:
         yield
-    except Refused as refusal:
+    except (Refused, LinkInPath) as refusal:
         raise Invalid([_problem(mount, kind, str(refusal))]) from None
     except OSError as error:
         cause = ": ".join(str(part) for part in (error.filename, error.strerror) if part)

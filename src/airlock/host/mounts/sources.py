@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import errno
 import os
-import stat
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import TypeVar
 
 from airlock.host import files, layout
-from airlock.host.mounts.calls import acting_as, opened
+from airlock.host.mounts.calls import acting_as
 from airlock.host.owner import Owner
 
 MAX_LINKS = 40  # as in the kernel
@@ -80,26 +79,6 @@ def steps_to(path: PurePath, untrusted: Collection[Path] = ()) -> Iterator[Path]
 def folders_above(paths: Iterable[P]) -> set[P]:
     """Without the root, or the folder in which relative paths start."""
     return {folder for path in paths for folder in path.parents[:-1]}
-
-
-@contextmanager
-def walked(path: PurePath, start: int | None = None, *, create: bool = False) -> Iterator[int]:
-    """Opens one name after another and refuses every link, so the handle is on `path` and nothing else."""
-    with ExitStack() as stack:
-        handle = start
-        for name in path.parts:
-            if create:
-                with suppress(FileExistsError):
-                    os.mkdir(name, 0o700, dir_fd=handle)
-            handle = stack.enter_context(opened(name, handle))
-            if stat.S_ISLNK(os.fstat(handle).st_mode):
-                raise Refused(f"{name} in {path} is a link, which may lead anywhere; put what it leads to in its place")
-        assert handle is not None
-        yield handle
-
-
-def is_folder(handle: int) -> bool:
-    return stat.S_ISDIR(os.fstat(handle).st_mode)
 
 
 def listing(folder: int) -> dict[str, bool]:

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
+from airlock.host.handles import walked
 from airlock.host.mounts.planning import Judge, blaming
-from airlock.host.mounts.sources import Refused, as_owner, walked
+from airlock.host.mounts.sources import Refused, as_owner
 from airlock.host.owner import Owner
 from airlock.library.profile import Mount, Sandbox
 

@@ -10,10 +10,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from airlock.host.handles import opened, walked
 from airlock.host.workspace.changes import EXECUTABLE, LINK, Entry
 from airlock.host.workspace.git import CHUNK
-
-_A_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW  # a link fails with ENOTDIR, as a file does
 
 
 class Folder:
@@ -22,15 +21,9 @@ class Folder:
 
     @contextmanager
     def opened(self, path: str) -> Iterator[int]:
-        handle = os.open("/", _A_FOLDER)
-        try:
-            for name in self.path.parts[1:]:
-                handle = _step(handle, name, os.O_PATH)  # the owner may be unable to list those above
-            for name in (".", *filter(None, path.split("/"))):
-                handle = _step(handle, name)
+        """A link on the way fails with ENOTDIR, as a file does."""
+        with walked(f"{self.path}/{path}") as found, opened(".", found, os.O_RDONLY | os.O_DIRECTORY) as handle:
             yield handle
-        finally:
-            os.close(handle)
 
     @contextmanager
     def beside(self, path: str) -> Iterator[tuple[int, str]]:
@@ -79,9 +72,3 @@ def parents(path: str) -> list[str]:
 
 def is_folder(status: os.stat_result | None) -> bool:
     return bool(status and stat.S_ISDIR(status.st_mode))
-
-
-def _step(handle: int, name: str, more: int = 0) -> int:
-    inner = os.open(name, _A_FOLDER | more, dir_fd=handle)
-    os.close(handle)
-    return inner

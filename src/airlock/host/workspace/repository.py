@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from airlock.host.mounts.sources import Refused, walked
+from airlock.host.handles import path_of, walked
 from airlock.host.workspace.git import Git, quoted
 from airlock.library.backend import Failure
 
@@ -155,7 +155,7 @@ def without_credentials(url: str) -> str:
 
 def read_text(path: Path) -> str:
     """Empty unless it is a plain file. A link that a guest planted must not lead a secret into the copy."""
-    with suppress(FileNotFoundError, NotADirectoryError, Refused), walked(path) as handle:
-        if (opened := Path(f"/proc/self/fd/{handle}")).is_file():
+    with suppress(FileNotFoundError, NotADirectoryError), walked(path) as handle:
+        if (opened := path_of(handle)).is_file():
             return opened.read_text("utf-8-sig", "surrogateescape")
     return ""

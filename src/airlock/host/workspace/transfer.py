@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import importlib.resources
-import subprocess
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import IO
 
-from airlock.host import layout
+from airlock.host import guest_process, layout
 from airlock.host.backends.interface import GUEST_ID
 from airlock.host.guest.shell import quoted
 from airlock.host.owner import Owner
@@ -25,7 +24,6 @@ from airlock.library.profile import WORKSPACE
 COPY_SECONDS = 3600
 OWNER_SECONDS = 120  # for a job that waits for no guest, and during which the sandbox's lock may be held
 _STEP_SECONDS = 600
-_LAST_WORDS_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,7 @@ class Transfer:
 
         with closing(progress):
             try:
-                self._converse(self._script("unpack", False, "unpack"), job, COPY_SECONDS)
+                self._stream(self._script("unpack", False, "unpack"), job, COPY_SECONDS)
             except Failure:
                 self._with_mirror(Mirror.delete)
                 raise
@@ -74,7 +72,7 @@ class Transfer:
             except Failure as failure:
                 raise Failure(quoted(str(failure))) from None  # it may quote the guest
 
-        self._converse(self._script("export", True, "export_work", "all" if with_history else "files"), job, seconds)
+        self._stream(self._script("export", True, "export_work", "all" if with_history else "files"), job, seconds)
 
     def retire(self) -> str:
         self._with_mirror(lambda _: sweep())
@@ -104,33 +102,18 @@ class Transfer:
             raise Failure(f"could not copy the workspace. The guest said: {quoted(result.stderr)}")
         return result.stdout
 
-    def _converse(
-        self, command: list[str], job: Callable[[Mirror, IO[bytes], IO[bytes]], None], seconds: float
-    ) -> None:
-        pipe, deadline = subprocess.PIPE, time.monotonic() + seconds
-        with (
-            subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe) as guest,
-            subprocess.Popen(["tail", "--bytes=4096"], stdin=guest.stderr, stdout=pipe) as last_words,
-        ):
-            assert guest.stdin and guest.stdout
-            to_guest, from_guest, cause = guest.stdin, guest.stdout, ""
-            try:
-                self._with_mirror(lambda mirror: job(mirror, to_guest, from_guest), seconds, (to_guest, from_guest))
-            except Failure as failure:
-                cause, deadline = str(failure), time.monotonic() + _LAST_WORDS_SECONDS
-            except BaseException:
-                deadline = 0
-                raise
-            finally:
-                _end(guest, deadline - time.monotonic())
-                _end(last_words, _LAST_WORDS_SECONDS)
-            said = quoted(last_words.communicate()[0].decode(errors="replace")) if guest.returncode else ""
-        if cause or guest.returncode:
+    def _stream(self, command: list[str], job: Callable[[Mirror, IO[bytes], IO[bytes]], None], seconds: float) -> None:
+        guest, deadline, cause = guest_process.GuestProcess(command), time.monotonic() + seconds, ""
+        pipes = (guest.input, guest.output)
+        try:
+            self._with_mirror(lambda mirror: job(mirror, *pipes), seconds, pipes)
+        except Failure as failure:
+            cause, deadline = str(failure), time.monotonic() + guest_process.GRACE_SECONDS
+        except BaseException:
+            deadline = 0
+            raise
+        finally:
+            guest.end(deadline - time.monotonic())
+        said = quoted(guest.errors) if guest.status else ""
+        if cause or guest.status:
             raise Failure((cause or "the guest's part failed") + (f". The guest said: {said}" if said else ""))
-
-
-def _end(process: subprocess.Popen[bytes], patience: float) -> None:
-    with suppress(subprocess.TimeoutExpired):
-        process.wait(patience)
-    process.kill()
-    process.wait()
