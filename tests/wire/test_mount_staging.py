@@ -245,7 +245,7 @@ def test_a_link_planted_between_the_check_and_the_mount_is_not_followed(host, mo
         (host.home / "src").rename(host.home / "old")
         host.make("src -> .ssh")
 
-    monkeypatch.setattr(mounts, "note_guest_written", swap)
+    monkeypatch.setattr(mounts, "add_guest_written", swap)
     with pytest.raises(Invalid, match="is a link"):
         host.stage(mount("~/src/app"))
     assert not host.staging.exists()

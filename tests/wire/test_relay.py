@@ -26,7 +26,7 @@ def gate():
     )
     with ExitStack() as stack:
         for place in (GUEST, AIRLOCK):
-            stack.callback(namespace.demolish, place)
+            stack.callback(namespace.delete, place)
         namespace.build(AIRLOCK, LINK, virtual=False)
         subprocess.run(
             ["ip", "-batch", "-"], input=f"netns add {guest}\nlink set {wire} netns {guest}", text=True, check=True

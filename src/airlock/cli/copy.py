@@ -46,13 +46,13 @@ class _Problems:
 
 
 def _copy(source: str, target: str, several: bool, problems: _Problems) -> None:
-    (leaving, path), (entering, place) = _split(source), _split(target)
+    (leaving, path), (entering, destination) = _split(source), _split(target)
     if several:
-        place += "/."  # only a folder that exists will do
+        destination += "/."  # only a folder that exists will do
     if leaving:
-        copy_out(leaving, path, place, problems.report)
+        copy_out(leaving, path, destination, problems.report)
     else:
-        copy_in(path, entering, place, problems.report)
+        copy_in(path, entering, destination, problems.report)
 
 
 def _split(argument: str) -> tuple[str, str]:

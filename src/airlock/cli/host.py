@@ -40,7 +40,7 @@ def ensure_daemons() -> None:
 
 
 @host.command("uninstall")
-def take_off() -> None:
+def uninstall_host() -> None:
     uninstall.uninstall()
 
 

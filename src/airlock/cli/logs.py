@@ -114,8 +114,8 @@ def _read(reader: Reader) -> Iterator[Record]:
 
 def _line(record: Record) -> str:
     word = outcome(record)
-    marked = click.style(f"{printable(word):<8}", fg=COLOURS.get(word, "cyan"))
-    return f"{record['seq']:>6}  {printable(record['time'][:19])}Z  {marked}  {printable(describe(record))}"
+    coloured = click.style(f"{printable(word):<8}", fg=COLOURS.get(word, "cyan"))
+    return f"{record['seq']:>6}  {printable(record['time'][:19])}Z  {coloured}  {printable(describe(record))}"
 
 
 def _tell_losses(paths: SandboxPaths, reader: Reader) -> None:

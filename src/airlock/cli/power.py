@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from airlock.cli._access import actor, sandbox_argument
-from airlock.cli._keeping import force_option, report_kept
+from airlock.cli._kept_work import force_option, report_kept
 from airlock.host.layout import SandboxPaths
 from airlock.host.operations import lifecycle
 from airlock.library.backend import Failure

@@ -14,17 +14,17 @@ from airlock.cli._output import json_option, print_json, print_table
 from airlock.host.layout import SandboxPaths
 from airlock.host.network.addresses import host_network
 from airlock.host.operations import grants, lifecycle
-from airlock.host.operations.grants import Appraisal
+from airlock.host.operations.grants import Review
 from airlock.host.operations.instance import Instance
 from airlock.host.state import proposals
-from airlock.host.state.proposals import Standing
+from airlock.host.state.proposals import ProposalState
 from airlock.host.state.store import Store
 from airlock.library.backend import Failure
 from airlock.library.policy import encode
 
 View = dict[str, Any]
 
-_CURRENT = (Standing.PENDING, Standing.STALE, Standing.APPROVED)
+_CURRENT = (ProposalState.PENDING, ProposalState.STALE, ProposalState.APPROVED)
 
 id_argument = click.argument("proposal_id", metavar="ID")
 check_option = click.option("--check", is_flag=True, help="Say whether it would work, and change nothing.")
@@ -48,7 +48,7 @@ def list_proposals(name: str | None, past_too: bool, as_json: bool) -> None:
     for sandbox, views in found.items():
         for view in views:
             _show(view)
-        if sum(view["state"] == Standing.PENDING for view in views) >= proposals.MAX_PENDING:
+        if sum(view["state"] == ProposalState.PENDING for view in views) >= proposals.MAX_PENDING:
             click.echo(f"{sandbox} has no room for more. Its further proposals show only in `airlock logs {sandbox}`.")
     if not any(found.values()):
         click.echo("No proposal waits, and no grant is in force.")
@@ -106,14 +106,14 @@ def _views(paths: SandboxPaths, only: str | None = None) -> Iterator[View]:
         return
     network, ends = host_network(), {grant.id: grant.expires for grant in revision.grants}
     for proposal in found:
-        is_waiting = proposal.state in (Standing.PENDING, Standing.STALE)
-        appraisal = grants.appraise(proposal, revision, network) if is_waiting else Appraisal()
-        yield {"sandbox": paths.name, "expires": ends.get(proposal.id), **encode(proposal), **encode(appraisal)}
+        is_waiting = proposal.state in (ProposalState.PENDING, ProposalState.STALE)
+        review = grants.review(proposal, revision, network) if is_waiting else Review()
+        yield {"sandbox": paths.name, "expires": ends.get(proposal.id), **encode(proposal), **encode(review)}
 
 
 def _show(view: View) -> None:
     """The guest's words come last and on one line, where they cannot pass for Airlock's."""
-    decided = f" by {view['decided_by']}" if view["decided_by"] and view["state"] != Standing.EXPIRED else ""
+    decided = f" by {view['decided_by']}" if view["decided_by"] and view["state"] != ProposalState.EXPIRED else ""
     until = f" until {_time(view['expires'])}" if view["expires"] else ""
     rows = [
         ("Proposal", view["id"]),

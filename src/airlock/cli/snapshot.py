@@ -7,7 +7,7 @@ import time
 import click
 
 from airlock.cli._access import actor, caller, sandbox_argument
-from airlock.cli._keeping import force_option, report_kept
+from airlock.cli._kept_work import force_option, report_kept
 from airlock.cli._output import json_option, print_json, print_table
 from airlock.host.layout import SandboxPaths
 from airlock.host.operations import lifecycle, snapshots

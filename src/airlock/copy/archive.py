@@ -1,7 +1,7 @@
 """Reads the tar archive that a guest sends, and trusts none of it.
 
 Contents go to a spool file. Names become a tree in memory, whose root is the one member that was asked for. Every other
-member must lie in a folder that came before it, so the tree cannot name a place outside its root or behind a link.
+member must lie in a folder that came before it, so the tree cannot name a path outside its root or behind a link.
 
 tarfile parses each header. Its own reader is not used: that takes an archive cut between two members for a whole one,
 and reads extended headers of any size into memory.

@@ -48,7 +48,7 @@ def _account(name: str) -> pwd.struct_passwd:
         raise Failure(f"this host has no user {name!r}; create the account or name another owner") from None
 
 
-def admit(owners: Callable[[], Iterable[Owner]]) -> None:
+def update_sudoers(owners: Callable[[], Iterable[Owner]]) -> None:
     """Let exactly these users run the owners' entry point, which confines each to their own sandboxes."""
     with files.locked(layout.RUN / ".sudoers.lock"):  # asked under it, or a slower play would write an older list
         uids = sorted({owner.uid for owner in owners()})

@@ -104,7 +104,7 @@ def test_nothing_is_suggested_that_is_a_canary_blocked_allowed_or_no_destination
 def test_a_draft_starts_at_the_last_window_and_never_before_the_sandbox_was_made():
     box = Box()
     box.record(looked_up("namesake.example"))
-    box.store.note(HostEvent(EventType.CREATED))
+    box.store.log(HostEvent(EventType.CREATED))
     box.record(looked_up("before.example"))
     assert entries() == ["before.example:443"]
     ask("open", "box", "--for=1m")

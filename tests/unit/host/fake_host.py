@@ -91,7 +91,7 @@ class FakeHost:
         monkeypatch.setattr(units, "DROP_INS", folder / "units")
         monkeypatch.setattr(units, "run", lambda *_: setattr(self, "guard_runs", True))
         monkeypatch.setattr(units, "stop", lambda *_: setattr(self, "guard_runs", False))
-        for module, name in ((namespace, "build"), (namespace, "demolish"), (os, "chown"), (os, "execvp")):
+        for module, name in ((namespace, "build"), (namespace, "delete"), (os, "chown"), (os, "execvp")):
             monkeypatch.setattr(module, name, lambda *_: None)
         monkeypatch.setattr("signal.signal", lambda *_: None)
         for module in (instance, provision):

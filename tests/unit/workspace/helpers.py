@@ -16,7 +16,7 @@ from airlock.cli import _mirrors, airlock, work
 from airlock.host import layout
 from airlock.host.owner import Owner
 from airlock.host.workspace.mirror import Mirror
-from airlock.host.workspace.source import Permit
+from airlock.host.workspace.source import PermittedFolder
 from airlock.host.workspace.transfer import Transfer
 
 IDENTITY = "[user]\nname = The Owner\nemail = owner@lab.test\n[init]\ndefaultBranch = main\n"
@@ -59,7 +59,7 @@ class Guest:
         return ["env", "-i", f"PATH={self.path}", f"HOME={self.root}", *argv]
 
     def copy(self, folder=None, allowed=lambda folders: None, guest_written=()):
-        self.transfer.copy_in(Permit(folder or self.host.folder, allowed, guest_written))
+        self.transfer.copy_in(PermittedFolder(folder or self.host.folder, allowed, guest_written))
         return self
 
     def sh(self, script):
@@ -72,7 +72,7 @@ class Guest:
 
     def remove(self):
         """Gives the name under which its work is kept."""
-        self.transfer.take_out(True, 60)
+        self.transfer.export(True, 60)
         return self.transfer.retire()
 
     @property
@@ -100,7 +100,7 @@ class Host:
 
     def refresh(self, mirror, with_history):
         if not mirror.is_kept:
-            self.guests[mirror.name].transfer.take_out(with_history, 60)
+            self.guests[mirror.name].transfer.export(with_history, 60)
 
 
 @contextmanager

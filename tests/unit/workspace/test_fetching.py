@@ -128,7 +128,7 @@ def test_after_a_restore_the_undone_work_is_kept_and_what_was_applied_is_not_tak
     box.sh("echo a > applied")
     host.airlock("apply", "box")
     box.sh("echo b > undone")
-    box.transfer.take_out(True, 60)
+    box.transfer.export(True, 60)
     name = box.transfer.branch_off()
     shutil.rmtree(box.root)
     (host.top / "snapshot").rename(box.root)
@@ -181,7 +181,7 @@ def test_history_that_the_guest_deepened_comes_back_to_a_shallow_clone(host, box
 
 def test_a_canary_file_is_no_change(host, box):
     box.sh("echo bait > '[keys] *'; echo a > k")
-    box.transfer.take_out(True, 60, ["[keys] *"])
+    box.transfer.export(True, 60, ["[keys] *"])
     state = box.mirror.state()
     for commit in (state.files, state.refs[""]["now"]):
         assert box.mirror.git.run("diff-tree", "--name-only", state.original, commit) == "k"

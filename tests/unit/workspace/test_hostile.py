@@ -61,7 +61,7 @@ def test_it_is_refused_and_nothing_stays(host, box, script, cause):
     before = contents(host.top / "state", but=""), contents(host.home, but="")
     box.answering(TOOLS + script)
     with pytest.raises(Failure, match=cause) as refusal:
-        replace(box.transfer, limit=8 << 20).take_out(True, 60)
+        replace(box.transfer, limit=8 << 20).export(True, 60)
     assert str(refusal.value).isprintable() and "{{" not in str(refusal.value)
     assert (contents(host.top / "state", but=""), contents(host.home, but="")) == before
 
@@ -70,18 +70,18 @@ def test_a_guest_that_says_nothing_is_given_up_on(box, monkeypatch):
     monkeypatch.setattr("airlock.host.guest_process.GRACE_SECONDS", 0.1)
     box.answering("exec sleep 60")
     with pytest.raises(Failure, match="did not end within 1 seconds"):
-        box.transfer.take_out(True, 1)
+        box.transfer.export(True, 1)
 
 
 def test_a_guest_cannot_cut_short_the_history_that_is_here(host, box):
     box.answering(TOOLS + r'h=$(git rev-parse HEAD); offer $h "shallow $h\n"')
-    box.transfer.take_out(True, 60)
+    box.transfer.export(True, 60)
     assert not box.mirror.shallow.exists()
 
 
 def test_work_that_the_hosts_disk_has_no_room_for_is_refused_and_no_work_needs_none(host, box, monkeypatch):
     monkeypatch.setattr("airlock.host.workspace.mirror._SPARED", 1 << 60)
-    box.transfer.take_out(True, 60)
+    box.transfer.export(True, 60)
     box.sh("head -c 2M /dev/urandom > big")
     with pytest.raises(Failure, match="the host's disk has no room"):
         box.remove()
@@ -114,7 +114,7 @@ def test_a_listing_that_would_fill_the_hosts_memory_is_refused(box, monkeypatch)
     monkeypatch.setattr("airlock.host.workspace.receive._MAX_LISTING", 1 << 20)
     box.answering(TOOLS + BOMB + "offer $(commit $last)")
     with pytest.raises(Failure, match="too many files"):
-        box.transfer.take_out(True, 60)
+        box.transfer.export(True, 60)
 
 
 def test_the_mirror_does_not_grow_without_end(box):
@@ -122,5 +122,5 @@ def test_the_mirror_does_not_grow_without_end(box):
     with pytest.raises(Failure, match="twice its disk's 1MiB"):
         for _ in range(4):
             box.sh("head -c 900K /dev/urandom > noise")
-            small.take_out(False, 60)
+            small.export(False, 60)
     assert 1 << 20 < box.mirror.size() <= 2 << 20

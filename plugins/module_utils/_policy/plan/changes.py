@@ -41,7 +41,7 @@ class Plan:
 
     def lines(self) -> list[str]:
         groups = (("+ gains", self.gained), ("- loses", self.lost), ("~ sets", self.changed), ("! note:", self.notes))
-        return [f"{mark} {entry}" for mark, entries in groups for entry in entries]
+        return [f"{sign} {entry}" for sign, entries in groups for entry in entries]
 
 
 def plan(old: State | None, new: State | None, host_network: HostNetwork, registries: Mapping[str, Registry]) -> Plan:
@@ -72,8 +72,8 @@ def _more(mine: State | None, other: State | None, host_network: HostNetwork, ar
     yield from (access for access in _rights(*mine) if (access.topic, access.text) not in known)
     yield from _more_protocol(revision, others if other else None)
     if other:
-        kept = set(_restraints(*mine))
-        yield from (access for access in _restraints(*other) if access not in kept)
+        kept = set(_restrictions(*mine))
+        yield from (access for access in _restrictions(*other) if access not in kept)
         yield from _more_writable(mine[0], other[0])
         for name, (value, words) in _limits(revision).items():
             if value > _limits(others)[name][0]:
@@ -110,7 +110,7 @@ def _where(mount: Mount, sandbox: Sandbox) -> str:
     return with_name(f"{mount.host_path} at {mount.guest_path or mount.host_path}", sandbox.name)
 
 
-def _restraints(sandbox: Sandbox, revision: Revision) -> Iterator[Access]:
+def _restrictions(sandbox: Sandbox, revision: Revision) -> Iterator[Access]:
     """Each is worded as what a sandbox has without it."""
     canaries = revision.canaries
     for cidr in revision.boundary.blocked_cidrs:

@@ -15,7 +15,7 @@ from ..schema.policy import ordered
 from ..schema.revision import Revision
 from ..verify import samples
 
-Spot = tuple[str, int | None]  # a host pattern and a port; None stands for the ports that no rule names
+Target = tuple[str, int | None]  # a host pattern and a port; None stands for the ports that no rule names
 _OTHER_METHOD = "OTHER-METHOD"
 _MOST_NAMED = 5
 
@@ -32,25 +32,25 @@ class Access:
 
 def beyond(mine: Decider, other: Decider) -> Iterator[Access]:
     """What `mine` allows and `other` does not."""
-    spots = _spots(mine.revision, other.revision)
-    extra = {spot: _extra(mine, other, hosts.example(spot[0]), port) for spot, port in spots.items()}
-    parents = {spot: _parent(spot, spots) for spot in spots}
-    exceptions: dict[Spot | None, list[str]] = {}
-    for spot, parent in parents.items():
-        if not extra[spot]:
-            exceptions.setdefault(parent, []).append(hosts.destination(*spot))
-    for spot, parent in parents.items():
-        where = hosts.destination(*spot) + (" on any port" if spot[1] is None else "")
-        if spot in exceptions:
-            where += f" (except {_some(exceptions[spot])})"
-        for access in extra[spot]:
+    targets = _targets(mine.revision, other.revision)
+    extra = {target: _extra(mine, other, hosts.example(target[0]), port) for target, port in targets.items()}
+    parents = {target: _parent(target, targets) for target in targets}
+    exceptions: dict[Target | None, list[str]] = {}
+    for target, parent in parents.items():
+        if not extra[target]:
+            exceptions.setdefault(parent, []).append(hosts.destination(*target))
+    for target, parent in parents.items():
+        where = hosts.destination(*target) + (" on any port" if target[1] is None else "")
+        if target in exceptions:
+            where += f" (except {_some(exceptions[target])})"
+        for access in extra[target]:
             if parent is None or (access.topic, access.text) not in {(each.topic, each.text) for each in extra[parent]}:
                 yield Access(access.topic, where + access.text, access.origin)
 
 
-def _spots(*revisions: Revision) -> dict[Spot, int]:
-    """Each place that some rule singles out, with a port that stands for it."""
-    named: list[Spot] = []
+def _targets(*revisions: Revision) -> dict[Target, int]:
+    """Each destination that some rule singles out, with a port that stands for it."""
+    named: list[Target] = []
     for revision in revisions:
         policy, boundary = revision.policy, revision.boundary
         named += [(rule.host, rule.port) for rule in (*policy.egress, *revision.granted, *boundary.allowed_hosts)]
@@ -59,20 +59,20 @@ def _spots(*revisions: Revision) -> dict[Spot, int]:
         named += [(policy.model.host, policy.model.port)] if policy.model else []
         named += [(host, None) for host, _, _ in revision.l7.named_hosts()]
     index = hosts.HostIndex((pattern, port, port) for pattern, port in dict.fromkeys(named))
-    spots: dict[Spot, int] = {}
+    targets: dict[Target, int] = {}
     for pattern in ordered(pattern for pattern, _ in named):
         ports = sorted(set(filter(None, index.on_some_port(pattern))))
-        spots[pattern, None] = samples.spare_port(ports)
-        spots |= {(pattern, port): port for port in ports}
-    return spots
+        targets[pattern, None] = samples.spare_port(ports)
+        targets |= {(pattern, port): port for port in ports}
+    return targets
 
 
-def _parent(spot: Spot, spots: dict[Spot, int]) -> Spot | None:
-    """The nearest wider spot."""
-    wider = product(hosts.covering(spot[0]), dict.fromkeys((spot[1], None)))
-    candidates = [candidate for candidate in wider if candidate != spot and candidate in spots]
+def _parent(target: Target, targets: dict[Target, int]) -> Target | None:
+    """The nearest wider target."""
+    wider = product(hosts.covering(target[0]), dict.fromkeys((target[1], None)))
+    candidates = [candidate for candidate in wider if candidate != target and candidate in targets]
     return next(
-        (candidate for candidate in candidates if candidate[1] == spot[1]), candidates[0] if candidates else None
+        (candidate for candidate in candidates if candidate[1] == target[1]), candidates[0] if candidates else None
     )
 
 
@@ -87,11 +87,11 @@ def _extra(mine: Decider, other: Decider, host: str, port: int) -> list[Access]:
         found = []
     else:
         found = list(_extra_requests(mine, other, host, port))
-    known = {(access.topic, access.text) for access in _carriage(others)}
-    return found + [access for access in _carriage(own) if (access.topic, access.text) not in known]
+    known = {(access.topic, access.text) for access in _how_carried(others)}
+    return found + [access for access in _how_carried(own) if (access.topic, access.text) not in known]
 
 
-def _carriage(route: Decision) -> Iterator[Access]:
+def _how_carried(route: Decision) -> Iterator[Access]:
     for item in route.credentials:
         header = f", also in {item.header}" if item.header else ""
         yield Access("credential", f" gets ${item.from_env} ({item.name}{header})", item.origin)

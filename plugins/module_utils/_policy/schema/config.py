@@ -97,7 +97,7 @@ class GuardConfig:
 
 
 def read_guard(node: Node, open_policy: Callable[[Node], Node | None] | None = None) -> GuardConfig:
-    """`open_policy` gives the document that a `policy:` path names, or notes why not and gives None."""
+    """`open_policy` gives the document that a `policy:` path names, or reports why not and gives None."""
     guard = node.fields(*_FIELDS)
     return GuardConfig(
         topology=guard["topology"].choice(("inside", "outside"), "inside"),

@@ -184,7 +184,7 @@ def _dead_push(decider: Decider, reach: _Reach, git: GitRule) -> Iterator[Contra
 def _always_denied(
     decider: Decider, destinations: list[tuple[str, int]], rule: str, methods: tuple[str, ...]
 ) -> Question | None:
-    """A request under this path rule, if method and path rules deny every such request at these places."""
+    """A request under this path rule, if method and path rules deny every such request at these destinations."""
     denied = None
     for host, port in [] if paths.flaw(rule) else destinations:
         route = decider.connect(host, port)

@@ -25,7 +25,7 @@ _UNUSED_INPUTS = {
 
 @dataclass
 class Assembly:
-    """Notes what does not fit in `found` and carries on, so that one run reports everything."""
+    """Collects what does not fit in `found` and carries on, so that one run reports everything."""
 
     guard: GuardConfig
     network: Network
@@ -47,17 +47,17 @@ class Assembly:
         for name, given in self._inputs().items():
             if given:
                 message = f"guard.policy is the whole policy, so guard.{name} would be ignored; keep one of the two"
-                self._note(Kind.POLICY_WITH_TEMPLATE, message, f"policy with {name}")
+                self._report(Kind.POLICY_WITH_TEMPLATE, message, f"policy with {name}")
         if self.network.deny_lan_given and policy.deny_lan not in (None, self.network.deny_lan):
             message = "the policy's network.deny_lan differs from the profile's denyLAN; make them agree"
-            self._note(Kind.PROFILE_NOT_COVERED, message, f"denyLAN: {str(self.network.deny_lan).lower()}")
+            self._report(Kind.PROFILE_NOT_COVERED, message, f"denyLAN: {str(self.network.deny_lan).lower()}")
         return policy
 
     def _from_template(self, *, with_profile: bool) -> GuardPolicy:
         guard, unused = self.guard, _UNUSED_INPUTS.get(self.guard.template, ())
         for name in filter(self._inputs().get, unused):
             message = f"{guard.template} takes no {name}; remove it, or use model_plus_allowlist"
-            self._note(Kind.TEMPLATE_INPUT, message, f"{guard.template} with {name}")
+            self._report(Kind.TEMPLATE_INPUT, message, f"{guard.template} with {name}")
         rules = [] if "allowlist" in unused else list(guard.allowlist)
         if guard.template == "read_only_api":
             rules = self._read_only(rules)
@@ -83,13 +83,13 @@ class Assembly:
         if is_tunnelled(self.agent, self.agent_auth):
             if guard.topology == "outside":
                 message = f"topology outside gives the guest no model route, but {self.agent} would log in from it"
-                self._note(Kind.TEMPLATE_INPUT, message + "; use topology inside", "topology: outside")
+                self._report(Kind.TEMPLATE_INPUT, message + "; use topology inside", "topology: outside")
             return model, [], [self.agent]
         if self.agent:
             return self._agent_model(model)
         if guard.template and not model:
             message = f"{guard.template} needs a model; set guard.model_endpoint, or the sandbox's agent"
-            self._note(Kind.TEMPLATE_INPUT, message, f"{guard.template} without model_endpoint")
+            self._report(Kind.TEMPLATE_INPUT, message, f"{guard.template} without model_endpoint")
         return model, [], []
 
     def _agent_model(self, given: Model | None) -> tuple[Model | None, list[Credential], list[str]]:
@@ -106,17 +106,19 @@ class Assembly:
         variable = agent.variable(self.agent_auth)
         if not variable:
             message = f"{self.agent} takes no long-lived token; use agent_auth api_key or login"
-            self._note(Kind.TEMPLATE_INPUT, message, f"agent_auth: {self.agent_auth}")
+            self._report(Kind.TEMPLATE_INPUT, message, f"agent_auth: {self.agent_auth}")
         return model, [Credential(MODEL_CREDENTIAL, variable or agent.api_key, origin=origin)], []
 
     def _read_only(self, rules: list[Egress]) -> list[Egress]:
         if not rules:
-            self._note(Kind.TEMPLATE_INPUT, "read_only_api needs its hosts; set guard.allowlist", "an empty allowlist")
+            self._report(
+                Kind.TEMPLATE_INPUT, "read_only_api needs its hosts; set guard.allowlist", "an empty allowlist"
+            )
         for rule in rules:
             for method in sorted(set(rule.methods) - set(_READ_METHODS)):
                 message = f"read_only_api allows only GET and HEAD, not {rule}; use model_plus_allowlist or a policy"
                 request = Question(hosts.example(rule.host), rule.port or 443, "https", method, "/")
-                self._note(Kind.TEMPLATE_INPUT, message, request, rule.origin)
+                self._report(Kind.TEMPLATE_INPUT, message, request, rule.origin)
         kept = ((rule, tuple(method for method in _READ_METHODS if method in rule.methods)) for rule in rules)
         return [replace(rule, methods=methods or _READ_METHODS) for rule, methods in kept]
 
@@ -131,7 +133,7 @@ class Assembly:
                     f"the profile allows {rule}, but {self.guard.template or 'guard.policy'} does not;"
                     " remove the entry, or allow it there too"
                 )
-                self._note(Kind.PROFILE_NOT_COVERED, message, Question(host, port), rule.origin)
+                self._report(Kind.PROFILE_NOT_COVERED, message, Question(host, port), rule.origin)
 
     def _preset_rules(self, presets: Iterable[str]) -> list[Egress]:
         rules = []
@@ -139,7 +141,7 @@ class Assembly:
             try:
                 rules += egress_of(preset_rules([name], self.registries))
             except ValueError as error:
-                self._note(Kind.UNRESOLVED_PRESET, str(error), f"preset {name}")
+                self._report(Kind.UNRESOLVED_PRESET, str(error), f"preset {name}")
         return rules
 
     def _inputs(self) -> dict[str, object]:
@@ -152,7 +154,7 @@ class Assembly:
             "limits": guard.limits.given(),
         }
 
-    def _note(self, kind: Kind, message: str, counterexample: Question | str, origin: str = "") -> None:
+    def _report(self, kind: Kind, message: str, counterexample: Question | str, origin: str = "") -> None:
         self.found.append(Contradiction(kind, message, counterexample, origin or self.guard.origin))
 
 

@@ -75,11 +75,11 @@ merge() {
     fi
 }
 
-place=$target
-if [ -d "$target" ]; then place=${target%/}/$label; fi
-asked=$place
-while [ "$place" != "${place%/}" ]; do place=${place%/}; done
-if is_folder "$place"; then folder=$place/; else folder=${place%/*}/; fi
+destination=$target
+if [ -d "$target" ]; then destination=${target%/}/$label; fi
+asked=$destination
+while [ "$destination" != "${destination%/}" ]; do destination=${destination%/}; done
+if is_folder "$destination"; then folder=$destination/; else folder=${destination%/*}/; fi
 [ -d "$folder" ] || refuse "$folder" "there is no such folder; make it first" || exit
 [ -w "$folder" ] || refuse "$folder" "the guest's user cannot write there; copy to another folder" || exit
 
@@ -88,8 +88,8 @@ trap 'exit 1' HUP INT PIPE TERM
 stage=$folder$hidden
 mkdir -m 700 "$stage" || exit
 (cd -P "$stage" && umask 0 && tar -xmof - && [ -f finish ] && . ./finish) ||
-    refuse "$place" "nothing was changed, since the copy did not arrive whole" || exit
+    refuse "$destination" "nothing was changed, since the copy did not arrive whole" || exit
 
-[ "$asked" = "$place" ] || is_folder "$stage/new" || refuse "$asked" "there is no such folder; make it first" || exit
-if exists "$stage/new"; then merge "$stage/new" "$place"; fi
+[ "$asked" = "$destination" ] || is_folder "$stage/new" || refuse "$asked" "there is no such folder; make it first" || exit
+if exists "$stage/new"; then merge "$stage/new" "$destination"; fi
 exit "$status"

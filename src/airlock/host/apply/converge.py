@@ -63,7 +63,7 @@ def _actions(instance: Instance, sandbox: Sandbox, request: Request) -> Iterator
     if sandbox.state == "absent":
         instance.require(Step.REMOVE)
         if record:
-            steps = (*_keeping(record), "remove the instance, its snapshots and its secrets")
+            steps = (*_keep_work_lines(record), "remove the instance, its snapshots and its secrets")
             yield Action(steps, partial(lifecycle.remove, instance, force=sandbox.force))
     elif not request.check and (record is None or record.sandbox != sandbox):
         raise Failure("it is not what guard_config last stored; run that module first, with the same sandboxes")
@@ -71,27 +71,27 @@ def _actions(instance: Instance, sandbox: Sandbox, request: Request) -> Iterator
         yield Action((f"! note: quarantined, so left as it is until `airlock release {sandbox.name}`",))
         if instance.backend.power(sandbox.name) is Power.RUNNING:
             yield Action(("freeze it again",), partial(quarantine.contain, instance))
-    elif record is None or state is State.ABSENT or record.guest.build.obstacles(sandbox):
-        yield from _building(instance, sandbox, resumes=False)
+    elif record is None or state is State.ABSENT or record.guest.build.rebuild_reasons(sandbox):
+        yield from _create_actions(instance, sandbox, resumes=False)
     elif state is State.PROVISIONING:
-        yield from _building(instance, sandbox, resumes=True)
+        yield from _create_actions(instance, sandbox, resumes=True)
     elif record.has_expired() or record.overdue:  # a start now would interrupt the keeping of its work
         yield Action(("! note: its ttl has ended, so it is left as it is; the run after its removal creates it anew",))
     else:
         owner = Owner.named(sandbox.owner or request.user)
         grown = replace(record.guest, build=replace(record.guest.build, disk=Build.of(sandbox).disk))
-        yield from _upkeep(instance, replace(record, sandbox=sandbox, owner=owner, guest=grown))
+        yield from _update_actions(instance, replace(record, sandbox=sandbox, owner=owner, guest=grown))
 
 
-def _keeping(record: Record | None) -> tuple[str, ...]:
+def _keep_work_lines(record: Record | None) -> tuple[str, ...]:
     copy = record and record.guest.copy
     return (f"keep the work in its copy of {copy.host_path}, for `airlock fetch`",) if copy else ()
 
 
-def _building(instance: Instance, sandbox: Sandbox, resumes: bool) -> Iterator[Action]:
+def _create_actions(instance: Instance, sandbox: Sandbox, resumes: bool) -> Iterator[Action]:
     if not resumes:
         exists = instance.backend.power(sandbox.name)
-        old = (*_keeping(instance.store.find_record()), "delete the old instance") if exists else ()
+        old = (*_keep_work_lines(instance.store.find_record()), "delete the old instance") if exists else ()
         yield Action((*old, f"create a {sandbox.type} from {sandbox.image}"), partial(lifecycle.create, instance))
     software = [*sandbox.profile.packages, *filter(None, [sandbox.agent])]
     yield Action(
@@ -105,7 +105,7 @@ def _building(instance: Instance, sandbox: Sandbox, resumes: bool) -> Iterator[A
         yield Action(("! note: this host's pool cannot limit the size of its disk",))
 
 
-def _upkeep(instance: Instance, record: Record) -> Iterator[Action]:
+def _update_actions(instance: Instance, record: Record) -> Iterator[Action]:
     backend, name, revision = instance.backend, instance.name, instance.store.revision()
     wanted, running = record.sandbox.state == "started", backend.power(name) is not Power.STOPPED
     boot = instance.booted()
@@ -113,7 +113,7 @@ def _upkeep(instance: Instance, record: Record) -> Iterator[Action]:
     drift = backend.drift(machine)
     restart = running and wanted and _restart_cause(instance, record, any(each.needs_restart for each in drift))
     if private_copy.is_outdated(record):
-        yield Action(_keeping(record), partial(private_copy.give_up, instance))
+        yield Action(_keep_work_lines(record), partial(private_copy.give_up, instance))
     if not wanted and (running or boot or record.running):
         yield Action(("stop it",), partial(lifecycle.stop, instance))
     if restart:
@@ -123,7 +123,7 @@ def _upkeep(instance: Instance, record: Record) -> Iterator[Action]:
         settled = machine if stays_up else replace(machine, disks=())
         yield Action(tuple(f"~ sets {each}" for each in drift), partial(backend.define, settled))
     if wanted:
-        steps = _ailments(instance, record) if stays_up else ["start it"]
+        steps = _repairs(instance, record) if stays_up else ["start it"]
         if steps := steps + provision.pending(record, revision, Vault.of(instance.store)):
             yield Action(tuple(steps), partial(lifecycle.start, instance))
 
@@ -136,16 +136,16 @@ def _restart_cause(instance: Instance, record: Record, drifted: bool) -> str:
         if replace(boot.wiring, guards_checkouts=True) == wiring:
             return "its mounts get stricter: all of a checkout's .git is read-only, and agents' logins are denied"
         return "its mounts, owner or link changed"
-    if not lifecycle.is_sound(instance):
+    if not lifecycle.is_intact(instance):
         return "its link is lost"
     return "a setting cannot change while it runs" if drifted else ""
 
 
-def _ailments(instance: Instance, record: Record) -> list[str]:
-    beat = lease_status.lease_statuses([instance.name])[instance.name]
+def _repairs(instance: Instance, record: Record) -> list[str]:
+    lease = lease_status.lease_statuses([instance.name])[instance.name]
     found = {
         "thaw it": instance.backend.power(instance.name) is Power.FROZEN,
-        f"restore its lease ({beat.cause})": not beat.open,
+        f"restore its lease ({lease.cause})": not lease.open,
         "start it at boot": not record.running,
     }
     return [step for step, needed in found.items() if needed]

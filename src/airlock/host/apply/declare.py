@@ -72,7 +72,7 @@ class Declaration:
         outcomes = [self._try(sandbox.name, partial(self._declare, sandbox), sandbox.backend) for sandbox in sandboxes]
         outcomes += [self._try(paths.name, self._orphan) for paths in self._orphans]
         if not self._request.check:
-            owner.admit(_owners)
+            owner.update_sudoers(_owners)
         return [replace(outcome, changed=outcome.changed or site_changed) for outcome in outcomes]
 
     def _free_ports(self, sandbox: Sandbox) -> None:
@@ -91,14 +91,14 @@ class Declaration:
 
     def _declare(self, sandbox: Sandbox, instance: Instance) -> Outcome:
         if sandbox.state == "absent":
-            self._bound(instance)  # it stays, if it is quarantined
+            self._apply_boundary(instance)  # it stays, if it is quarantined
             return self._removal(instance)
         try:
             change = self._prepare(instance, sandbox)
         except REFUSALS as error:
             if isinstance(error, Contradictory) and instance.paths.state.exists() and not self._request.check:
-                instance.store.note(HostEvent(EventType.VERIFICATION_FAILED, str(error), actor=self._request.user))
-            self._bound(instance)
+                instance.store.log(HostEvent(EventType.VERIFICATION_FAILED, str(error), actor=self._request.user))
+            self._apply_boundary(instance)
             raise
         if not self._request.check:
             self._store(instance, change)
@@ -128,27 +128,27 @@ class Declaration:
         return Change(record, revision, vault, Outcome(sandbox.name, changed, tuple(lines), revision.hash))
 
     def _record(self, instance: Instance, sandbox: Sandbox, old: Record | None) -> Record:
-        holder = Owner.named(sandbox.owner or self._request.user)
+        new_owner = Owner.named(sandbox.owner or self._request.user)
         exists = instance.backend.power(sandbox.name) is not None
         # An instance whose record was lost may have run anything.
         found = Guest(replace(Build.of(sandbox), signed=False), handed_over=exists)
-        record = old or Record(sandbox, holder, time.time(), found)
+        record = old or Record(sandbox, new_owner, time.time(), found)
         if reasons := list(refusals(instance, record, sandbox, self._request.deployment, self._orphans)):
             raise Failure("\n".join(reasons))
         # Otherwise its next start checks them. A guest that spoils its folders must not hold up a tighter policy.
-        declared = replace(record, sandbox=sandbox, owner=holder)
-        stays = exists and not record.guest.build.obstacles(sandbox)
-        if not stays or _shares(record.sandbox, record.owner) != _shares(sandbox, holder):
-            mounts.check(sandbox, holder)
+        declared = replace(record, sandbox=sandbox, owner=new_owner)
+        stays = exists and not record.guest.build.rebuild_reasons(sandbox)
+        if not stays or _shares(record.sandbox, record.owner) != _shares(sandbox, new_owner):
+            mounts.check(sandbox, new_owner)
             if not stays or record.guest.copy is None or private_copy.is_outdated(declared):
-                record = replace(record, tools=private_copy.check(sandbox, holder))
+                record = replace(record, tools=private_copy.check(sandbox, new_owner))
         if stays:
-            record = replace(record, guest=self._kept(record, sandbox))
+            record = replace(record, guest=self._updated_guest(record, sandbox))
         if sandbox.ttl_seconds != record.sandbox.ttl_seconds:
             record = replace(record, expires=expiry(sandbox), overdue="")  # from now, to take nobody by surprise
-        return replace(record, sandbox=sandbox, owner=holder, orphan=False)
+        return replace(record, sandbox=sandbox, owner=new_owner, orphan=False)
 
-    def _kept(self, record: Record, sandbox: Sandbox) -> Guest:
+    def _updated_guest(self, record: Record, sandbox: Sandbox) -> Guest:
         """An instance that stays may grow its disk, and need a registry that only the host's clients can now name."""
         old = record.guest
         unknown = unresolved(sandbox, record.site(self._site).registries) if old.handed_over else []
@@ -169,20 +169,20 @@ class Declaration:
                 instance.switch(revision)
         files.save(store.secrets_file, vault)
         if rotated:
-            store.note(HostEvent(EventType.SECRETS_CHANGED, actor=self._request.user, entries=rotated))
+            store.log(HostEvent(EventType.SECRETS_CHANGED, actor=self._request.user, entries=rotated))
         if switches and not instance.enforces(revision):
             instance.switch(revision)
 
     def _orphan(self, instance: Instance) -> Outcome:
         if not (record := instance.store.find_record()):
             return Outcome(instance.name)  # removed while this run waited for its lock
-        changed = self._bound(instance) or not record.orphan
+        changed = self._apply_boundary(instance) or not record.orphan
         if not self._request.check:
             instance.store.amend(orphan=True)
-        note = "! note: an orphan: no longer in the inventory, and still guarded; `state: absent` removes it"
-        return Outcome(instance.name, changed, (note,), instance.store.revision().hash)
+        remark = "! note: an orphan: no longer in the inventory, and still guarded; `state: absent` removes it"
+        return Outcome(instance.name, changed, (remark,), instance.store.revision().hash)
 
-    def _bound(self, instance: Instance) -> bool:
+    def _apply_boundary(self, instance: Instance) -> bool:
         """A sandbox that keeps its old policy still gets the host's new boundary. Tells whether that is news."""
         current = instance.store.revision()
         if not instance.store.revision_file.exists() or current.boundary == self._site.boundary:
@@ -196,8 +196,8 @@ def _owners() -> list[Owner]:
     return [record.owner for paths in layout.sandboxes() if (record := Store(paths).find_record())]
 
 
-def _shares(sandbox: Sandbox, holder: Owner) -> object:
-    return sandbox.profile.mounts, sandbox.profile.mount_policy, sandbox.workspace, holder
+def _shares(sandbox: Sandbox, user: Owner) -> object:
+    return sandbox.profile.mounts, sandbox.profile.mount_policy, sandbox.workspace, user
 
 
 def _rotated(old: Vault, new: Vault) -> tuple[str, ...]:

@@ -26,7 +26,7 @@ class Destination:
 
 
 @dataclass(frozen=True)
-class Moment:
+class HostLine:
     time: str
     source: str
     text: str
@@ -38,47 +38,47 @@ class Activity:
     refused: tuple[Destination, ...]  # the most frequent first
     denials: tuple[int, ...]  # in each of SLICES equal parts of the time
     allowed: int
-    notes: tuple[Moment, ...]  # the host's latest
+    notes: tuple[HostLine, ...]  # the host's latest
 
 
 def activity(records: Iterable[Record], start: datetime, end: datetime) -> Activity:
-    places: dict[tuple[str, str], Destination] = {}
+    rows: dict[tuple[str, str], Destination] = {}
     denials = [0] * SLICES
-    notes: deque[Moment] = deque(maxlen=MAX_ROWS)
+    notes: deque[HostLine] = deque(maxlen=MAX_ROWS)
     for record in records:
         part = (datetime.fromisoformat(record["time"]) - start) / (end - start)
         if part < 0:
             continue
         if record["source"] != "guard":
             if record["reason"] != EventType.JOURNAL_PRUNED:
-                notes.append(Moment(record["time"], record["source"], describe(record)))
+                notes.append(HostLine(record["time"], record["source"], describe(record)))
             continue
         count = record.get("count", 1)
         if record["verdict"] == "deny":
             denials[min(int(part * SLICES), SLICES - 1)] += count
-            _place(places, record, record.get("reason", "denied")).count += count
+            _row(rows, record, record.get("reason", "denied")).count += count
         if record["kind"] == "transfer":  # even one that was cut short has moved its bytes
-            place = _place(places, record, "")
-            place.bytes_out += record.get("bytes_out", 0)
-            place.bytes_in += record.get("bytes_in", 0)
+            row = _row(rows, record, "")
+            row.bytes_out += record.get("bytes_out", 0)
+            row.bytes_in += record.get("bytes_in", 0)
         elif record["verdict"] == "allow" and record["kind"] in ("connect", "request"):
-            _place(places, record, "").count += count
-    reached = sorted((place for place in places.values() if not place.reason), key=lambda p: (-p.bytes_out, -p.count))
-    refused = sorted((place for place in places.values() if place.reason), key=lambda place: -place.count)
-    return Activity(_top(reached), _top(refused), tuple(denials), sum(place.count for place in reached), tuple(notes))
+            _row(rows, record, "").count += count
+    reached = sorted((row for row in rows.values() if not row.reason), key=lambda row: (-row.bytes_out, -row.count))
+    refused = sorted((row for row in rows.values() if row.reason), key=lambda row: -row.count)
+    return Activity(_top(reached), _top(refused), tuple(denials), sum(row.count for row in reached), tuple(notes))
 
 
-def _place(places: dict[tuple[str, str], Destination], record: Record, reason: str) -> Destination:
+def _row(rows: dict[tuple[str, str], Destination], record: Record, reason: str) -> Destination:
     key = (destination(record) or "(unnamed)", reason)
-    if key not in places and len(places) >= _MAX_COUNTED:
+    if key not in rows and len(rows) >= _MAX_COUNTED:
         key = ("(others)", reason)
-    return places.setdefault(key, Destination(*key))
+    return rows.setdefault(key, Destination(*key))
 
 
-def _top(places: list[Destination]) -> tuple[Destination, ...]:
+def _top(rows: list[Destination]) -> tuple[Destination, ...]:
     """The rest become one row, so that the totals still add up."""
-    if len(places) <= MAX_ROWS:
-        return tuple(places)
-    rest = places[MAX_ROWS - 1 :]
-    sums = (sum(getattr(place, name) for place in rest) for name in ("count", "bytes_out", "bytes_in"))
-    return (*places[: MAX_ROWS - 1], Destination(f"({len(rest):,} more)", "", *sums))
+    if len(rows) <= MAX_ROWS:
+        return tuple(rows)
+    rest = rows[MAX_ROWS - 1 :]
+    sums = (sum(getattr(row, name) for row in rest) for name in ("count", "bytes_out", "bytes_in"))
+    return (*rows[: MAX_ROWS - 1], Destination(f"({len(rest):,} more)", "", *sums))

@@ -25,7 +25,7 @@ _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 @dataclass(frozen=True, slots=True)
 class Head:
-    """The last record of a chain, and the place where the next one goes."""
+    """The last record of a chain, and where the next one goes."""
 
     seq: int = 0
     hash: str = GENESIS

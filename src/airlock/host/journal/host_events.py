@@ -15,7 +15,7 @@ _MAX_ENTRIES = 32
 
 
 class EventType(enum.StrEnum):
-    """The closed list of reasons for a note."""
+    """The closed list of reasons for a host event."""
 
     CREATED = "created"
     STARTED = "started"
@@ -74,7 +74,7 @@ class HostEvent:
 
 
 def is_alarm(record: Mapping[str, Any]) -> bool:
-    """Whether this is a writer's note that the journal was tampered with."""
+    """Whether this is a writer's record that the journal was tampered with."""
     return (record["source"], record.get("reason")) == ("journal", EventType.JOURNAL_TAMPERED)
 
 

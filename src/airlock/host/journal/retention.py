@@ -11,7 +11,10 @@ from .host_events import EventType, HostEvent
 from .store import Anchor, Store
 
 MIB = 1024 * 1024
-_CAUSED_BY_FLOODS = (EventType.JOURNAL_PRUNED, EventType.BAD_EVENT)  # so they must not take the room of other notes
+_CAUSED_BY_FLOODS = (
+    EventType.JOURNAL_PRUNED,
+    EventType.BAD_EVENT,
+)  # so they must not crowd out the others
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Retention:
 class Pruning:
     anchor: Anchor
     kept: bytes
-    notes: tuple[HostEvent, ...]
+    events: tuple[HostEvent, ...]
 
 
 def plan(store: Store, anchor: Anchor, retention: Retention) -> Pruning | None:
@@ -39,18 +42,18 @@ def plan(store: Store, anchor: Anchor, retention: Retention) -> Pruning | None:
     with store.segment(floor).open("rb") as file:
         records = [chain.unseal(line) for line in (*lines, file.readline())]
 
-    notes = []
+    events = []
     if _digest(kept) != anchor.kept or not _unbroken(anchor.floor, records):
-        notes.append(HostEvent(EventType.JOURNAL_TAMPERED, f"the records before {floor} were not intact when pruned"))
+        events.append(HostEvent(EventType.JOURNAL_TAMPERED, f"the records before {floor} were not intact when pruned"))
     kept += b"".join(line for line, record in zip(lines, records, strict=False) if _is_hosts(record))
     cut = kept.find(b"\n", len(kept) - retention.kept_bytes) + 1 if len(kept) > retention.kept_bytes else 0
     dropped, kept = kept.count(b"\n", 0, cut), kept[cut:]
     detail = f"Guard's records before {floor} are gone"
     if dropped:
         detail += f", and so are the host's {dropped} oldest"
-    notes.append(HostEvent(EventType.JOURNAL_PRUNED, detail, subject=_digest(kept)))
+    events.append(HostEvent(EventType.JOURNAL_PRUNED, detail, subject=_digest(kept)))
     moved = dataclasses.replace(anchor, floor=floor, kept=_digest(kept), forgotten=anchor.forgotten + dropped)
-    return Pruning(moved, kept, tuple(notes))
+    return Pruning(moved, kept, tuple(events))
 
 
 def sweep(store: Store, floor: int) -> None:

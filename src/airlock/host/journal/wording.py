@@ -6,7 +6,7 @@ from .chain import Record
 
 
 def outcome(record: Record) -> str:
-    """Guard's verdict, or who wrote a note."""
+    """Guard's verdict, or who wrote a host event."""
     return str(record.get("verdict", record["source"]))
 
 

@@ -77,7 +77,7 @@ class Journal:
             while pruning := retention.plan(self._store, self._store.anchor() or Anchor(), self._limits):
                 replace(self._store.kept(pruning.anchor.floor), pruning.kept)
                 with self._store.lock("append"):
-                    self._write(self._locate(), "journal", pruning.notes)
+                    self._write(self._locate(), "journal", pruning.events)
                 self._advance(pruning.anchor)
                 retention.sweep(self._store, pruning.anchor.floor)
 
@@ -126,8 +126,8 @@ class Journal:
         self._head = found.head
         if found.torn:
             os.truncate(self._store.segment(found.head.segment), found.head.end)
-            note = HostEvent(EventType.JOURNAL_REPAIRED, "removed an unfinished record that a crash had left")
-            return self._write(found.head, "journal", [note])
+            event = HostEvent(EventType.JOURNAL_REPAIRED, "removed an unfinished record that a crash had left")
+            return self._write(found.head, "journal", [event])
         return found.head if found.head.seq else self._write(found.head, "journal", ())
 
     def _begin(self) -> Head:

@@ -11,8 +11,8 @@ from pathlib import Path, PurePath
 from airlock.host.backends.interface import Disk
 from airlock.host.handles import opened, walked
 from airlock.host.mounts.calls import bind, mount_points, mount_scratch, restrict, unmount
-from airlock.host.mounts.planning import Share, blaming, is_handed_over, plan
-from airlock.host.mounts.sources import as_owner, folders_above, guest_written, listing, note_guest_written
+from airlock.host.mounts.planning import Share, goes_to_stand_in, plan, reported_at
+from airlock.host.mounts.sources import add_guest_written, as_owner, folders_above, guest_written, listing
 from airlock.host.mounts.watching import record, replaced_paths
 from airlock.host.mounts.workspace import history_check, workspace_folder
 from airlock.host.owner import Owner
@@ -35,7 +35,7 @@ def stage(sandbox: Sandbox, owner: Owner, staging: Path) -> tuple[Disk, ...]:
     shares = plan(sandbox, owner)
     if not shares:
         return ()
-    note_guest_written(share.source for share in shares if share.mount.writable)
+    add_guest_written(share.source for share in shares if share.mount.writable)
     staging.mkdir(mode=0o700, parents=True)
     targets = {staging.resolve() / str(index): share for index, share in enumerate(shares)}
     try:
@@ -63,16 +63,16 @@ def unstage(staging: Path) -> None:
 def _stage(share: Share, owner: Owner, target: Path) -> Disk:
     target.mkdir()
     read_only = not share.mount.writable
-    with blaming(share.mount), ExitStack() as stack:
+    with reported_at(share.mount), ExitStack() as stack:
         with as_owner(owner):
             source = stack.enter_context(walked(share.source, create=share.is_new))
-        if (share.is_new or not read_only) and is_handed_over(source, owner):
+        if (share.is_new or not read_only) and goes_to_stand_in(source, owner):
             os.chown(".", owner.uid, owner.gid, dir_fd=source)
         if share.hidden:
             _mount_without(share.hidden, source, target)
         else:
-            with opened(target) as place:
-                bind(source, place, read_only=read_only)
+            with opened(target) as mount_point:
+                bind(source, mount_point, read_only=read_only)
         _protect(share.read_only_paths, target, owner)
     recursive = any(target in point.parents for point in mount_points())
     return Disk(str(target), str(share.guest_path), read_only, recursive)
@@ -83,8 +83,8 @@ def _protect(read_only: Collection[PurePath], target: Path, owner: Owner) -> Non
     for path in sorted({*folders_above(read_only), *read_only}):
         with opened(target) as root, ExitStack() as stack:
             with as_owner(owner):
-                place = stack.enter_context(walked(path, root))
-            bind(place, place, read_only=path in read_only)
+                mount_point = stack.enter_context(walked(path, root))
+            bind(mount_point, mount_point, read_only=path in read_only)
 
 
 def _mount_without(hidden: Collection[PurePath], source: int, target: Path) -> None:
@@ -117,5 +117,5 @@ def _mirror_entry(hidden: Collection[PurePath], entry: int, copy: Path) -> None:
         _mirror(hidden, entry, copy)
     elif kind in (stat.S_IFDIR, stat.S_IFREG):
         (copy.mkdir if kind == stat.S_IFDIR else copy.touch)()
-        with opened(copy) as place:
-            bind(entry, place, read_only=True)
+        with opened(copy) as mount_point:
+            bind(entry, mount_point, read_only=True)

@@ -30,7 +30,7 @@ _MNT_DETACH, _UMOUNT_NOFOLLOW = 0x2, 0x8
 
 @contextmanager
 def acting_as(uid: int, gid: int, groups: Sequence[int] = ()) -> Iterator[None]:
-    """Within, the kernel judges this thread's use of files as that user's, and new files are theirs."""
+    """Within, the kernel checks this thread's use of files as that user's, and new files are theirs."""
     if os.geteuid() != 0:  # a caller who is not root has no rights but their own
         yield
         return

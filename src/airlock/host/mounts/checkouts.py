@@ -1,4 +1,4 @@
-"""What is read-only by default in a writable mount: every place in it where the host's git looks for programs.
+"""What is read-only by default in a writable mount: every path in it where the host's git looks for programs.
 
 A walk of the mount finds each `.git`, and each folder that has the shape of a git folder. These are protected whole,
 because git obeys too many of their files to list. They can lead git further, by a link or a setting (see

@@ -52,17 +52,17 @@ class Share:
 
 
 def plan(sandbox: Sandbox, owner: Owner, workspace: Mount | None = None) -> list[Share]:
-    """Raises Invalid with every mount that is refused. A `workspace` to be copied is judged among them."""
+    """Raises Invalid with every mount that is refused. A `workspace` to be copied is checked among them."""
     if not sandbox.profile.mounts and not workspace:
         return []
     shares: list[Share] = []
     problems: list[Problem] = []
-    judge = Judge(sandbox, owner)
-    cases = [(mount, judge.share, "mount") for mount in sandbox.profile.mounts]
-    cases += [(workspace, judge.workspace, "workspace")] if workspace else []
+    checker = MountChecker(sandbox, owner)
+    cases = [(mount, checker.share, "mount") for mount in sandbox.profile.mounts]
+    cases += [(workspace, checker.workspace, "workspace")] if workspace else []
     for mount, decide, kind in cases:
         try:
-            with blaming(mount, kind), as_owner(owner):
+            with reported_at(mount, kind), as_owner(owner):
                 share = decide(mount)
         except Invalid as invalid:
             problems += invalid.problems
@@ -75,7 +75,7 @@ def plan(sandbox: Sandbox, owner: Owner, workspace: Mount | None = None) -> list
 
 
 @contextmanager
-def blaming(mount: Mount, kind: str = "mount") -> Iterator[None]:
+def reported_at(mount: Mount, kind: str = "mount") -> Iterator[None]:
     """Turns a refusal into a problem at the line where the mount was written."""
     try:
         yield
@@ -87,12 +87,12 @@ def blaming(mount: Mount, kind: str = "mount") -> Iterator[None]:
         raise Invalid([_problem(mount, kind, f"{cause}; {cure}")]) from None
 
 
-def is_handed_over(folder: int, owner: Owner) -> bool:
+def goes_to_stand_in(folder: int, owner: Owner) -> bool:
     """An empty folder of root's is given to root's stand-in. One that holds files is never changed."""
     return owner.name == "root" and os.fstat(folder).st_uid == 0 and not listing(folder)
 
 
-class Judge:
+class MountChecker:
     """Its methods raise Refused or OSError, and are called as the owner."""
 
     def __init__(self, sandbox: Sandbox, owner: Owner) -> None:
@@ -102,7 +102,9 @@ class Judge:
         self._home = _real(owner.home)
         self._untrusted = guest_written()
         built_in = (*CREDENTIALS, *AGENT_LOGINS, *BACKEND_STATE, *KERNEL, *map(str, _airlock_state()))
-        self._denied = self._places(self._policy.deny_paths, "denyPaths") | self._places(built_in, "the built-in list")
+        self._denied = self._denied_paths(self._policy.deny_paths, "denyPaths") | self._denied_paths(
+            built_in, "the built-in list"
+        )
 
     def share(self, mount: Mount) -> Share:
         written = self._expand(mount.host_path)
@@ -147,7 +149,7 @@ class Judge:
     def _expand(self, text: str) -> PurePosixPath:
         return expand(text, self._name, self._owner.home)
 
-    def _places(self, written: tuple[str, ...], listed_in: str) -> dict[Path, str]:
+    def _denied_paths(self, written: tuple[str, ...], listed_in: str) -> dict[Path, str]:
         """Each denied path as the entry that bears its name, and as what that leads to."""
         entries = [_real(path.parent) / path.name for path in map(self._expand, written)]
         return dict.fromkeys([*entries, *map(_real, entries)], listed_in)
@@ -196,7 +198,7 @@ class Judge:
     def _check_access(self, source: Path, folder: int, mount: Mount) -> None:
         if not is_folder(folder):
             raise Refused(f"{source} is not a folder; mount the folder that holds it")
-        if mount.writable and is_handed_over(folder, self._owner):
+        if mount.writable and goes_to_stand_in(folder, self._owner):
             return
         verb, mode = ("write to", os.W_OK) if mount.writable else ("read", os.R_OK)
         with acting_as(self._owner.uid, self._owner.gid):  # no other group is mapped into the guest
@@ -230,7 +232,7 @@ def _exists(path: PurePath, folder: int) -> bool:
 
 def _check_guest_path(path: PurePosixPath) -> None:
     if str(path) in GUEST_RESERVED or any(map(path.is_relative_to, GUEST_SYSTEM)):
-        raise Refused(f"in the guest it would shadow {path}; set guestPath to a place such as /workspace or /mnt/data")
+        raise Refused(f"in the guest it would shadow {path}; set guestPath to a path such as /workspace or /mnt/data")
 
 
 def _overlaps(first: Share, second: Share) -> Iterator[str]:

@@ -24,21 +24,21 @@ class Refused(Exception):
 
 
 @dataclass(frozen=True)
-class _Ledger:
+class _GuestWritten:
     folders: tuple[str, ...] = ()
 
 
 def guest_written() -> set[Path]:
     """Every folder that a guest on this host could ever write to. What it planted outlives its sandbox."""
-    return set(map(Path, (files.load(_ledger(), _Ledger) or _Ledger()).folders))
+    return set(map(Path, (files.load(_guest_written_file(), _GuestWritten) or _GuestWritten()).folders))
 
 
-def note_guest_written(folders: Iterable[Path]) -> None:
-    with files.locked(_ledger().with_suffix(".lock")):
-        files.save(_ledger(), _Ledger(tuple(sorted(map(str, guest_written().union(folders))))))
+def add_guest_written(folders: Iterable[Path]) -> None:
+    with files.locked(_guest_written_file().with_suffix(".lock")):
+        files.save(_guest_written_file(), _GuestWritten(tuple(sorted(map(str, guest_written().union(folders))))))
 
 
-def _ledger() -> Path:
+def _guest_written_file() -> Path:
     return layout.STATE / "guest-written.json"
 
 

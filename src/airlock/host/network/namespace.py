@@ -45,14 +45,14 @@ def has_ipv6() -> bool:
 
 def build(paths: SandboxPaths, link: Link, virtual: bool) -> None:
     """Always anew, since guest root can alter or delete a link. The gate stays down until the watchdog lifts it."""
-    demolish(paths)
-    wire, namespace = short_name(paths), paths.namespace.name
+    delete(paths)
+    veth, namespace = short_name(paths), paths.namespace.name
     call("ip", "netns", "add", namespace)
-    call("ip", "link", "add", wire, "type", "veth", "peer", "name", GATE, "address", GATE_MAC, "netns", namespace)
+    call("ip", "link", "add", veth, "type", "veth", "peer", "name", GATE, "address", GATE_MAC, "netns", namespace)
     if virtual:
-        # A VM's macvlan hangs on the wire, which so stays on the host: the host must be deaf on it.
-        tune({f"ipv4/conf/{wire}/forwarding": 0} | ({f"ipv6/conf/{wire}/disable_ipv6": 1} if has_ipv6() else {}))
-        call("ip", "link", "set", wire, "arp", "off", "up")
+        # A VM's macvlan hangs on this end, which therefore stays on the host: the host must ignore what comes on it.
+        tune({f"ipv4/conf/{veth}/forwarding": 0} | ({f"ipv6/conf/{veth}/disable_ipv6": 1} if has_ipv6() else {}))
+        call("ip", "link", "set", veth, "arp", "off", "up")
     steps = [
         "link set lo up",
         f"address add {link.gate}/{link.prefix} dev {GATE}",
@@ -63,7 +63,7 @@ def build(paths: SandboxPaths, link: Link, virtual: bool) -> None:
         call("ip", "-batch", "-", stdin="\n".join(steps))
 
 
-def demolish(paths: SandboxPaths) -> None:
+def delete(paths: SandboxPaths) -> None:
     """Sockets keep a deleted namespace alive, so the link goes first."""
     if Path("/sys/class/net", short_name(paths)).exists():
         call("ip", "link", "delete", short_name(paths))

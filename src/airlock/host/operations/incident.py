@@ -36,7 +36,7 @@ def announce(store: Store, mark: QuarantineRecord) -> None:
     if not url or (announced.exists() and announced.read_text() == mark.incident):
         return
     if problem := _deliver(url, store, mark):
-        store.note(HostEvent(EventType.WEBHOOK_FAILED, problem, subject=mark.incident))
+        store.log(HostEvent(EventType.WEBHOOK_FAILED, problem, subject=mark.incident))
     files.write(announced, mark.incident)
 
 

@@ -1,4 +1,4 @@
-"""One sandbox's instance and airlock: going up, going down, and switching policy. Callers hold the sandbox's lock."""
+"""One sandbox's instance and airlock: starting, stopping, and switching policy. Callers hold the sandbox's lock."""
 
 from __future__ import annotations
 
@@ -97,28 +97,28 @@ class Instance:
 
     def start(self) -> None:
         """The instance starts last, and only behind a Guard that holds a lease."""
-        self._clear_the_way()
+        self._prepare_start()
         try:
-            self._go_up(self.store.record(), self.store.revision())
+            self._start(self.store.record(), self.store.revision())
         except BaseException:
             self.stop(force=True)
             raise
 
     def start_offline(self) -> None:
         """Only to read its files. It gets no host folder, and its link ends at a gate that is down, with no Guard."""
-        self._clear_the_way()
+        self._prepare_start()
         revision = self.store.revision()
         machine = self.machine(self.store.record(), revision.hash)
         namespace.build(self.paths, revision.link, machine.virtual)
         self.backend.define(machine)
         self.backend.start(self.name)
 
-    def _clear_the_way(self) -> None:
+    def _prepare_start(self) -> None:
         if undeclared := self.backend.undeclared_devices(self.name):
             raise Failure(f"{self.name} has undeclared devices ({', '.join(undeclared)}); run site.yml to remove them")
         self.stop()
 
-    def _go_up(self, record: Record, revision: Revision) -> None:
+    def _start(self, record: Record, revision: Revision) -> None:
         disks = () if revision.provisioning else mounts.stage(record.sandbox, record.owner, self.paths.staging)
         machine = self.machine(record, revision.hash, disks)
         namespace.build(self.paths, revision.link, machine.virtual)
@@ -127,10 +127,10 @@ class Instance:
         self.backend.define(machine)
         self.await_lease()
         self.backend.start(self.name)
-        self.store.note(HostEvent(EventType.STARTED, policy_hash=revision.hash, revision=revision.digest))
+        self.store.log(HostEvent(EventType.STARTED, policy_hash=revision.hash, revision=revision.digest))
 
     def await_lease(self) -> None:
-        lease_status.wait_for(self.name, lambda beat: beat.open or self.paths.quarantine.exists(), "get its lease")
+        lease_status.wait_for(self.name, lambda status: status.open or self.paths.quarantine.exists(), "get its lease")
         if self.paths.quarantine.exists():
             self.require(Step.START)
 
@@ -141,7 +141,7 @@ class Instance:
             units.stop(self.paths)
             self.paths.watched.unlink(missing_ok=True)
             lease_status.lease_statuses([self.name], wake=True)
-            namespace.demolish(self.paths)
+            namespace.delete(self.paths)
             shutil.rmtree(self.paths.run, ignore_errors=True)
         mounts.unstage(self.paths.staging)
 
@@ -149,20 +149,20 @@ class Instance:
         if self.backend.power(self.name) in (Power.RUNNING, Power.FROZEN):
             self.backend.stop(self.name, force)
             with suppress(JournalError):  # a full disk must not keep an airlock standing
-                self.store.note(HostEvent(EventType.STOPPED))
+                self.store.log(HostEvent(EventType.STOPPED))
 
-    def switch(self, revision: Revision, note: HostEvent | None = None) -> None:
+    def switch(self, revision: Revision, event: HostEvent | None = None) -> None:
         """Put a verified revision in force with one rename. On return, the flows that it forbids have ended."""
-        if revision.digest != self.store.stored_revision().digest or note:
+        if revision.digest != self.store.stored_revision().digest or event:
             detail = "for provisioning" if revision.provisioning else ""
             applied = HostEvent(EventType.APPLIED, detail, policy_hash=revision.hash, revision=revision.digest)
-            self.store.note(*filter(None, (note, applied)))
+            self.store.log(*filter(None, (event, applied)))
         files.save(self.store.revision_file, revision)
         if self.paths.watched.exists():
             stamp = self.store.stamp()
             lease_status.lease_statuses([self.name], wake=True)
             self._run_units(self.store.record(), revision)
-            lease_status.wait_for(self.name, lambda beat: beat.stamp == stamp, "take its new policy")
+            lease_status.wait_for(self.name, lambda status: status.stamp == stamp, "take its new policy")
         if self.backend.power(self.name):
             self.backend.label(self.name, revision.hash)
 

@@ -99,11 +99,11 @@ def suggest(records: Iterable[Record], revision: Revision, network: HostNetwork,
 def _tally(records: Iterable[Record], since: float | None) -> _Tally:
     tally, is_open = _Tally(), False
     for record in records:
-        occasion = record.get("reason") if record["kind"] == "host" else None
-        if occasion == EventType.CREATED or (occasion == EventType.WINDOW_OPENED and not is_open and since is None):
+        reason = record.get("reason") if record["kind"] == "host" else None
+        if reason == EventType.CREATED or (reason == EventType.WINDOW_OPENED and not is_open and since is None):
             tally = _Tally()
-        if occasion in (EventType.WINDOW_OPENED, EventType.WINDOW_CLOSED, EventType.CREATED):
-            is_open = occasion == EventType.WINDOW_OPENED
+        if reason in (EventType.WINDOW_OPENED, EventType.WINDOW_CLOSED, EventType.CREATED):
+            is_open = reason == EventType.WINDOW_OPENED
         if since is None or datetime.fromisoformat(record["time"]).timestamp() >= since:
             tally.add(record)
     return tally

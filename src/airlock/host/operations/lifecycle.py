@@ -16,7 +16,7 @@ from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status, units
 from airlock.host.operations import private_copy, provision, signatures
 from airlock.host.operations.instance import Instance, Wiring
-from airlock.host.operations.private_copy import Keeping, NotKept
+from airlock.host.operations.private_copy import KeptWork, NotKept
 from airlock.host.state.states import State, Step
 from airlock.host.state.store import Build, Guest, expiry, load_site, without_expired
 from airlock.host.state.vault import Vault
@@ -47,10 +47,10 @@ def create(instance: Instance) -> None:
         store.amend(guest=Guest(Build.of(sandbox)), created=time.time(), expires=expiry(sandbox), overdue="")
     instance.backend = backend
     backend.create(replace(instance.machine(store.record(), store.revision().hash), image=image))
-    store.note(HostEvent(EventType.CREATED, subject=image))
+    store.log(HostEvent(EventType.CREATED, subject=image))
 
 
-def is_sound(instance: Instance) -> bool:
+def is_intact(instance: Instance) -> bool:
     """Whether it runs with the mounts that are declared, in an airlock whose link is whole."""
     boot, store = instance.booted(), instance.store
     if instance.backend.power(instance.name) in (None, Power.STOPPED) or not boot:
@@ -64,7 +64,7 @@ def start(instance: Instance) -> None:
     instance.require(Step.START)
     store = instance.store
     store.amend(running=True)
-    if not is_sound(instance):
+    if not is_intact(instance):
         instance.start()
         provision.configure_guest(instance)
         return
@@ -84,7 +84,7 @@ def stop(instance: Instance) -> None:
 
 
 @contextmanager
-def _deleting(instance: Instance, force: bool, for_ttl: bool = False) -> Iterator[Keeping]:
+def _deleting(instance: Instance, force: bool, for_ttl: bool = False) -> Iterator[KeptWork]:
     """Keeps the guest's work, stops it, and deletes it with its snapshots. The block then clears its records.
 
     A quarantine does not wait for the sandbox's lock, so one may come at any moment. Until the guest has stopped, the
@@ -92,7 +92,7 @@ def _deleting(instance: Instance, force: bool, for_ttl: bool = False) -> Iterato
     """
     instance.require(Step.REMOVE)
     with ExitStack() as to_the_end:
-        with private_copy.keeping(instance, force) as keeping:
+        with private_copy.keeping_work(instance, force) as work:
             instance.require(Step.REMOVE)  # it may have been quarantined as its work was read, or given more time
             if for_ttl and not instance.store.record().has_expired():
                 raise NotKept("its ttl was changed meanwhile")
@@ -100,21 +100,21 @@ def _deleting(instance: Instance, force: bool, for_ttl: bool = False) -> Iterato
             to_the_end.enter_context(instance.store.quarantine_lock())
             instance.require(Step.REMOVE)
             instance.backend.delete(instance.name)
-        yield keeping
+        yield work
 
 
-def remove(instance: Instance, reason: EventType = EventType.REMOVED, actor: str = "", force: bool = False) -> Keeping:
+def remove(instance: Instance, reason: EventType = EventType.REMOVED, actor: str = "", force: bool = False) -> KeptWork:
     """Kept work, the journal and incident reports stay. The record goes last, so a killed removal is taken up again."""
     paths, store = instance.paths, instance.store
-    with _deleting(instance, force, for_ttl=reason is EventType.EXPIRED) as keeping:
+    with _deleting(instance, force, for_ttl=reason is EventType.EXPIRED) as work:
         units.forget(paths)
         shutil.rmtree(paths.guard_state, ignore_errors=True)
         (layout.STATE.parent / "airlock-guard" / paths.name).unlink(missing_ok=True)
         for stored in set(paths.state.iterdir()) - {store.record_file}:
             stored.unlink()
-        store.note(HostEvent(reason, actor=actor))
+        store.log(HostEvent(reason, actor=actor))
         shutil.rmtree(paths.state)
-    return keeping
+    return work
 
 
 def end_grants(instance: Instance) -> None:
@@ -125,7 +125,7 @@ def end_grants(instance: Instance) -> None:
         ended = [
             HostEvent(EventType.GRANT_EXPIRED, subject=each.id) for each in stored.grants if each not in kept.grants
         ]
-        store.note(*ended, *([HostEvent(EventType.WINDOW_CLOSED)] if kept.opened != stored.opened else []))
+        store.log(*ended, *([HostEvent(EventType.WINDOW_CLOSED)] if kept.opened != stored.opened else []))
         instance.switch(kept)
 
 

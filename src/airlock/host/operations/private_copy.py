@@ -16,10 +16,10 @@ from airlock.host.backends.interface import GUEST_ID, GUEST_USER, Power
 from airlock.host.journal import EventType, HostEvent, JournalError
 from airlock.host.operations.instance import Instance
 from airlock.host.owner import Owner
-from airlock.host.state.states import Step
+from airlock.host.state.states import State, Step
 from airlock.host.state.store import Build, Copy, Record
 from airlock.host.unprivileged import run_as
-from airlock.host.workspace.source import Permit, Source
+from airlock.host.workspace.source import PermittedFolder, Source
 from airlock.host.workspace.transfer import COPY_SECONDS, OWNER_SECONDS, Transfer
 from airlock.library.backend import Failure
 from airlock.library.profile import WORKSPACE, Sandbox, with_name
@@ -29,7 +29,7 @@ FORCED_SECONDS = 60
 
 
 @dataclass
-class Keeping:
+class KeptWork:
     """What became of a guest's work."""
 
     kept: str = ""  # the name of its mirror, if it had any that its owner has not
@@ -47,15 +47,15 @@ def check(sandbox: Sandbox, owner: Owner) -> tuple[str, ...]:
     """Refuses a folder that cannot be copied or cannot fit. Gives the packages that its guest needs beside git."""
     if not sandbox.workspace or not shutil.which("git"):  # a plan may come before the host has git
         return ()
-    permit = _permit(sandbox, owner, create=False)
+    permitted = _permitted(sandbox, owner, create=False)
 
-    def survey() -> str:
-        source = Source(permit)
+    def inspect() -> str:
+        source = Source(permitted)
         needed = source.size + source.history_size
         source.require_room(needed, Build.of(sandbox).disk, "the sandbox's disk", "raise diskSize")
         return "git-lfs" if any(each.uses_lfs for each in source.repositories) else ""
 
-    return tuple(run_as(owner, survey, OWNER_SECONDS).split()) if permit.folder.exists() else ()
+    return tuple(run_as(owner, inspect, OWNER_SECONDS).split()) if permitted.folder.exists() else ()
 
 
 def is_due(record: Record) -> bool:
@@ -84,7 +84,7 @@ def _is_covered(instance: Instance) -> bool:
 
 def make(instance: Instance) -> None:
     """In a running guest. Can be repeated, and takes a copy that is in place for done."""
-    with _turn(instance):
+    with _transfer_lock(instance):
         store, record = instance.store, instance.store.record()
         if not is_due(record) or is_outdated(record):
             return
@@ -97,71 +97,71 @@ def make(instance: Instance) -> None:
         with instance.unlocked():
             if is_new := not transfer.has_copy():
                 kept = transfer.retire()
-                transfer.copy_in(_permit(record.sandbox, record.owner, create=True))
+                transfer.copy_in(_permitted(record.sandbox, record.owner, create=True))
         store.progress(copy=replace(copy, arrived=True))
         if is_new:
-            _note_kept(instance, kept)
-            store.note(HostEvent(EventType.COPIED, subject=copy.host_path))
+            _log_kept(instance, kept)
+            store.log(HostEvent(EventType.COPIED, subject=copy.host_path))
 
 
 def refresh(instance: Instance, with_history: bool) -> None:
     """Bring the mirror up to date, for `airlock diff`, `apply` and `fetch`."""
-    with _turn(instance):
+    with _transfer_lock(instance):
         if _has_guest(instance):
             with ExitStack() as stack:
-                if not instance.booted() or instance.backend.power(instance.name) is Power.STOPPED:
+                if instance.state() is State.STOPPED:
                     stack.enter_context(_booted_offline(instance))
                 elif not _is_reachable(instance):
                     raise Failure(f"{instance.name} is frozen, or a mount hides its copy; run site.yml")
-                _take_out(instance, with_history, COPY_SECONDS)
+                _export(instance, with_history, COPY_SECONDS)
 
 
 @contextmanager
-def keeping(instance: Instance, force: bool, rewinds: bool = False) -> Iterator[Keeping]:
+def keeping_work(instance: Instance, force: bool, rewinds: bool = False) -> Iterator[KeptWork]:
     """Around whatever deletes or `rewinds` the guest's files. The block runs once the work is on the host's disk."""
-    result = Keeping()
+    result = KeptWork()
     if not instance.store.record().guest.copy:
         yield result
         return
     if force:
         instance.stop()  # which also ends a transfer that the guest is stalling
-    with _turn(instance):
+    with _transfer_lock(instance):
         try:
-            _take_last(instance, FORCED_SECONDS if force else KEEP_SECONDS)
+            _final_export(instance, FORCED_SECONDS if force else KEEP_SECONDS)
         except (Failure, OSError) as error:
             with suppress(JournalError):
-                instance.store.note(HostEvent(EventType.WORK_NOT_KEPT, str(error)))
+                instance.store.log(HostEvent(EventType.WORK_NOT_KEPT, str(error)))
             if not force:
                 raise NotKept(str(error)) from error
             result.failure = str(error)
         copy = instance.store.record().guest.copy
         if copy and rewinds:
-            result.kept = _note_kept(instance, _transfer(instance, copy).branch_off())
+            result.kept = _log_kept(instance, _transfer(instance, copy).branch_off())
             instance.store.progress(copy=replace(copy, arrived=False))
         yield result
         if copy and not rewinds:
-            result.kept = _note_kept(instance, _transfer(instance, copy).retire())
+            result.kept = _log_kept(instance, _transfer(instance, copy).retire())
             with suppress(OSError):  # on a full disk; retiring twice does no harm
                 instance.store.progress(copy=None)
 
 
 def give_up(instance: Instance) -> None:
     """For a copy that is outdated. Its files stay in the guest, and its mirror is retired."""
-    with keeping(instance, instance.store.record().sandbox.force):
+    with keeping_work(instance, instance.store.record().sandbox.force):
         instance.stop()
 
 
-def _take_last(instance: Instance, seconds: float) -> None:
+def _final_export(instance: Instance, seconds: float) -> None:
     """First as it runs, so that a failure disturbs nobody. Then once nothing of the agent's can be writing."""
     if not _has_guest(instance):
         return
     if _is_reachable(instance):
-        _take_out(instance, True, seconds)
+        _export(instance, True, seconds)
     with _booted_offline(instance):
-        _take_out(instance, True, seconds)
+        _export(instance, True, seconds)
 
 
-def _take_out(instance: Instance, with_history: bool, seconds: float) -> None:
+def _export(instance: Instance, with_history: bool, seconds: float) -> None:
     record = instance.store.record()
     copy = record.guest.copy
     assert copy
@@ -169,7 +169,7 @@ def _take_out(instance: Instance, with_history: bool, seconds: float) -> None:
     planted = [path.removeprefix(f"{WORKSPACE}/") for path in canaries if path.startswith(f"{WORKSPACE}/")]
     with instance.unlocked():
         if copy.arrived or transfer.has_copy():
-            transfer.take_out(with_history, seconds, planted)
+            transfer.export(with_history, seconds, planted)
 
 
 def _has_guest(instance: Instance) -> bool:
@@ -199,7 +199,7 @@ def _booted_offline(instance: Instance) -> Iterator[None]:
 
 
 @contextmanager
-def _turn(instance: Instance) -> Iterator[None]:
+def _transfer_lock(instance: Instance) -> Iterator[None]:
     """One transfer at a time. This lock is always taken before the sandbox's own."""
     with ExitStack() as stack:
         with instance.unlocked():
@@ -215,13 +215,13 @@ def _transfer(instance: Instance, copy: Copy) -> Transfer:
     return Transfer(instance.name, copy.owner, instance.store.record().guest.build.disk, command)
 
 
-def _permit(sandbox: Sandbox, owner: Owner, create: bool) -> Permit:
+def _permitted(sandbox: Sandbox, owner: Owner, create: bool) -> PermittedFolder:
     folder = mounts.workspace_folder(sandbox, owner, create)
-    return Permit(folder, mounts.history_check(sandbox, owner), mounts.guest_written())
+    return PermittedFolder(folder, mounts.history_check(sandbox, owner), mounts.guest_written())
 
 
-def _note_kept(instance: Instance, kept: str) -> str:
+def _log_kept(instance: Instance, kept: str) -> str:
     if kept:
         with suppress(JournalError):
-            instance.store.note(HostEvent(EventType.WORK_KEPT, subject=kept))
+            instance.store.log(HostEvent(EventType.WORK_KEPT, subject=kept))
     return kept

@@ -44,9 +44,9 @@ class Probe:
         if output.strip() == "no-client":
             status, observed = Status.SKIPPED, "the guest has no client for this"
         elif question.port is None:
-            status, observed = self._judge_look_up(expected, output)
+            status, observed = self._check_look_up(expected, output)
         else:
-            status, observed = self._judge_traffic(question, expected, output)
+            status, observed = self._check_traffic(question, expected, output)
         return Finding(status, str(question), "allowed" if expected.allowed else "denied", observed)
 
     def _call(self, question: Question) -> tuple[str, ...]:
@@ -63,7 +63,7 @@ class Probe:
         start = f"{question.method} http://{where}{question.target}" if request else f"CONNECT {where}"
         return ("send", gate, str(PROXY_PORT), start + head)
 
-    def _judge_look_up(self, expected: Decision, output: str) -> tuple[Status, str]:
+    def _check_look_up(self, expected: Decision, output: str) -> tuple[Status, str]:
         try:
             address = ip_address(output.split()[0])
         except (IndexError, ValueError):
@@ -72,7 +72,7 @@ class Probe:
             return Status.FAILED, f"answered with {address}, which is not an address of Guard's"
         return _status(expected.allowed), f"answered with {address}"
 
-    def _judge_traffic(self, question: Question, expected: Decision, output: str) -> tuple[Status, str]:
+    def _check_traffic(self, question: Question, expected: Decision, output: str) -> tuple[Status, str]:
         """Guard takes every connection before it decides, so only its journal tells a refusal from a dead server."""
         answer = re.match(r"(?:HTTP/1\.1 200 Connection established\s+)?HTTP/1\.[01] (\d{3})", output)
         record = self._recorded(question, _RECORD_SECONDS if question.method else _DIAL_SECONDS)

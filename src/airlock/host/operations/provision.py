@@ -31,17 +31,17 @@ def first_boot(instance: Instance) -> None:
     sandbox = store.record().sandbox
     prepares = sandbox.agent or sandbox.profile.packages or unresolved(sandbox, load_site().registries)
     instance.stop(force=True)
-    instance.switch(_provisioning(store, guest.Needs(())) if prepares else _own(store))
+    instance.switch(_provisioning_revision(store, guest.Needs(())) if prepares else _own_revision(store))
     instance.start()
     guest.wait_for_network(shell)
     guest.create_user(shell)
     store.progress(discovered=guest.image_registries(shell) | dict(store.record().guest.discovered))
     if prepares:
-        needs = guest.provisioning_needs(shell, sandbox.agent, _missing(store.record(), shell))
+        needs = guest.provisioning_needs(shell, sandbox.agent, _missing_packages(store.record(), shell))
         _discover(store, [*unresolved(sandbox, {}), *needed_registries(needs.presets)], shell)
-        own = _own(store)  # a contradiction shows before the long part
+        own = _own_revision(store)  # a contradiction shows before the long part
         if needs.presets:
-            instance.switch(_provisioning(store, needs))
+            instance.switch(_provisioning_revision(store, needs))
             configure_guest(instance)
         instance.stop()
         instance.switch(own)
@@ -67,7 +67,7 @@ def configure_guest(instance: Instance) -> None:
         guest.wait_for_network(shell)
     _configure(instance, shell)
     with waiting():
-        guest.install_packages(shell, _missing(record, shell))
+        guest.install_packages(shell, _missing_packages(record, shell))
     store.progress(packages=tuple(dict.fromkeys([*done.packages, *record.packages])))
     if sandbox.agent not in ("", done.agent):
         with waiting():
@@ -78,7 +78,7 @@ def configure_guest(instance: Instance) -> None:
         _configure(instance, shell)  # for the canary files that lie in it
 
 
-def _missing(record: Record, shell: guest.Shell) -> list[str]:
+def _missing_packages(record: Record, shell: guest.Shell) -> list[str]:
     """An image that has what a private copy needs gets one with no package manager or registry."""
     wanted = [name for name in record.packages if name not in record.guest.packages]
     tools = [name for name in wanted if record.sandbox.workspace and name in ("git", *record.tools)]
@@ -135,12 +135,12 @@ def _discover(store: Store, presets: Iterable[str], shell: guest.Shell) -> None:
     store.progress(discovered={**record.guest.discovered, **guest.discover_registries(store.name, unknown, shell)})
 
 
-def _own(store: Store) -> Revision:
+def _own_revision(store: Store) -> Revision:
     record = store.record()
     return draft(record.sandbox, record.site(load_site()), host_network())
 
 
-def _provisioning(store: Store, needs: guest.Needs) -> Revision:
+def _provisioning_revision(store: Store, needs: guest.Needs) -> Revision:
     record = store.record()
     site, sandbox = record.site(load_site()), record.sandbox
     revision = provisioning_revision(

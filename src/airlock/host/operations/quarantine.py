@@ -75,13 +75,13 @@ def release(instance: Instance, actor: str) -> None:
     store = instance.store
     with store.quarantine_lock():
         lifted = store.quarantine()
-        store.note(HostEvent(EventType.RELEASED, actor=actor, subject=lifted.incident if lifted else ""))
+        store.log(HostEvent(EventType.RELEASED, actor=actor, subject=lifted.incident if lifted else ""))
         store.paths.quarantine.unlink()
         files.flush(store.paths.state)
     record = store.record()
     if not (record.running and record.guest.handed_over):
         return
-    if lifecycle.is_sound(instance):
+    if lifecycle.is_intact(instance):
         _resume(instance)
     else:
         lifecycle.start(instance)

@@ -30,23 +30,23 @@ def delete(instance: Instance, snapshot: str) -> None:
     instance.backend.delete_snapshot(instance.name, snapshot)
 
 
-def restore(instance: Instance, snapshot: str, actor: str, force: bool = False) -> private_copy.Keeping:
+def restore(instance: Instance, snapshot: str, actor: str, force: bool = False) -> private_copy.KeptWork:
     """It is stopped meanwhile, so it never runs on the snapshot's own configuration."""
     instance.require(Step.RESTORE)
     _require(instance, snapshot)
     store, backend = instance.store, instance.backend
     before = instance.state()
-    with private_copy.keeping(instance, force, rewinds=True) as keeping:
+    with private_copy.keeping_work(instance, force, rewinds=True) as work:
         if instance.state() is State.QUARANTINED and before is not State.QUARANTINED:
             raise Failure(f"{instance.name} was quarantined as its work was read; see `airlock status {instance.name}`")
         instance.stop(force=True)
         store.progress(settings="", packages=(), agent="")  # the snapshot may be from before any of these
         backend.restore_snapshot(instance.name, snapshot)
     backend.define(instance.machine(store.record(), store.revision().hash))
-    store.note(HostEvent(EventType.RESTORED, actor=actor, subject=snapshot))
+    store.log(HostEvent(EventType.RESTORED, actor=actor, subject=snapshot))
     if store.record().running and instance.state() is not State.QUARANTINED:
         lifecycle.start(instance)
-    return keeping
+    return work
 
 
 def _require(instance: Instance, snapshot: str) -> None:

@@ -52,23 +52,23 @@ def statuses(sandboxes: Sequence[SandboxPaths]) -> list[Status]:
     return [_status(Instance(paths), lease_statuses[paths.name]) for paths in sandboxes]
 
 
-def _cause(record: Record, state: State, beat: lease_status.LeaseStatus) -> str:
+def _cause(record: Record, state: State, lease: lease_status.LeaseStatus) -> str:
     if state is State.STOPPED and record.overdue:
         return f"its ttl ended, and it was stopped since its work could not be kept: {record.overdue}"
     if state is State.STOPPED and record.running:
         cure = f"`airlock start {record.sandbox.name}` starts it, or says why not"
         return f"it shut itself down, or a start did not finish; {cure}"
-    return beat.cause if state is State.CUT else ""
+    return lease.cause if state is State.CUT else ""
 
 
-def _status(instance: Instance, beat: lease_status.LeaseStatus) -> Status:
-    store, state = instance.store, instance.state(beat.open)
-    record, revision, mark = store.record(), store.revision(), store.quarantine()
+def _status(instance: Instance, lease: lease_status.LeaseStatus) -> Status:
+    store, state = instance.store, instance.state(lease.open)
+    record, revision, quarantine = store.record(), store.revision(), store.quarantine()
     sandbox, machine = record.sandbox, instance.machine(record, revision.hash)
     return Status(
         name=instance.name,
         state=state,
-        cause=mark.cause if mark else _cause(record, state, beat),
+        cause=quarantine.cause if quarantine else _cause(record, state, lease),
         power=instance.backend.power(instance.name),
         owner=record.owner.name,
         backend=sandbox.backend,
@@ -83,8 +83,8 @@ def _status(instance: Instance, beat: lease_status.LeaseStatus) -> Status:
         expires=record.expires,
         open_until=revision.opened,
         grants=tuple(f"{grant.id}: {' '.join(map(str, grant.rules))}" for grant in revision.grants),
-        incident=mark.incident if mark else "",
-        incident_report=str(incident.report_path(store, mark)) if mark and not mark.pause else "",
+        incident=quarantine.incident if quarantine else "",
+        incident_report=str(incident.report_path(store, quarantine)) if quarantine and not quarantine.pause else "",
         cpus=machine.cpus,
         memory=machine.memory,
         disk=machine.disk,
@@ -97,5 +97,5 @@ def _status(instance: Instance, beat: lease_status.LeaseStatus) -> Status:
             for each in sandbox.profile.mounts
         ),
         ports=tuple(f"{port.listener} to {port.guest}" for port in revision.ports),
-        usage=beat.usage,
+        usage=lease.usage,
     )

@@ -24,7 +24,7 @@ MAX_PENDING = 20
 MAX_PAST = 50
 
 
-class Standing(StrEnum):
+class ProposalState(StrEnum):
     PENDING = "pending"
     STALE = "stale"  # pending, but made against another policy than today's
     APPROVED = "approved"
@@ -41,7 +41,7 @@ class Proposal:
     reason: str  # the guest's words, with control characters escaped
     time: float
     count: int = 1  # how often it was asked
-    state: Standing = Standing.PENDING
+    state: ProposalState = ProposalState.PENDING
     decided_by: str = ""
     seconds: int | None = None  # how long it was approved for
 
@@ -58,53 +58,55 @@ class _Stored:
 def read(store: Store, revision: Revision | None = None) -> list[Proposal]:
     """Oldest first, each in the state that the revision in force gives it."""
     revision = revision or store.revision()
-    return [replace(proposal, state=_standing(proposal, revision)) for proposal in _load(store)]
+    return [replace(proposal, state=_state_of(proposal, revision)) for proposal in _load(store)]
 
 
 def receive(store: Store, events: Iterable[Event]) -> None:
     """File what Guard reports. What does not parse, is out of date or finds no room is left in the journal alone."""
     revision, filed = store.revision(), []
-    with _editing(store) as book:
+    with _editing(store) as by_id:
         for event in events:
             entries = _parsed(event.entries)
             if entries and event.base_hash == revision.base_hash and not revision.provisioning:
                 asked = Proposal(_new_id(), entries, event.base_hash, printable(event.detail), time.time(), event.count)
-                filed += [asked] if _file(book, asked, revision) else []
+                filed += [asked] if _file(by_id, asked, revision) else []
         past = [
-            each for each in book.values() if _standing(each, revision) not in (Standing.PENDING, Standing.APPROVED)
+            each
+            for each in by_id.values()
+            if _state_of(each, revision) not in (ProposalState.PENDING, ProposalState.APPROVED)
         ]
         for proposal in past[:-MAX_PAST]:
-            del book[proposal.id]
-    if notes := [HostEvent(EventType.PROPOSED, subject=each.id, entries=each.entries) for each in filed]:
-        Journal.of(store.paths).append("watchdog", *notes)
+            del by_id[proposal.id]
+    if proposed := [HostEvent(EventType.PROPOSED, subject=each.id, entries=each.entries) for each in filed]:
+        Journal.of(store.paths).append("watchdog", *proposed)
 
 
-def settle(store: Store, proposal: Proposal) -> None:
-    with _editing(store) as book:
-        book[proposal.id] = proposal
+def save_decision(store: Store, proposal: Proposal) -> None:
+    with _editing(store) as by_id:
+        by_id[proposal.id] = proposal
 
 
-def _file(book: dict[str, Proposal], asked: Proposal, revision: Revision) -> bool:
+def _file(by_id: dict[str, Proposal], asked: Proposal, revision: Revision) -> bool:
     """Whether it is new. A repeat is only counted, also after a denial, so that nagging gains a guest nothing."""
-    for known in book.values():
-        is_live = _standing(known, revision) not in (Standing.REVOKED, Standing.EXPIRED)
+    for known in by_id.values():
+        is_live = _state_of(known, revision) not in (ProposalState.REVOKED, ProposalState.EXPIRED)
         if is_live and (known.entries, known.base_hash) == (asked.entries, asked.base_hash):
-            book[known.id] = replace(known, count=known.count + asked.count)
+            by_id[known.id] = replace(known, count=known.count + asked.count)
             return False
-    if sum(_standing(known, revision) is Standing.PENDING for known in book.values()) >= MAX_PENDING:
+    if sum(_state_of(known, revision) is ProposalState.PENDING for known in by_id.values()) >= MAX_PENDING:
         return False
-    book[asked.id] = asked
+    by_id[asked.id] = asked
     return True
 
 
-def _standing(proposal: Proposal, revision: Revision) -> Standing:
+def _state_of(proposal: Proposal, revision: Revision) -> ProposalState:
     """The revision alone says what is granted, so no crash between two writes makes this claim otherwise."""
     if any(grant.id == proposal.id for grant in revision.grants):
-        return Standing.APPROVED
-    if proposal.state is Standing.APPROVED:
-        return Standing.EXPIRED
-    if proposal.state is Standing.PENDING and proposal.base_hash != revision.base_hash:
-        return Standing.STALE
+        return ProposalState.APPROVED
+    if proposal.state is ProposalState.APPROVED:
+        return ProposalState.EXPIRED
+    if proposal.state is ProposalState.PENDING and proposal.base_hash != revision.base_hash:
+        return ProposalState.STALE
     return proposal.state
 
 
@@ -131,7 +133,7 @@ def _load(store: Store) -> tuple[Proposal, ...]:
 def _editing(store: Store) -> Iterator[dict[str, Proposal]]:
     """Under a lock of its own: the watchdog cannot wait for the sandbox's, which a long installation may hold."""
     with files.locked(layout.RUN / f".{store.name}.proposals.lock"):
-        book = {proposal.id: proposal for proposal in _load(store)}
-        yield book
+        by_id = {proposal.id: proposal for proposal in _load(store)}
+        yield by_id
         if store.record_file.exists():
-            files.save(_path(store), _Stored(tuple(book.values())))
+            files.save(_path(store), _Stored(tuple(by_id.values())))

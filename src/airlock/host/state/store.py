@@ -33,7 +33,7 @@ class Build:
         disk = sandbox.profile.resources.with_defaults().disk_size
         return cls(sandbox.image, sandbox.type, sandbox.backend, disk, sandbox.guard.require_signed_image)
 
-    def obstacles(self, sandbox: Sandbox) -> list[str]:
+    def rebuild_reasons(self, sandbox: Sandbox) -> list[str]:
         """The changes that only a new instance can take."""
         new = Build.of(sandbox)
         changes = {
@@ -163,5 +163,5 @@ class Store:
         """Held to change the quarantine record, and to delete a stopped instance. It never waits for a guest."""
         return files.locked(layout.RUN / f".{self.name}.mark.lock")
 
-    def note(self, *notes: HostEvent) -> None:
-        Journal.of(self.paths).append("operator", *notes)
+    def log(self, *events: HostEvent) -> None:
+        Journal.of(self.paths).append("operator", *events)

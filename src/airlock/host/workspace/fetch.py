@@ -182,8 +182,8 @@ def _give_lfs_object(mirror: Mirror, blob: str, draft: Path, store: Path) -> Non
             digest.update(chunk)
             file.write(chunk)
     files.flush(draft)
-    (place := _lfs_path(store, digest.hexdigest())).parent.mkdir(parents=True, exist_ok=True)
-    draft.rename(place)
+    (target := _lfs_path(store, digest.hexdigest())).parent.mkdir(parents=True, exist_ok=True)
+    draft.rename(target)
 
 
 def _lfs_path(store: Path, digest: str) -> Path:

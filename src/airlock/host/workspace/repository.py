@@ -18,16 +18,16 @@ _SETTINGS = re.compile(
     r"user\.(name|email)|core\.(autocrlf|eol|filemode)|submodule\..+\.(url|active)"
     r"|remote\..+\.(url|pushurl|fetch|promisor|partialclonefilter)",
 )
-_PLACES = ("--show-toplevel", "--git-dir", "--git-common-dir")
+_PATH_OPTIONS = ("--show-toplevel", "--git-dir", "--git-common-dir")
 
 
 class Repository:
     def __init__(self, folder: Path, path: str) -> None:
-        self.path, self.place = path, folder / path
-        self.git = Git.owners(self.place)
-        top, self.git_dir, self.common_dir = (self._place(option) for option in _PLACES)
-        if top != self.place:
-            raise Failure(f"the repository in {self.place} has its files in {top}; unset its core.worktree")
+        self.path, self.work_tree = path, folder / path
+        self.git = Git.owners(self.work_tree)
+        top, self.git_dir, self.common_dir = (self._git_path(option) for option in _PATH_OPTIONS)
+        if top != self.work_tree:
+            raise Failure(f"the repository in {self.work_tree} has its files in {top}; unset its core.worktree")
 
     @cached_property
     def object_format(self) -> str:
@@ -89,14 +89,14 @@ class Repository:
     def stores(self) -> set[Path]:
         """Every folder that its history is read from."""
         borrowed = (Path(value) for key, value in self._objects if key == "alternate")
-        return {place.resolve() for place in (self.git_dir, self.common_dir, self.common_dir / "objects", *borrowed)}
+        return {each.resolve() for each in (self.git_dir, self.common_dir, self.common_dir / "objects", *borrowed)}
 
     @property
     def is_claimed(self) -> bool:
         """Whether its git folder names this working tree, as that of a linked worktree or a submodule does."""
         pointer = read_text(self.git_dir / "gitdir").removesuffix("\n").removesuffix("/.git")
         claimed = pointer or dict(self.config).get("core.worktree")
-        return bool(claimed) and (self.git_dir / str(claimed)).resolve() == self.place
+        return bool(claimed) and (self.git_dir / str(claimed)).resolve() == self.work_tree
 
     @property
     def shallow_roots(self) -> list[str]:
@@ -115,7 +115,7 @@ class Repository:
             if value and (_SETTINGS.fullmatch(key) or key in (f"{branch}.remote", f"{branch}.merge")):
                 yield re.sub(r"//[^/]*@", "//", key), value  # a partial clone's remote may be named by its URL
 
-    def _place(self, option: str) -> Path:
+    def _git_path(self, option: str) -> Path:
         return Path(self.git.run("rev-parse", "--path-format=absolute", option))
 
 

@@ -20,7 +20,7 @@ BLOCK = 4096  # what even the smallest file takes on a disk
 
 
 @dataclass(frozen=True)
-class Permit:
+class PermittedFolder:
     """The mount policy's word on a folder."""
 
     folder: Path  # canonical
@@ -32,8 +32,8 @@ class Permit:
 
 
 class Source:
-    def __init__(self, permit: Permit) -> None:
-        self._permit, self.folder = permit, permit.folder
+    def __init__(self, permitted: PermittedFolder) -> None:
+        self._permitted, self.folder = permitted, permitted.folder
         self.repositories: list[Repository] = []
         self.files: list[str] = []
         self.large: list[str] = []  # those among them
@@ -89,23 +89,23 @@ class Source:
     def _add_repository(self, path: str) -> None:
         repository = Repository(self.folder, path)
         outside = {store for store in repository.stores if not store.is_relative_to(self.folder)}
-        self._permit.require_allowed(outside)
+        self._permitted.require_allowed(outside)
         self._refuse_planted(repository, outside)
         self.repositories.append(repository)
         self._add_files(repository.git, path)
 
     def _refuse_planted(self, repository: Repository, outside: set[Path]) -> None:
         """A guest that could write here may have pointed the repository at another, to get its history."""
-        was_guests = self._permit.was_guests
+        was_guests = self._permitted.was_guests
         if was_guests(repository.git_dir):
             suspects = [*outside, *(link.resolve() for store in repository.stores for link in _links_in(store))]
         else:
-            suspects = list(outside) if was_guests(repository.place) and not repository.is_claimed else []
+            suspects = list(outside) if was_guests(repository.work_tree) and not repository.is_claimed else []
         for suspect in suspects:
             if not was_guests(suspect) and not suspect.is_relative_to(self.folder):
                 raise Failure(
-                    f"the repository in {repository.place} leads to {suspect}, and a guest could have arranged that,"
-                    " since it has been mounted writable; use a fresh clone as the workspace"
+                    f"the repository in {repository.work_tree} leads to {suspect}, and a guest could have arranged"
+                    " that, since it has been mounted writable; use a fresh clone as the workspace"
                 )
 
     def _add_files(self, git: Git, prefix: str) -> None:

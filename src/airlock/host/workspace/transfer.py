@@ -17,7 +17,7 @@ from airlock.host.unprivileged import run_as
 from airlock.host.workspace import receive, send
 from airlock.host.workspace.mirror import Mirror, sweep
 from airlock.host.workspace.progress import Progress
-from airlock.host.workspace.source import Permit, Source
+from airlock.host.workspace.source import PermittedFolder, Source
 from airlock.library.backend import Failure, capture
 from airlock.library.profile import WORKSPACE
 
@@ -42,16 +42,16 @@ class Transfer:
         held = self._ask("held_copy").strip()
         return bool(held) and held == self._with_mirror(lambda mirror: mirror.state().id if mirror.exists() else "")
 
-    def copy_in(self, permit: Permit) -> None:
+    def copy_in(self, permitted: PermittedFolder) -> None:
         """There must be no mirror."""
         free = self._ask("prepare", self.user).strip()
         room = min(int(free) << 10, self.limit) if free.isdecimal() and len(free) < 20 else self.limit
-        progress = Progress(f"Copying {permit.folder.name}")
+        progress = Progress(f"Copying {permitted.folder.name}")
 
         def job(mirror: Mirror, to_guest: IO[bytes], _: IO[bytes]) -> None:
             progress.show("listing the files")
             with suppress(BrokenPipeError), to_guest:  # the guest's status tells of that
-                send.send(Source(permit), mirror, room, to_guest, progress)
+                send.send(Source(permitted), mirror, room, to_guest, progress)
 
         with closing(progress):
             try:
@@ -61,7 +61,7 @@ class Transfer:
                 raise
             self._ask("move_in")
 
-    def take_out(self, with_history: bool, seconds: float, ignored: Sequence[str] = ()) -> None:
+    def export(self, with_history: bool, seconds: float, ignored: Sequence[str] = ()) -> None:
         """Bring the mirror up to date. `ignored` are files that Airlock itself put in the workspace."""
 
         def job(mirror: Mirror, to_guest: IO[bytes], from_guest: IO[bytes]) -> None:

@@ -90,13 +90,13 @@ class Lima:
         if not force and self.power(name) is Power.RUNNING:
             with suppress(Failure):
                 self.run(name, ["poweroff"], timeout=_STOP_SECONDS)
-            self._leaves(name, Power.RUNNING, deadline)
+            self._wait_until_not(name, Power.RUNNING, deadline)
         unit.stop(SandboxPaths(name))
 
     def freeze(self, name: str) -> None:
         """By signal, which unlike a request to QEMU needs no consent from it."""
         unit.signal(SandboxPaths(name), "STOP")
-        if not self._leaves(name, Power.RUNNING, time.monotonic() + _STOP_SECONDS):
+        if not self._wait_until_not(name, Power.RUNNING, time.monotonic() + _STOP_SECONDS):
             raise Failure("the VM's processes did not stop")
 
     def thaw(self, name: str) -> None:
@@ -146,7 +146,7 @@ class Lima:
     def console_command(self, name: str) -> list[str]:
         raise Failure(f"a Lima sandbox has no console; use `airlock shell {name}`")
 
-    def _leaves(self, name: str, power: Power, deadline: float) -> bool:
+    def _wait_until_not(self, name: str, power: Power, deadline: float) -> bool:
         while self.power(name) is power:
             if time.monotonic() > deadline:
                 return False

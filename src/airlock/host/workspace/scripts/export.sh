@@ -134,7 +134,7 @@ describe_worktrees() (
     count=0
     for GIT_DIR in "$common"/worktrees/*; do
         count=$((count + 1))
-        if [ -f "$GIT_DIR/gitdir" ] && place=$(cat "$GIT_DIR/gitdir") && cd "$GIT_DIR" && cd "${place%/.git}" 2>/dev/null; then
+        if [ -f "$GIT_DIR/gitdir" ] && worktree=$(cat "$GIT_DIR/gitdir") && cd "$GIT_DIR" && cd "${worktree%/.git}" 2>/dev/null; then
             commit_everything "worktrees/$count" /dev/null
         else
             git rev-parse --quiet --verify HEAD 2>/dev/null | sed "s,.*,ref & worktrees/$count,"
