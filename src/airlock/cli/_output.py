@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 
 import click
 
@@ -11,6 +12,10 @@ from airlock.library.policy import encode
 from airlock.text import printable as printable
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def local_time(when: float) -> str:
+    return datetime.fromtimestamp(when).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
 
 
 def print_json(value: object) -> None:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from datetime import datetime
 from typing import Any
 
 import click
 
 from airlock.cli._access import visible
 from airlock.cli._deciding import by_option, seconds_of
-from airlock.cli._output import json_option, print_json, print_table
+from airlock.cli._output import json_option, local_time, print_json, print_table
 from airlock.host.layout import SandboxPaths
 from airlock.host.network.addresses import host_network
 from airlock.host.operations import grants, lifecycle
@@ -114,12 +113,12 @@ def _views(paths: SandboxPaths, only: str | None = None) -> Iterator[View]:
 def _show(view: View) -> None:
     """The guest's words come last and on one line, where they cannot pass for Airlock's."""
     decided = f" by {view['decided_by']}" if view["decided_by"] and view["state"] != ProposalState.EXPIRED else ""
-    until = f" until {_time(view['expires'])}" if view["expires"] else ""
+    until = f" until {local_time(view['expires'])}" if view["expires"] else ""
     rows = [
         ("Proposal", view["id"]),
         ("Sandbox", view["sandbox"]),
         ("State", view["state"] + decided + until),
-        ("Asked", _time(view["time"]) + (f", {view['count']:,} times in all" if view["count"] > 1 else "")),
+        ("Asked", local_time(view["time"]) + (f", {view['count']:,} times in all" if view["count"] > 1 else "")),
         *(("Allow", entry) for entry in view["entries"]),
         *(("Gains", gain) for gain in view["gains"]),
         *(("Refused", objection) for objection in view["objections"]),
@@ -127,10 +126,6 @@ def _show(view: View) -> None:
     ]
     print_table((), rows)
     click.echo()
-
-
-def _time(when: float) -> str:
-    return datetime.fromtimestamp(when).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
 
 
 COMMANDS = [list_proposals, approve, deny, revoke]

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from datetime import datetime
-
 import click
 
 from airlock.cli._access import sandbox_argument, visible
-from airlock.cli._output import json_option, print_json, print_table
+from airlock.cli._output import json_option, local_time, print_json, print_table
 from airlock.host.layout import SandboxPaths
 from airlock.host.operations.status import Status, statuses
 from airlock.library.profile import format_size
@@ -61,14 +59,10 @@ def _remarks(found: Status) -> str:
     remarks = (
         found.cause,
         "orphan: not in the inventory" if found.orphan else "",
-        f"open to all public hosts until {_time(found.open_until)}" if found.open_until else "",
-        f"expires {_time(found.expires)}" if found.expires else "",
+        f"open to all public hosts until {local_time(found.open_until)}" if found.open_until else "",
+        f"expires {local_time(found.expires)}" if found.expires else "",
     )
     return "; ".join(filter(None, remarks))
-
-
-def _time(when: float) -> str:
-    return datetime.fromtimestamp(when).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
 
 
 COMMANDS = [list_sandboxes, status]
