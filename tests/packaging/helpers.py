@@ -71,7 +71,7 @@ def complaints(result):
 
 
 def plugins(kind):
-    return sorted(path.stem for path in (CHECKOUT / "plugins" / kind).glob("[!_]*.py"))
+    return sorted(path.stem for path in (CHECKOUT / "plugins" / kind).glob("*.yml" if kind == "filter" else "*.py"))
 
 
 def roles():
