@@ -1,5 +1,4 @@
 #!/usr/bin/python
-"""Installs Guard, the watchdog and the airlock command."""
 
 from __future__ import annotations
 
@@ -10,6 +9,7 @@ version_added: 0.1.0
 description:
   - Ships this collection's host code as one reproducible archive, and installs it into a venv under C(/opt/airlock).
   - Dependencies come as wheels from the index that the host's pip is set to use, and must match their pinned hashes.
+    A package in the venv that O(requirements) does not name is removed.
   - The switch to a new release is one rename. Running daemons keep the old one until they restart.
   - Plays that reach one host at the same time take turns.
 author: The Airlock maintainers (!UNKNOWN)
@@ -59,8 +59,10 @@ stale:
 """
 
 import os
+import re
 import shutil
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
@@ -77,16 +79,26 @@ LAUNCHERS = {
 }
 
 
-def holds(path: Path, text: str) -> bool:
+def has_text(path: Path, text: str) -> bool:
     return path.exists() and path.read_text() == text
 
 
 def replace(path: Path, text: str, mode: int = 0o644) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.new")
-    draft.write_text(text)
-    draft.chmod(mode)
-    draft.replace(path)
+    temporary = path.with_name(f".{path.name}.new")
+    temporary.write_text(text)
+    temporary.chmod(mode)
+    temporary.replace(path)
+
+
+def unused_packages(requirements: str) -> list[str]:
+    """Those in the venv that only an earlier release required."""
+
+    def canonical(names: Iterable[str]) -> set[str]:
+        return {re.sub(r"[-_.]+", "-", name).lower() for name in names}
+
+    installed = canonical(path.name.partition("-")[0] for path in PACKAGES.glob("*.dist-info"))
+    return sorted(installed - canonical(re.findall(r"(?m)^ *(\w[\w.-]*)", requirements)) - {"pip", "setuptools"})
 
 
 def install_requirements(module: AnsibleModule) -> None:
@@ -99,11 +111,11 @@ def install_requirements(module: AnsibleModule) -> None:
 
 
 def unpack(module: AnsibleModule, release: Path) -> None:
-    draft = HOME / "unpacking"
-    shutil.rmtree(draft, ignore_errors=True)
-    extract(module.params["archive"], draft)
-    module.run_command([str(PYTHON), "-m", "compileall", "-q", str(draft)], check_rc=True)
-    draft.rename(release)
+    temporary = HOME / "unpacking"
+    shutil.rmtree(temporary, ignore_errors=True)
+    extract(module.params["archive"], temporary)
+    module.run_command([str(PYTHON), "-m", "compileall", "-q", str(temporary)], check_rc=True)
+    temporary.rename(release)
 
 
 def install(module: AnsibleModule, release: Path, stale: dict[Path, str]) -> None:
@@ -114,9 +126,11 @@ def install(module: AnsibleModule, release: Path, stale: dict[Path, str]) -> Non
     if not release.exists():
         unpack(module, release)
     release.touch()
-    module.run_command(["sync", "--file-system", str(HOME)])  # before any file vouches for it
+    module.run_command(["sync", "--file-system", str(HOME)])  # on disk before any file points to it
     for path, text in stale.items():
         replace(path, text, 0o755 if path in LAUNCHERS else 0o644)
+    if unused := unused_packages(module.params["requirements"]):  # only now: the old release may import them
+        module.run_command([str(PYTHON), "-m", "pip", "uninstall", "--yes", *unused], check_rc=True)
     # The one before stays, for daemons that have not restarted yet.
     for old in sorted(set(release.parent.iterdir()) - {release}, key=lambda folder: folder.stat().st_mtime)[:-1]:
         shutil.rmtree(old)
@@ -129,8 +143,8 @@ def main() -> None:
     files = {PINS: module.params["requirements"], CURRENT: f"{release}\n", **LAUNCHERS}
     files |= {Path(path): text for path, text in module.params["files"].items()}
     with installing():
-        stale = {path: text for path, text in files.items() if not holds(path, text)}
-        changed = bool(stale) or not release.exists()
+        stale = {path: text for path, text in files.items() if not has_text(path, text)}
+        changed = bool(stale or unused_packages(module.params["requirements"])) or not release.exists()
         if changed and module.params["archive"] and not module.check_mode:
             install(module, release, stale)
     module.exit_json(changed=changed, release=str(release), stale=list(map(str, stale)))
