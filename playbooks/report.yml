@@ -33,11 +33,11 @@
     - name: Write the page # noqa: run-once[task]
       ansible.builtin.copy:
         content: "{{ reports | airlock.sandbox.report_page }}"
-        dest: "{{ path | expanduser | realpath if keeper == 'localhost' else path }}"
+        dest: "{{ path | expanduser | realpath if destination == 'localhost' else path }}"
         mode: "0600"
       vars:
         path: "{{ sandbox_report_path | default('airlock-report.html', true) }}"
-        keeper: "{{ sandbox_report_host | default('localhost', true) }}"
+        destination: "{{ sandbox_report_host | default('localhost', true) }}"
       become: false
-      delegate_to: "{{ keeper }}"
+      delegate_to: "{{ destination }}"
       run_once: true

@@ -84,10 +84,10 @@ class Library:
         )
 
     def _find_folders(self, name: str) -> list[Path]:
-        places = candidates(name, self._bases)
-        if folders := [path for path in existing(places) if path.is_dir()]:
+        paths = candidates(name, self._bases)
+        if folders := [path for path in existing(paths) if path.is_dir()]:
             return folders
-        raise ValueError(f"no such folder: {' or '.join(map(str, places))}; create it or remove it from the list")
+        raise ValueError(f"no such folder: {' or '.join(map(str, paths))}; create it or remove it from the list")
 
     def _overrides(self, node: Node) -> tuple[ProfileSpec, ...]:
         """Nothing if they are faulty: the stand-ins for refused values would contradict other layers."""

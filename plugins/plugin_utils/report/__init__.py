@@ -33,11 +33,11 @@ def page(results: Mapping[str, Mapping[str, Any]]) -> str:
         loader=jinja2.FileSystemLoader(_HERE),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=_inert,
+        finalize=_escaped,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": "{:,}".format, "size": _size, "moment": _moment}
+    environment.filters |= {"number": "{:,}".format, "size": _size, "timestamp": _timestamp}
     style = (_HERE / "page.css").read_text("utf-8")
     return environment.get_template("page.html.j2").render(
         hosts=[_host(name, result) for name, result in sorted(results.items())],
@@ -48,7 +48,7 @@ def page(results: Mapping[str, Mapping[str, Any]]) -> str:
 
 
 def summary(results: Mapping[str, Mapping[str, Any]]) -> dict[str, list[Any]]:
-    """The page's gist, with none of a guest's free text: AWX hands it to later jobs as variables."""
+    """The page as data, with none of a guest's free text: AWX hands it to later jobs as variables."""
     hosts = [_host(name, result) for name, result in sorted(results.items())]
     found = [(host.name, sandbox) for host in hosts if host.report for sandbox in host.report["sandboxes"]]
     return {
@@ -75,18 +75,18 @@ def summary(results: Mapping[str, Mapping[str, Any]]) -> dict[str, list[Any]]:
 
 
 def _host(name: str, result: Mapping[str, Any]) -> Host:
-    said = str(result.get("stderr") or result.get("msg", "")).strip()[:_MAX_PROBLEM]
+    detail = str(result.get("stderr") or result.get("msg", "")).strip()[:_MAX_PROBLEM]
     if result.get("unreachable"):
-        return Host(name, problem="unreachable", detail=said)
+        return Host(name, problem="unreachable", detail=detail)
     if result.get("rc") != 0:
-        return Host(name, problem="no report", detail=said)
+        return Host(name, problem="no report", detail=detail)
     report = json.loads(result["stdout"])
     if report["format"] != FORMAT:
         return Host(name, problem="no report", detail="It runs another release of Airlock; run site.yml on it.")
     return Host(name, report)
 
 
-def _inert(value: object) -> Markup:
+def _escaped(value: object) -> Markup:
     """Beyond HTML's escapes: no invisible or direction-changing character, and no brace for Ansible to template."""
     if isinstance(value, Markup):
         return value
@@ -102,5 +102,5 @@ def _size(count: float) -> str:
     return f"{count:,.1f} TiB"
 
 
-def _moment(time: str) -> str:
+def _timestamp(time: str) -> str:
     return f"{datetime.fromisoformat(time).astimezone(UTC):%Y-%m-%d %H:%M}"
