@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
-from ansible.plugins.action import ActionBase
-
+from ..modules.guard_release import DOCUMENTATION
 from ..plugin_utils import archive
+from ..plugin_utils.action import Action
 
 
-class ActionModule(ActionBase):
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        super().run(tmp, task_vars)
+class ActionModule(Action):
+    documentation = DOCUMENTATION
+
+    def execute(self, options: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         content = archive.build()
-        arguments = self._task.args | {"digest": archive.digest(content)}
-        result: dict[str, Any] = self._execute_module(module_args=arguments, task_vars=task_vars)
+        options |= {"digest": archive.digest(content), "archive": None}
+        result: dict[str, Any] = self._execute_module(module_args=options, task_vars=task_vars)
         if result.get("changed") and not self._task.check_mode:
-            arguments["archive"] = archive.as_text(content)
-            result = self._execute_module(module_args=arguments, task_vars=task_vars)
+            options["archive"] = archive.as_text(content)
+            result = self._execute_module(module_args=options, task_vars=task_vars)
         return result

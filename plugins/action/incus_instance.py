@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from ansible.plugins.action import ActionBase
-
-from ..plugin_utils.deployment import SANDBOX_OPTIONS
+from ..modules.incus_instance import DOCUMENTATION
+from ..plugin_utils.action import Action
 from ..plugin_utils.instances import converge
 
 
-class ActionModule(ActionBase):
-    _VALID_ARGS = frozenset((*SANDBOX_OPTIONS, "owner"))
+class ActionModule(Action):
+    documentation = DOCUMENTATION
 
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        super().run(tmp, task_vars)
-        return converge(self, "incus", task_vars)
+    def execute(self, options: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+        return converge(self, "incus", options, task_vars)

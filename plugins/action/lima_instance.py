@@ -1,26 +1,19 @@
-"""Sandboxes are read on the controller. An ordinary VM is the module's own business."""
+"""Reads sandboxes on the controller. The options of an ordinary VM go straight to the module."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from ansible.plugins.action import ActionBase
-
-from ..plugin_utils.deployment import SANDBOX_OPTIONS
+from ..modules.lima_instance import DOCUMENTATION
+from ..plugin_utils.action import Action
 from ..plugin_utils.instances import converge
 
-_FOR_SANDBOXES = frozenset((*SANDBOX_OPTIONS, "owner"))
-_FOR_A_VM = frozenset(("name", "state", "config"))
 
+class ActionModule(Action):
+    documentation = DOCUMENTATION
 
-class ActionModule(ActionBase):
-    _VALID_ARGS = _FOR_SANDBOXES | _FOR_A_VM
-
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        super().run(tmp, task_vars)
-        given = set(self._task.args)
-        if "sandboxes" in given and given <= _FOR_SANDBOXES:
-            return converge(self, "lima", task_vars)
-        if "name" in given and given <= _FOR_A_VM:
-            return dict(self._execute_module(task_vars=task_vars))
-        return {"failed": True, "msg": "give either sandboxes, or the name of an ordinary VM with its state and config"}
+    def execute(self, options: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+        if options["name"] is None:
+            return converge(self, "lima", options, task_vars)
+        vm = {key: options[key] for key in ("name", "state", "config")}
+        return dict(self._execute_module(module_args=vm, task_vars=task_vars))

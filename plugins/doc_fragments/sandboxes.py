@@ -14,7 +14,7 @@ options:
   profile_path:
     description: Folders on the controller in which to look for a profile's name, before the built-in ones.
     type: list
-    elements: path
+    elements: str
     default: []
   required_profiles:
     description: Profiles that are merged first into every sandbox.

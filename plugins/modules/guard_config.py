@@ -1,5 +1,4 @@
 #!/usr/bin/python
-"""Stores a host's sandboxes and puts their policies in force."""
 
 from __future__ import annotations
 
@@ -14,7 +13,7 @@ description:
   - A sandbox on the host that O(sandboxes) does not list stays guarded, and is reported as an orphan.
   - M(airlock.sandbox.incus_instance) then creates, starts and removes the instances.
 author: The Airlock maintainers (!UNKNOWN)
-extends_documentation_fragment: airlock.sandbox.sandboxes
+extends_documentation_fragment: [airlock.sandbox.sandboxes]
 options:
   boundary:
     description: What the host forbids, as in C(guard_boundary).
@@ -49,6 +48,15 @@ options:
 """
 
 EXAMPLES = r"""
+- name: Let Claude Code reach its model, with a key from Vault that the guest never sees
+  airlock.sandbox.guard_config:
+    sandboxes:
+      - name: reviewer
+        image: images:debian/13
+        agent: claude
+    secrets:
+      ANTHROPIC_API_KEY: "{{ vault_anthropic_key }}"
+
 - name: Let one sandbox reach one host
   airlock.sandbox.guard_config:
     sandboxes:
@@ -57,6 +65,12 @@ EXAMPLES = r"""
         overrides:
           network:
             allow: [github.com:443]
+
+- name: Check the inventory against the boundary, without connecting to the host
+  airlock.sandbox.guard_config:
+    sandboxes: "{{ sandbox_instances }}"
+    boundary: "{{ guard_boundary }}"
+    validate_only: true
 """
 
 RETURN = r"""

@@ -10,13 +10,7 @@ description:
   - Returns the records that C(airlock logs) shows, oldest first, and a cursor to go on from. It changes nothing.
   - A journal outlives its sandbox, so a removed sandbox can be named too.
 author: The Airlock maintainers (!UNKNOWN)
-attributes:
-  check_mode:
-    description: Reads the journal as usual.
-    support: full
-  diff_mode:
-    description: There is no change to show.
-    support: none
+extends_documentation_fragment: [airlock.sandbox.read_only]
 options:
   name:
     description: The sandbox.

@@ -1,7 +1,5 @@
 #!/usr/bin/python
 
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: guard_policy
 short_description: Verify, hash and compile a Guard policy
@@ -12,16 +10,11 @@ description:
   - A host verifies each policy again before it applies it, and then also knows its own addresses.
   - The fields are in C(docs/policies.md) and C(docs/boundary.md).
 author: The Airlock maintainers (!UNKNOWN)
+extends_documentation_fragment: [airlock.sandbox.read_only]
 attributes:
   action:
     description: An action plugin does the work, so the task needs no connection to a host.
     support: full
-  check_mode:
-    description: Verifies and compiles as usual.
-    support: full
-  diff_mode:
-    description: There is no change to show.
-    support: none
 options:
   guard:
     description: A sandbox's C(guard) block. Its C(policy) is a mapping or a path.
@@ -55,7 +48,7 @@ EXAMPLES = r"""
       policy: policies/reviewer.yml
     boundary: "{{ guard_boundary }}"
 
-- name: See what a template comes to
+- name: Compile a template
   airlock.sandbox.guard_policy:
     agent: claude
     guard:

@@ -1,5 +1,4 @@
 #!/usr/bin/python
-"""Lists what guests ask for, and records a person's decision."""
 
 from __future__ import annotations
 
@@ -53,6 +52,11 @@ EXAMPLES = r"""
     id: "{{ sandbox_proposal }}"  # such as p-3f9a1c07be42
     state: approved
     duration: 8h
+
+- name: Take the approval back early
+  airlock.sandbox.guard_proposal:
+    id: "{{ sandbox_proposal }}"
+    state: revoked
 """
 
 RETURN = r"""

@@ -1,5 +1,4 @@
 #!/usr/bin/python
-"""Imposes or lifts a quarantine."""
 
 from __future__ import annotations
 
@@ -30,7 +29,7 @@ options:
     choices: [quarantined, released]
     default: quarantined
   reason:
-    description: Why it is quarantined, for the journal and the report. One that is so already keeps its first cause.
+    description: Why it is quarantined, for the journal and the report. A second quarantine keeps the first reason.
     type: str
   by:
     description: The person to name in the journal. By default, the user who connected.

@@ -1,5 +1,4 @@
 #!/usr/bin/python
-"""Gives Incus the project, the pool and the local images that sandboxes need."""
 
 from __future__ import annotations
 
@@ -52,6 +51,12 @@ EXAMPLES = r"""
 - name: Prepare Incus, with a pool on a disk of its own
   airlock.sandbox.incus_host:
     pool_source: /dev/vdb
+
+- name: Import an image, for a host that reaches no image server
+  airlock.sandbox.incus_host:
+    images:
+      - alias: site/debian
+        file: /srv/images/debian.tar
 """
 
 RETURN = r"""
@@ -101,10 +106,10 @@ def missing_pool(params: dict[str, Any], member: str) -> Steps:
         yield f"pool {POOL}", partial(query, "/storage-pools", "POST", pool)
         return
     # Never another member's part: the same source may name a disk there that is in use.
-    lacking = incus_cluster.members_without_pool()
-    if member in lacking:
+    without_pool = incus_cluster.members_without_pool()
+    if member in without_pool:
         yield f"pool {POOL} on {member}", partial(query, f"/storage-pools?target={quote(member)}", "POST", pool)
-    if set(lacking) <= {member}:
+    if set(without_pool) <= {member}:
         yield f"pool {POOL}", partial(query, "/storage-pools", "POST", pool | {"config": {}})
 
 
@@ -126,7 +131,7 @@ def missing_images(params: dict[str, Any]) -> Steps:
 
 
 def prepare(params: dict[str, Any], check: bool) -> list[str]:
-    def take(*parts: Steps) -> list[str]:
+    def apply(*parts: Steps) -> list[str]:
         steps = dict(chain(*parts))
         for step in () if check else steps.values():
             step()
@@ -134,11 +139,11 @@ def prepare(params: dict[str, Any], check: bool) -> list[str]:
 
     with installing():
         member = incus_cluster.this_member()
-        created = take(missing_project())
+        created = apply(missing_project())
         # Looked for again once it is this member's turn: another may have made them meanwhile.
         if any(chain(missing_pool(params, member), missing_images(params))):
             with incus_cluster.turn(member) if member and not check else nullcontext():
-                created += take(missing_pool(params, member), missing_images(params))
+                created += apply(missing_pool(params, member), missing_images(params))
         return created
 
 

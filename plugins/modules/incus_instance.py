@@ -1,5 +1,4 @@
 #!/usr/bin/python
-"""Creates, starts, stops and removes sandboxes' Incus instances."""
 
 from __future__ import annotations
 
@@ -13,10 +12,20 @@ description:
   - One sandbox's failure stops no other. An instance that Airlock did not create is never changed.
   - Leaves those with the backend C(lima) to M(airlock.sandbox.lima_instance), but removes a sandbox of either backend.
 author: The Airlock maintainers (!UNKNOWN)
-extends_documentation_fragment: airlock.sandbox.sandboxes
+extends_documentation_fragment: [airlock.sandbox.sandboxes]
 """
 
 EXAMPLES = r"""
+- name: Store the sandbox and its policy first
+  airlock.sandbox.guard_config: &reviewer
+    sandboxes:
+      - name: reviewer
+        image: images:debian/13
+        ttl: 8h
+
+- name: Create and start it, from the same options
+  airlock.sandbox.incus_instance: *reviewer
+
 - name: Remove a sandbox
   airlock.sandbox.incus_instance:
     sandboxes:

@@ -1,5 +1,4 @@
 #!/usr/bin/python
-"""Creates, starts, stops and removes Lima instances."""
 
 from __future__ import annotations
 
@@ -13,31 +12,44 @@ description:
   - With O(name), manages one B(unguarded) VM of the connecting user's, such as the Linux host for sandboxes on a Mac.
     That needs C(limactl) and Python 3.11, and no Airlock. A VM that this module did not create is never changed.
 author: The Airlock maintainers (!UNKNOWN)
-extends_documentation_fragment: airlock.sandbox.sandboxes
+extends_documentation_fragment: [airlock.sandbox.sandboxes]
 options:
   sandboxes:
     required: false
   name:
-    description: The name of an ordinary VM. Not together with O(sandboxes).
+    description:
+      - The name of an ordinary VM. Required unless O(sandboxes) is given.
+      - Mutually exclusive with O(sandboxes), O(profile_path), O(required_profiles) and O(owner).
     type: str
   state:
-    description: That VM's state.
+    description: That VM's state. Mutually exclusive with O(sandboxes).
     type: str
     choices: [started, stopped, absent]
     default: started
   config:
     description:
-      - That VM's C(lima.yaml). Required unless O(state=absent).
+      - That VM's C(lima.yaml). Required unless O(state=absent). Mutually exclusive with O(sandboxes).
       - A change restarts a running VM. A change of C(arch), C(base), C(images) or C(vmType) is refused.
     type: dict
 """
 
 EXAMPLES = r"""
+- name: Run the inventory's Lima sandboxes, after guard_config has stored them
+  airlock.sandbox.lima_instance:
+    sandboxes: "{{ sandbox_instances }}"
+
 - name: Remove a sandbox
   airlock.sandbox.lima_instance:
     sandboxes:
       - name: reviewer
         state: absent
+
+- name: Start an ordinary VM, as a user other than root
+  airlock.sandbox.lima_instance:
+    name: airlock
+    config:
+      base: ["template:_images/debian-13"]
+      memory: 8GiB
 """
 
 RETURN = r"""

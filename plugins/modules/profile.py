@@ -1,7 +1,5 @@
 #!/usr/bin/python
 
-from __future__ import annotations
-
 DOCUMENTATION = r"""
 module: profile
 short_description: Read, check and merge Profiles and Specs
@@ -12,16 +10,11 @@ description:
   - Text in the files is never templated, so C({{.Name}}) comes back as written.
   - The fields and the merge rules are in C(docs/profiles.md).
 author: The Airlock maintainers (!UNKNOWN)
+extends_documentation_fragment: [airlock.sandbox.read_only]
 attributes:
   action:
     description: An action plugin does the work, so the task needs no connection to a host.
     support: full
-  check_mode:
-    description: Reads the documents as usual.
-    support: full
-  diff_mode:
-    description: There is no change to show.
-    support: none
 options:
   profiles:
     description:
@@ -30,7 +23,7 @@ options:
     type: list
     elements: str
   spec:
-    description: The path of a Spec document, in place of O(profiles).
+    description: The path of a Spec document. Mutually exclusive with O(profiles).
     type: str
   overrides:
     description: A Profile's C(spec), merged last.
@@ -42,7 +35,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: See what two profiles and an override come to
+- name: Merge two profiles and an override
   airlock.sandbox.profile:
     profiles: [terminal, team]
     profile_path: [profiles]

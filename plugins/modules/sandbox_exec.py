@@ -1,5 +1,4 @@
 #!/usr/bin/python
-"""Runs a command in a sandbox."""
 
 from __future__ import annotations
 
@@ -50,6 +49,21 @@ EXAMPLES = r"""
   airlock.sandbox.sandbox_exec:
     name: reviewer
     argv: [id, -un]
+  changed_when: false
+
+- name: Write a file as the guest's root
+  airlock.sandbox.sandbox_exec:
+    name: reviewer
+    argv: [tee, /etc/motd]
+    stdin: Review the open pull requests.
+    root: true
+
+- name: Use a shell for a pipeline, and give up after a minute
+  airlock.sandbox.sandbox_exec:
+    name: reviewer
+    argv: [sh, -c, "du -a . | sort -n | tail"]
+    cwd: /usr/bin
+    timeout: 60
 """
 
 RETURN = r"""

@@ -1,5 +1,4 @@
 #!/usr/bin/python
-"""Tells how a host's sandboxes are."""
 
 from __future__ import annotations
 
@@ -9,17 +8,11 @@ short_description: Read the state of a host's sandboxes
 version_added: 0.1.0
 description: Gives what C(airlock list --json) and C(airlock status --json) give.
 author: The Airlock maintainers (!UNKNOWN)
+extends_documentation_fragment: [airlock.sandbox.read_only]
 options:
   name:
     description: One sandbox, which must exist. By default, all.
     type: str
-attributes:
-  check_mode:
-    description: It never changes anything.
-    support: full
-  diff_mode:
-    description: There is no change to show.
-    support: none
 """
 
 EXAMPLES = r"""
@@ -28,6 +21,11 @@ EXAMPLES = r"""
     name: reviewer
   register: reviewer
   failed_when: reviewer.sandboxes[0].state != 'open'
+
+- name: Fail if any sandbox on the host is quarantined
+  airlock.sandbox.sandbox_info:
+  register: host
+  failed_when: "'quarantined' in host.sandboxes | map(attribute='state')"
 """
 
 RETURN = r"""

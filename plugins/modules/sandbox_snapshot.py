@@ -1,5 +1,4 @@
 #!/usr/bin/python
-"""Takes, restores and deletes a sandbox's snapshots."""
 
 from __future__ import annotations
 
@@ -44,6 +43,12 @@ EXAMPLES = r"""
   airlock.sandbox.sandbox_snapshot:
     name: reviewer
     snapshot: clean
+
+- name: Go back to it afterwards
+  airlock.sandbox.sandbox_snapshot:
+    name: reviewer
+    snapshot: clean
+    state: restored
 """
 
 RETURN = r"""
@@ -73,9 +78,7 @@ def main() -> None:
     changed = verb == "restore" or after != before
     if changed and not module.check_mode:
         forced = ["--force"] if verb == "restore" and module.params["force"] else []
-        status, _, complaint = run_airlock(module, "snapshot", verb, *forced, "--", name, snapshot)
-        if status:
-            module.fail_json(msg=complaint.strip())
+        run_airlock(module, "snapshot", verb, *forced, "--", name, snapshot)
     diff = {"before": {"snapshots": sorted(before)}, "after": {"snapshots": sorted(after)}}
     module.exit_json(changed=changed, snapshots=sorted(after), diff=diff)
 

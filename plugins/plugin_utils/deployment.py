@@ -1,4 +1,4 @@
-"""A task's arguments as a checked Deployment, and the secrets that go with it."""
+"""A task's options as a checked Deployment, and the secrets that go with it."""
 
 from __future__ import annotations
 
@@ -29,8 +29,6 @@ _VARIABLES = {
     "secrets": "guard_secrets",
     "secret_env": "guard_secret_env",
 }
-SANDBOX_OPTIONS = ("sandboxes", "profile_path", "required_profiles")
-OPTIONS = (*SANDBOX_OPTIONS, *_VARIABLES)
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,31 +37,31 @@ class Checked:
     secrets: Mapping[str, Mapping[str, str]]  # by sandbox, by variable
 
 
-def sandboxes_of(arguments: Mapping[str, Any], bases: Sequence[Path]) -> tuple[Sandbox, ...]:
-    instances, profile_path, required = map(arguments.get, SANDBOX_OPTIONS)
+def sandboxes_of(options: Mapping[str, Any], bases: Sequence[Path]) -> tuple[Sandbox, ...]:
+    instances, profile_path, required = map(options.get, ("sandboxes", "profile_path", "required_profiles"))
     return read_sandboxes(instances, profile_path, required, bases)
 
 
-def check(arguments: Mapping[str, Any], bases: Sequence[Path]) -> Checked:
+def check(options: Mapping[str, Any], bases: Sequence[Path]) -> Checked:
     """Raises Invalid with every mistake and every contradiction."""
-    root = Node.root({variable: arguments.get(option) for option, variable in _VARIABLES.items()})
+    root = Node.root({variable: options.get(option) for option, variable in _VARIABLES.items()})
     given = root.entries()
     site = Site(
         read_boundary(given["guard_boundary"], bases),
         read_registries(given["sandbox_registries"]),
         given["sandbox_publish_address"].parsed(_parse_address, Site.publish_address),
     )
-    recreate, readable = given["sandbox_recreate"].each(parse_name), given["guard_secret_env"].each(parse_env_name)
+    recreate, readable = given["sandbox_recreate"].each(parse_name), given["guard_secret_env"].each(_parse_variable)
     check_secrets(given["guard_secrets"])
     try:
-        sandboxes = root.read(lambda _: sandboxes_of(arguments, bases))
+        sandboxes = root.read(lambda _: sandboxes_of(options, bases))
     except Invalid as invalid:
         raise Invalid([*root.problems, *invalid.problems]) from None
     secrets = {}
     problems: list[Problem] = []
-    for sandbox, entry in zip(sandboxes, arguments.get("sandboxes") or (), strict=True):
+    for sandbox, entry in zip(sandboxes, options.get("sandboxes") or (), strict=True):
         if sandbox.state != "absent":
-            sources = (entry.get("secrets") or {}, arguments.get("secrets") or {}, _environment(sandbox, readable))
+            sources = (entry.get("secrets") or {}, options.get("secrets") or {}, _environment(sandbox, readable))
             secrets[sandbox.name] = _verified_secrets(sandbox, site, sources, problems.append)
     if problems:
         raise Invalid(problems)
@@ -94,6 +92,13 @@ def _verified_secrets(
 def _environment(sandbox: Sandbox, readable: Sequence[str]) -> dict[str, str]:
     """A policy must not be able to name just any variable of the controller's."""
     return {name: os.environ.get(name, "") for name in (*readable, key_variable(sandbox.agent, sandbox.agent_auth))}
+
+
+def _parse_variable(text: str) -> str:
+    try:
+        return parse_env_name(text)
+    except ValueError:  # its message quotes the text, which may be the secret itself
+        raise ValueError("is not a variable's name; list only names here, and put values in guard_secrets") from None
 
 
 def _parse_address(text: str) -> str:

@@ -11,7 +11,6 @@ from ansible.plugins.action import ActionBase
 from ..module_utils._backend.releases import release_name
 from ..module_utils._policy.plan.deployment import Outcome
 from ..module_utils._profile.codec import decode, encode
-from ..module_utils._profile.problems import Invalid
 from . import archive
 
 _CANNOT_APPLY = (
@@ -24,47 +23,43 @@ _CANNOT_PLAN = (
 )
 
 
-def refusal(invalid: Invalid) -> dict[str, Any]:
-    return {"changed": False, "failed": True, "msg": str(invalid), "errors": encode(invalid.problems)}
-
-
 def on_host(
     action: ActionBase, arguments: Mapping[str, Any], task_vars: object, first_run: Callable[[], Sequence[Outcome]]
 ) -> dict[str, Any]:
     """Run the task's module. `first_run` says what would happen on a host where there is no Airlock to ask yet."""
-    answer = (_plan if action._task.check_mode else _send)(action, arguments, task_vars)
-    if answer.get("failed"):
-        return _explained(answer, _CANNOT_PLAN if action._task.check_mode else _CANNOT_APPLY)
-    found = answer.pop("outcomes")
+    result = (_plan if action._task.check_mode else _send)(action, arguments, task_vars)
+    if result.get("failed"):
+        return _with_release_hint(result, _CANNOT_PLAN if action._task.check_mode else _CANNOT_APPLY)
+    found = result.pop("outcomes")
     outcomes = first_run() if found is None else [decode(Outcome, each) for each in found]
     shown = [each for each in outcomes if each.lines and each.changed]
-    answer |= {"changed": any(each.changed for each in outcomes), "sandboxes": {o.name: encode(o) for o in outcomes}}
+    result |= {"changed": any(each.changed for each in outcomes), "sandboxes": {o.name: encode(o) for o in outcomes}}
     if shown:
-        answer["diff"] = {"prepared": "".join(f"{each.name}\n" + _indented(each.lines) for each in shown)}
+        result["diff"] = {"prepared": "".join(f"{each.name}\n" + _indented(each.lines) for each in shown)}
     if errors := [f"{each.name}: {line}" for each in outcomes for line in each.error.splitlines()]:
-        answer |= {"failed": True, "msg": "\n".join(errors)}
-    return answer
+        result |= {"failed": True, "msg": "\n".join(errors)}
+    return result
 
 
 def _send(action: ActionBase, arguments: Mapping[str, Any], task_vars: object) -> dict[str, Any]:
-    answer: dict[str, Any] = action._execute_module(module_args={"request": json.dumps(arguments)}, task_vars=task_vars)
-    answer.pop("invocation", None)
-    return answer
+    result: dict[str, Any] = action._execute_module(module_args={"request": json.dumps(arguments)}, task_vars=task_vars)
+    result.pop("invocation", None)
+    return result
 
 
 def _plan(action: ActionBase, arguments: Mapping[str, Any], task_vars: object) -> dict[str, Any]:
     """The archive goes only to a host that asks for it."""
     content = archive.build()
-    answer = _send(action, {**arguments, "digest": archive.digest(content)}, task_vars)
-    if answer.get("needs_archive"):
+    result = _send(action, {**arguments, "digest": archive.digest(content)}, task_vars)
+    if result.get("needs_archive"):
         return _send(action, {**arguments, "archive": archive.as_text(content)}, task_vars)
-    return answer
+    return result
 
 
-def _explained(failure: dict[str, Any], message: str) -> dict[str, Any]:
+def _with_release_hint(failure: dict[str, Any], message: str) -> dict[str, Any]:
     """If the host has another release, say so, and keep only the last line of what may be a traceback."""
-    theirs = failure.pop("installed_release", None)
-    if theirs is None or theirs == release_name(archive.digest(archive.build())):
+    installed = failure.pop("installed_release", None)
+    if installed is None or installed == release_name(archive.digest(archive.build())):
         return failure
     return {"changed": False, "failed": True, "msg": message.format(cause=failure["msg"].rpartition("\n")[2])}
 

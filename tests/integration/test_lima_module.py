@@ -39,7 +39,9 @@ def test_the_role_is_idempotent_and_a_host_with_only_lima_is_given_no_incus(lab)
 
 def test_the_examples_in_the_documentation_run(lab, tmp_path):
     role = yaml.safe_load((CHECKOUT / "roles/lima/meta/argument_specs.yml").read_text())["argument_specs"]["main"]
-    tasks = yaml.safe_load(role["examples"] + lima_instance.EXAMPLES)
+    *tasks, start_vm = yaml.safe_load(role["examples"] + lima_instance.EXAMPLES)
+    planned = {"check_mode": True, "register": "vm", "changed_when": "vm.steps != ['create', 'start']"}
+    tasks.append(start_vm | planned | {"become": True, "become_user": "mac"})  # the lab has no image server
     (tmp_path / "examples.yml").write_text(yaml.safe_dump([{"hosts": lab.name, "gather_facts": False, "tasks": tasks}]))
     result = lab.play(playbook=tmp_path / "examples.yml")
     assert "Remove a sandbox" in result.stdout

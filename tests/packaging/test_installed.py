@@ -7,6 +7,7 @@ import yaml
 
 from tests.lab.driver import eventually
 from tests.packaging.helpers import CHECKOUT, complaints, plugins, roles
+from tests.unit.profile.test_options import INVALID, VALID, run_cases
 
 SANDBOX = {"name": "reviewer", "image": "lab/debian", "overrides": {"network": {"allow": ["files.lab.test:443"]}}}
 ON_THE_CONTROLLER = [
@@ -45,9 +46,9 @@ def examples(controller, names):
         if wanted := [f"airlock.sandbox.{name}" for name in names if name in known]:
             for name, doc in controller.run("ansible-doc", "--json", "--type", kind, *wanted).json().items():
                 texts[name] = (doc["entry_points"]["main"] if kind == "role" else doc)["examples"]
-    # The lab has no image server.
+    # The lab has no image server, and keeps its one tarball elsewhere.
     text = "\n".join(texts[f"airlock.sandbox.{name}"] for name in names).replace("images:debian/13", "lab/debian")
-    return yaml.safe_load(text)
+    return yaml.safe_load(text.replace("/srv/images/debian.tar", "/srv/lab/image.tar"))
 
 
 def test_no_plugin_or_role_is_left_out_of_the_examples_that_run():
@@ -73,6 +74,17 @@ def test_the_examples_that_need_no_host_run(controller):
     assert all(text in done.stdout for text in ("team.example", "api.anthropic.com", "1610612736", "8GiB"))
 
 
+def test_the_installed_actions_check_their_options(controller, tmp_path):
+    def ansible_playbook(*arguments):
+        return controller.run("ansible-playbook", *arguments).output
+
+    results = run_cases(ansible_playbook, tmp_path, controller.collection)
+
+    assert [case for case in VALID if results[case]["failed"]] == []
+    assert [case for case, (*_, cause) in INVALID.items() if cause not in results[case]["msg"]] == []
+    assert ["reached_host" in results[case] for case in ("false as text", "true as text")] == [True, False]
+
+
 def test_the_tarball_makes_a_working_sandbox_on_the_oldest_ansible(oldest, host):
     done = oldest.play("airlock.sandbox.site", {"sandbox_instances": [SANDBOX]})
 
@@ -91,8 +103,9 @@ def test_a_git_url_makes_a_working_sandbox_on_the_newest_ansible_and_the_example
     shutil.copy(newest.collection / "roles/guard/files/requirements.txt", newest.home)
     play = {"hosts": "sandbox_hosts", "become": True, "gather_facts": False, "tasks": examples(newest, ON_A_HOST)}
     before = host.host("airlock audit reviewer --json").json()["seq"]
+    variables = {"sandbox_proposal": proposal["id"], "vault_anthropic_key": "lab-model-key"}
 
-    done = newest.play(newest.write("examples.yml", [play]), {"sandbox_proposal": proposal["id"]}, env=quick)
+    done = newest.play(newest.write("examples.yml", [play]), variables, env=quick)
 
     assert complaints(done) == []
     journal = host.host(f"airlock logs reviewer --after={before}").stdout

@@ -40,16 +40,16 @@ def _run(module: Module, command: list[str], stdin: str) -> tuple[int, str, str]
     return module.run_command(command, data=stdin, binary_data=True, expand_user_and_vars=False, errors="replace")
 
 
-def run_airlock(module: Module, *arguments: str, stdin: str = "") -> tuple[int, str, str]:
-    return _run(module, [installed(module), *arguments], stdin)
-
-
-def airlock(module: Module, *arguments: str, request: object = None) -> Any:
-    """The JSON that `airlock ARGUMENTS` prints. `request` goes to its standard input, where a secret is safe."""
-    status, stdout, stderr = run_airlock(module, *arguments, stdin="" if request is None else json.dumps(request))
+def run_airlock(module: Module, *arguments: str) -> str:
+    """What `airlock ARGUMENTS` prints. If it fails, so does the task."""
+    status, stdout, stderr = _run(module, [installed(module), *arguments], "")
     if status:
         module.fail_json(msg=stderr.strip() or stdout.strip())
-    return json.loads(stdout)
+    return stdout
+
+
+def airlock(module: Module, *arguments: str) -> Any:
+    return json.loads(run_airlock(module, *arguments))
 
 
 def run_batch(module: Module, verb: str) -> dict[str, Any]:

@@ -8,7 +8,7 @@
   block:
     - name: Bring the instances to their state
       airlock.sandbox.incus_instance: &sandboxes
-        sandboxes: "{{ sandbox_instances }}"
+        sandboxes: "{{ sandbox_instances or [] }}"
         profile_path: "{{ sandbox_profile_path }}"
         required_profiles: "{{ sandbox_required_profiles }}"
         owner: "{{ ansible_user | default(omit) }}"

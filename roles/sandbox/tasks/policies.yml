@@ -1,7 +1,7 @@
 ---
-- name: "{{ 'Read and verify every document' if sandbox_validate_only else 'Apply the policies' }}"
+- name: "{{ 'Read and verify every document' if sandbox_validate_only | bool else 'Apply the policies' }}"
   airlock.sandbox.guard_config:
-    sandboxes: "{{ sandbox_instances }}"
+    sandboxes: "{{ sandbox_instances or [] }}"
     profile_path: "{{ sandbox_profile_path }}"
     required_profiles: "{{ sandbox_required_profiles }}"
     owner: "{{ ansible_user | default(omit) }}"
