@@ -23,12 +23,12 @@ LAYERS = {
         "cli",
     ],
     "airlock.guard": [
-        *("messages patterns", "refusal", "canaries keyring counters inspectors", "config records", "flow"),
+        *("messages patterns", "refusal", "inspectors keyring counters", "canaries", "config records", "flow"),
         *("checks server", "io", "explain"),
     ],
     "airlock.host": [
-        *("files layout", "owner journal", "unprivileged state", "network mounts guest", "backends workspace"),
-        *("operations", "apply"),
+        *("layout", "files handles guest_process", "owner", "unprivileged", "journal", "network", "backends", "state"),
+        *("mounts guest", "workspace", "operations", "apply"),
     ],
     LIBRARY: ["_profile", "_policy", "_backend"],
     f"{LIBRARY}._policy": ["schema", "decide", "verify compile", "plan"],

@@ -6,8 +6,9 @@ from collections.abc import Collection, Mapping
 
 from airlock.library.policy import Reason
 
+from .inspectors.coding import CODINGS, Inflater
 from .messages import Headers, Request, coding
-from .patterns import CODINGS, Finder, Inflater, substitutes
+from .patterns import Finder, substitutes
 from .refusal import Refusal
 
 _MAX_PIECES = 64  # from one read; nothing but a bomb inflates to more

@@ -5,12 +5,9 @@ from __future__ import annotations
 import base64
 import json
 import string
-import zlib
 from collections.abc import Iterator, Mapping
 from urllib.parse import quote_from_bytes
 
-CODINGS = (b"gzip", b"x-gzip", b"deflate")
-_PIECE = 64 * 1024
 _SHORTEST_FORM = 8  # anything shorter turns up by chance
 _KEY_BYTES = (string.ascii_letters + string.digits + "%+-./:=\\_~").encode()
 _TEXT_BYTES = bytes(range(0x20, 0x100))  # a key goes in a header, so has no control character
@@ -83,30 +80,3 @@ def _starts(pattern: bytes, data: bytes) -> Iterator[int]:
     start = -1
     while (start := data.find(pattern, start + 1)) >= 0:
         yield start
-
-
-class Inflater:
-    """Undoes gzip or deflate in pieces of bounded size. ValueError for any other coding, or for damaged data."""
-
-    def __init__(self, coding: bytes) -> None:
-        if coding not in CODINGS:
-            raise ValueError("its Content-Encoding is neither gzip nor deflate")
-        self._stream = zlib.decompressobj(zlib.MAX_WBITS | 32)
-        self._whole = True
-
-    def feed(self, data: bytes, end: bool) -> Iterator[bytes]:
-        piece = b""
-        while data or len(piece) == _PIECE:
-            if self._stream.eof:
-                if not data:
-                    break
-                self._stream = zlib.decompressobj(zlib.MAX_WBITS | 32)  # gzip may have several members
-            try:
-                piece = self._stream.decompress(data, _PIECE)
-            except zlib.error:
-                raise ValueError("its compressed body is damaged") from None
-            self._whole = self._stream.eof
-            data = self._stream.unused_data if self._whole else self._stream.unconsumed_tail
-            yield piece
-        if end and not self._whole:
-            raise ValueError("its compressed body is cut short")

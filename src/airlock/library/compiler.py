@@ -4,7 +4,8 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile.ar
     bindings,
     nftables,
 )
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile.ruleset import KEEP_LEASE, dhcp_config
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile.dhcp import dhcp_config
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile.ruleset import KEEP_LEASE
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.addresses import IPV4_MAPPED, AddressMap
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.changes import idle_rules, plan
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.deployment import (

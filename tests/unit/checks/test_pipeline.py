@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 import pytest
 
 from airlock.guard import counters as limits
-from airlock.guard.checks import budget
 from airlock.guard.checks.stage import Listener
 from airlock.guard.config import Config
 from airlock.guard.counters import BYTES_OUT, MODEL_REQUESTS, Counters
+from airlock.guard.inspectors import model
 from airlock.guard.messages import Chunk, Response
 from airlock.guard.refusal import Refusal
 from airlock.tokens import reservation
@@ -165,7 +165,7 @@ def test_what_a_model_request_is_charged(changes, reason, charged):
 
 
 def test_a_long_body_of_no_stated_length_is_reserved_for_as_it_comes(monkeypatch):
-    monkeypatch.setattr(budget, "MAX_READ", 1000)
+    monkeypatch.setattr(model, "MAX_READ", 1000)
     script, tight = replace(PROMPT, body=bytes(50_000), declared=False), config(budget={"tokens": 150_000})
     assert (script.run(CONFIG, piece=1000).sent, tokens(script.run(CONFIG, piece=1000))) == (script.body, 7)
     outcome = script.run(tight, piece=1000)

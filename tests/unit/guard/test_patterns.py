@@ -8,7 +8,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from airlock.guard.patterns import Finder, Inflater, Redactor, substitutes
+from airlock.guard.inspectors.coding import Inflater
+from airlock.guard.patterns import Finder, Redactor, substitutes
 
 SECRET, PLACEHOLDER = b"sk-sk/real+key-sks", b"placeholder-0123456789"
 FRAGMENTS = st.lists(st.sampled_from([SECRET, SECRET[:-1], SECRET[:2], SECRET[:7], SECRET[1:], b"\n"]), max_size=8)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema import paths
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema import path_rules, paths
 
 
 @pytest.mark.parametrize(
@@ -96,4 +96,4 @@ def test_what_a_rule_matches_is_inside_it_for_every_kind_of_server(rule, pieces)
     [("/a/*/c", "/a/b", True), ("/a*", "/*z/x", True), ("/", "/a", True), ("/a*", "/b*", False), ("/a", "/ab", False)],
 )
 def test_two_rules_have_a_common_path_when_they_overlap(first, second, overlap):
-    assert (paths.common_example(first, second) is not None) == overlap
+    assert (path_rules.common_example(first, second) is not None) == overlap

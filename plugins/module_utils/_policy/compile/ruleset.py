@@ -1,13 +1,11 @@
-"""The airlock's nftables ruleset and DHCP settings.
+"""The airlock's nftables ruleset.
 
 Names never reach the ruleset: it hands every connection to Guard, for as long as the lease runs.
 """
 
 from __future__ import annotations
 
-from ipaddress import IPv4Network
-
-from ..schema.link import DNS_PORT, GATE, GUEST_MAC, LEASE_MARK, LEASE_PORT, PROXY_PORT, REVOKE_MARK, TUNNEL_PORT, Link
+from ..schema.link import DNS_PORT, GATE, LEASE_MARK, LEASE_PORT, PROXY_PORT, REVOKE_MARK, TUNNEL_PORT, Link
 
 # Appended to a ruleset, this carries a running lease through the reload in the same transaction.
 KEEP_LEASE = f'add element inet airlock lease {{ "{GATE}" }}\n'
@@ -76,23 +74,4 @@ table inet airlock {{
     reject
   }}
 }}
-"""
-
-
-def dhcp_config(link: Link) -> str:
-    """dnsmasq hands out one address. It answers no DNS, and broadcasts so that it needs no privilege."""
-    return f"""\
-port=0
-interface={GATE}
-no-resolv
-no-hosts
-no-ping
-leasefile-ro
-quiet-dhcp
-dhcp-authoritative
-dhcp-broadcast
-dhcp-ignore-clid
-dhcp-range={link.guest},static,{IPv4Network(link.cidr).netmask}
-dhcp-host={GUEST_MAC},{link.guest},infinite
-dhcp-option=option:dns-server,{link.gate}
 """

@@ -10,7 +10,7 @@ from itertools import product
 
 from ..decide.decider import Decider
 from ..decide.decision import Decision
-from ..schema import hosts, paths
+from ..schema import hosts, path_rules, paths
 from ..schema.policy import ordered
 from ..schema.revision import Revision
 from ..verify import samples
@@ -114,11 +114,11 @@ def _extra_requests(mine: Decider, other: Decider, host: str, port: int) -> Iter
         allowed = ((method, decision) for method, decision in asked if decision.allowed)
         extra[path] = {m: decision.origin for m, decision in allowed if not ask(other, routes[1], m, path).allowed}
     for path, origins in extra.items():
-        rule = paths.rule_of(path)
-        wider = [extra[each] for each in extra if each != path and paths.matches(paths.rule_of(each), path)]
+        rule = path_rules.rule_of(path)
+        wider = [extra[each] for each in extra if each != path and paths.matches(path_rules.rule_of(each), path)]
         if not origins or any(origins.keys() <= each.keys() for each in wider):
             continue
-        narrower = [paths.rule_of(each) for each in extra if not extra[each] and paths.matches(rule, each)]
+        narrower = [path_rules.rule_of(each) for each in extra if not extra[each] and paths.matches(rule, each)]
         where = ("on any path" if rule == "/" else f"under {rule}") + (f" but {_some(narrower)}" if narrower else "")
         yield Access("requests", f", {_methods(origins, methods)} {where}", next(iter(origins.values())))
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from ..._profile.allow import parse_host
 from ..._profile.node import Node, quoted
-from . import paths
+from . import path_rules
 from .policy import (
     bounded,
     describe_requests,
@@ -152,7 +152,7 @@ def _parse_graphql_name(text: str) -> str:
 
 def _parse_repository(text: str) -> str:
     repository = text.strip("/").removesuffix(".git")
-    if not re.fullmatch(r"[\w.~+@/-]{1,512}", repository) or paths.flaw("/" + repository):
+    if not re.fullmatch(r"[\w.~+@/-]{1,512}", repository) or path_rules.flaw("/" + repository):
         raise ValueError(f"{quoted(text)} is not a repository; write its path on the host, such as org/name")
     return repository
 

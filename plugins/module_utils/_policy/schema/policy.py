@@ -14,7 +14,7 @@ from ..._profile.allow import MAX_RULES, SCHEME_PORTS, AllowRule, parse_host
 from ..._profile.environment import parse_env_name
 from ..._profile.node import Node, quoted
 from ..._profile.sizes import read_size
-from . import hosts, paths
+from . import hosts, path_rules
 
 MAX_NUMBER = 2**63 - 1
 RECORD_TYPES = ("A", "AAAA")
@@ -238,7 +238,7 @@ def read_methods(node: Node) -> tuple[str, ...]:
 
 
 def read_paths(node: Node) -> tuple[str, ...]:
-    return read_narrowing(node, paths.parse_rule)
+    return read_narrowing(node, path_rules.parse_rule)
 
 
 def read_narrowing(node: Node, parse: Callable[[str], str]) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from ..decide.decider import Decider, may_write
 from ..decide.decision import Question, RequestRule
 from ..decide.l7 import mcp_method, mcp_tool
 from ..decide.reasons import Reason
-from ..schema import hosts, paths
+from ..schema import hosts, path_rules, paths
 from ..schema.l7 import GitRule, HttpRule, Scoped
 from ..schema.policy import Egress
 from . import samples
@@ -75,7 +75,7 @@ def _model(decider: Decider, rules: Rules) -> Iterator[Contradiction]:
         yield Contradiction(Kind.MODEL_WITHOUT_EGRESS, message, Question(model.host, model.port), model.origin)
         return
     route = decider.connect(model.host, model.port)
-    targets = [paths.example(rule) for rule in model.paths or ("/",) if not paths.flaw(rule)]
+    targets = [path_rules.example(rule) for rule in model.paths or ("/",) if not path_rules.flaw(rule)]
     for target, method in product(targets, model.methods or samples.method_examples(route)):
         request = Question(model.host, model.port, model.scheme, method, target)
         # l7.http is meant to narrow the model further; the egress rules are not.
@@ -94,18 +94,18 @@ def _malformed_paths(decider: Decider) -> Iterator[Contradiction]:
     policy, l7 = decider.revision.policy, decider.revision.l7
     rules: list[RequestRule] = [*policy.egress, *l7.http, *filter(None, [policy.model])]
     for rule in rules:
-        for path in filter(paths.flaw, rule.paths):
+        for path in filter(path_rules.flaw, rule.paths):
             port = (None if isinstance(rule, HttpRule) else rule.port) or 443
-            target = paths.example(path if path.startswith("/") else "/" + path)
+            target = path_rules.example(path if path.startswith("/") else "/" + path)
             request = Question(hosts.example(rule.host), port, "http" if port == 80 else "https", _method(rule), target)
             yield Contradiction(Kind.PATH_NEVER_MATCHES, _never(path), request, rule.origin)
     for block in l7.blocks().values():
-        for path in filter(paths.flaw, block.paths):
+        for path in filter(path_rules.flaw, block.paths):
             yield Contradiction(Kind.PATH_NEVER_MATCHES, _never(path), f"path {path}", block.origin)
 
 
 def _never(path: str) -> str:
-    return f"the path {path} can never match: {paths.flaw(path)}"
+    return f"the path {path} can never match: {path_rules.flaw(path)}"
 
 
 def _method(rule: RequestRule) -> str:
@@ -186,7 +186,7 @@ def _always_denied(
 ) -> Question | None:
     """A request under this path rule, if method and path rules deny every such request at these destinations."""
     denied = None
-    for host, port in [] if paths.flaw(rule) else destinations:
+    for host, port in [] if path_rules.flaw(rule) else destinations:
         route = decider.connect(host, port)
         for request in samples.requests_under(rule, methods, host, port, route):
             if decider.decide(request).reason not in _OUTSIDE_RULE:

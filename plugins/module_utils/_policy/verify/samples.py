@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, combinations, count, product
 
 from ..decide.decision import Decision, Question
-from ..schema import paths
+from ..schema import path_rules
 from ..schema.policy import ordered
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
@@ -33,10 +33,10 @@ def likely_scheme(route: Decision, port: int) -> str:
 def path_examples(*routes: Decision) -> tuple[str, ...]:
     """A path for each rule of these routes, and for each overlap of two."""
     rules = ordered(path for route in routes for layer in route.layers for rule in layer for path in rule.paths)
-    rules = tuple(rule for rule in rules if not paths.flaw(rule))
+    rules = tuple(rule for rule in rules if not path_rules.flaw(rule))
     wild = combinations(rules, 2) if len(rules) <= _MAX_PAIRED else ()
-    overlaps = (paths.common_example(*pair) for pair in wild if "*" in "".join(pair))
-    return ordered(["/", *map(paths.example, rules), *filter(None, overlaps)])
+    overlaps = (path_rules.common_example(*pair) for pair in wild if "*" in "".join(pair))
+    return ordered(["/", *map(path_rules.example, rules), *filter(None, overlaps)])
 
 
 def method_examples(*routes: Decision) -> tuple[str, ...]:
@@ -52,7 +52,7 @@ def requests(host: str, port: int, route: Decision) -> Iterator[Question]:
 def requests_under(rule: str, methods: tuple[str, ...], host: str, port: int, route: Decision) -> Iterator[Question]:
     """Requests under one path rule, its own most general path first."""
     others = (path for layer in route.layers for other in layer if rule not in other.paths for path in other.paths)
-    overlaps = (paths.common_example(rule, other) for other in others)
-    for path in chain([paths.example(rule)], filter(None, overlaps)):
+    overlaps = (path_rules.common_example(rule, other) for other in others)
+    for path in chain([path_rules.example(rule)], filter(None, overlaps)):
         for method in methods or method_examples(route):
             yield Question(host, port, likely_scheme(route, port), method, path)

@@ -10,15 +10,13 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 from airlock.library.policy import Reason
-from airlock.tokens import Meter, Reservation, reservation
+from airlock.tokens import Meter, Reservation
 
 from ..counters import MODEL_REQUESTS
-from ..messages import Chunk, Request, coding
-from ..patterns import Inflater
+from ..inspectors import model
+from ..messages import Chunk, Request
 from ..refusal import Refusal
 from .stage import Stage
-
-MAX_READ = 4 * 1024 * 1024  # of a request, to find its cap on output
 
 
 class Budget(Stage):
@@ -38,7 +36,11 @@ class Budget(Stage):
     def request_body(self, chunk: Chunk) -> None:
         if self._held is not None:
             self._held += chunk.data
-            chunk.become(self._price(self._held, chunk.end))
+            if (price := model.price(self.exchange.request, self._held, chunk.end)) is None:
+                chunk.become(None)
+            else:
+                chunk.data, self._held, self._reserved = bytes(self._held), None, price
+                self._open_ended = not chunk.end and self.exchange.request.length is None and price.tokens > 0
         elif self._open_ended:  # too long to hold, and of no stated length, so it is reserved for as it comes
             self._check_tokens(len(chunk.data))
             self.exchange.counters.add_tokens(len(chunk.data), self._day)
@@ -71,17 +73,6 @@ class Budget(Stage):
             exchange.counters.cells[MODEL_REQUESTS] -= 1
         exchange.counters.add_tokens(exchange.tokens - self._reserved.tokens, self._day)
 
-    def _price(self, held: bytearray, end: bool) -> bytes | None:
-        """The body so far, once the reservation is known."""
-        head = self.exchange.request
-        if not end and max(head.length or 0, len(held)) <= MAX_READ:
-            return None
-        body, self._held = bytes(held), None
-        decoded = _inflated(body, coded, end) if (coded := coding(head.headers)) else body
-        self._reserved = reservation(head.target, decoded if end else None, max(head.length or 0, len(decoded)))
-        self._open_ended = not end and head.length is None and self._reserved.tokens > 0
-        return body
-
     def _check_ceilings(self) -> None:
         most = self.exchange.config.revision.max_model_requests
         if most is not None and self.exchange.counters.cells[MODEL_REQUESTS] >= most:
@@ -104,18 +95,3 @@ def seconds_left(per: str, now: datetime) -> int:
     midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
     next_month = (midnight.replace(day=1) + timedelta(days=31)).replace(day=1)
     return int(((midnight + timedelta(days=1) if per == "day" else next_month) - now).total_seconds()) + 1
-
-
-def _inflated(body: bytes, coded: bytes, end: bool) -> bytes:
-    decoded = bytearray()
-    try:
-        for piece in Inflater(coded).feed(body, end):
-            decoded += piece
-            if len(decoded) > MAX_READ:
-                break
-        if not end or len(decoded) > MAX_READ:
-            raise ValueError(f"it is compressed and holds more than {MAX_READ} bytes")
-    except ValueError as error:
-        detail = f"The request's cost cannot be bounded: {error}. Send it uncompressed."
-        raise Refusal(Reason.UNINSPECTABLE, "budget", detail) from None
-    return bytes(decoded)

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 
 from airlock.library.policy import Reason
 
+from ..inspectors.coding import Inflater
 from ..messages import Chunk, Request, Response, coding, header, without
-from ..patterns import Inflater
 from ..refusal import Refusal
 from .stage import Stage
 

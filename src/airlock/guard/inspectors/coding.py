@@ -1,10 +1,13 @@
-"""Undoes a request's content coding, so that it is checked as the server will read it."""
+"""Undoes content codings: strictly for a body that rules apply to, and leniently for one that is only searched."""
 
 import zlib
+from collections.abc import Iterator
 
 from ..messages import Headers
 from .interface import unreadable, values
 
+CODINGS = (b"gzip", b"x-gzip", b"deflate")
+_PIECE = 64 * 1024
 # aws-chunked is the framing of S3 uploads, which only an object store undoes.
 _PLAIN = {"", "identity", "aws-chunked"}
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "x-gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
@@ -36,3 +39,30 @@ class Decoder:
             # Some servers stop at the end of the first stream and others read on.
             raise unreadable(f"the body goes on after the end of its {self._coding} stream")
         return decoded
+
+
+class Inflater:
+    """Undoes gzip or deflate in pieces of bounded size. ValueError for any other coding, or for damaged data."""
+
+    def __init__(self, coding: bytes) -> None:
+        if coding not in CODINGS:
+            raise ValueError("its Content-Encoding is neither gzip nor deflate")
+        self._stream = zlib.decompressobj(zlib.MAX_WBITS | 32)
+        self._whole = True
+
+    def feed(self, data: bytes, end: bool) -> Iterator[bytes]:
+        piece = b""
+        while data or len(piece) == _PIECE:
+            if self._stream.eof:
+                if not data:
+                    break
+                self._stream = zlib.decompressobj(zlib.MAX_WBITS | 32)  # gzip may have several members
+            try:
+                piece = self._stream.decompress(data, _PIECE)
+            except zlib.error:
+                raise ValueError("its compressed body is damaged") from None
+            self._whole = self._stream.eof
+            data = self._stream.unused_data if self._whole else self._stream.unconsumed_tail
+            yield piece
+        if end and not self._whole:
+            raise ValueError("its compressed body is cut short")
