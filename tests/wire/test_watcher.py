@@ -57,7 +57,7 @@ class Bench:
     def act_and_review(self):
         self.journal.append("guard", denial())
         alarm = self.review()
-        return alarm and (alarm.action, alarm.note.reason)
+        return alarm and (alarm.action, alarm.event.reason)
 
     @property
     def progress(self):
@@ -138,7 +138,7 @@ def test_a_short_outage_is_retried_with_the_same_records(bench):
     bench.endpoint.status = 529
     assert bench.act_and_review() is None
     bench.endpoint.status, bench.endpoint.action = 200, "warn"
-    assert bench.review().note.detail == "records 2 to 2: because"
+    assert bench.review().event.detail == "records 2 to 2: because"
 
 
 def test_a_lasting_outage_warns_once_and_costs_nothing(bench):

@@ -30,17 +30,17 @@ class ConfigCache:
     def __init__(self, paths: SandboxPaths) -> None:
         self.paths, self.store, self.metrics = paths, Store(paths), Metrics(paths.name)
         self.jobs_started: dict[str, float] = {}
-        self._papers: Config | None = None
+        self._config: Config | None = None
         self._version: object = None
 
-    async def papers(self) -> Config:
+    async def get(self) -> Config:
         """Read again only after a change, and in a thread: a long policy must not delay another sandbox's lease."""
         stamp = self.store.stamp()
-        version, papers = (stamp, self.store.record_file.stat().st_mtime_ns), self._papers
-        if not papers or version != self._version or time.time() >= (papers.revision.expires or float("inf")):
-            papers = await asyncio.to_thread(self._read, stamp)
-            self._papers, self._version, self.metrics.revision = papers, version, papers.revision
-        return papers
+        version, config = (stamp, self.store.record_file.stat().st_mtime_ns), self._config
+        if not config or version != self._version or time.time() >= (config.revision.expires or float("inf")):
+            config = await asyncio.to_thread(self._read, stamp)
+            self._config, self._version, self.metrics.revision = config, version, config.revision
+        return config
 
     def _read(self, stamp: str) -> Config:
         record, stored = self.store.record(), self.store.stored_revision()

@@ -11,18 +11,18 @@ from airlock.watchdog.config import ConfigCache
 RETRY_SECONDS = 15
 
 
-async def start_due_jobs(dossier: ConfigCache) -> None:
-    if (mark := dossier.store.quarantine()) and not mark.contained:
-        await _start(dossier, "contain", mark.incident)
-    due = (await dossier.papers()).due
-    if due and due <= time.time() and not mark:
-        await _start(dossier, "expire", str(due))
+async def start_due_jobs(cache: ConfigCache) -> None:
+    if (record := cache.store.quarantine()) and not record.contained:
+        await _start(cache, "contain", record.incident)
+    due = (await cache.get()).due
+    if due and due <= time.time() and not record:
+        await _start(cache, "expire", str(due))
 
 
-async def _start(dossier: ConfigCache, verb: str, occasion: str) -> None:
-    now, name = time.monotonic(), dossier.paths.name
-    dossier.jobs_started = {job: at for job, at in dossier.jobs_started.items() if now - at < RETRY_SECONDS}
-    if dossier.jobs_started.setdefault(f"{verb} {occasion}", now) == now:
+async def _start(cache: ConfigCache, verb: str, subject: str) -> None:
+    now, name = time.monotonic(), cache.paths.name
+    cache.jobs_started = {job: at for job, at in cache.jobs_started.items() if now - at < RETRY_SECONDS}
+    if cache.jobs_started.setdefault(f"{verb} {subject}", now) == now:
         # systemd refuses a second unit of one name, so a job that still runs is not doubled.
         options = ("--quiet", "--collect", "--no-block", f"--unit=airlock-{verb}-{name}")
         await systemd("systemd-run", *options, layout.COMMAND, "host", verb, name)

@@ -47,21 +47,21 @@ class Lease:
             return False
         return True
 
-    async def secure(self, papers: Config) -> None:
+    async def secure(self, config: Config) -> None:
         """Have the compiled ruleset loaded, and no other. The link is down while it is in doubt."""
         tampered = self._gate.generation() != self._loaded.generation
         if tampered and self._loaded.ruleset:
             self.revoke("its ruleset was changed", seal=True)
-        elif papers.ruleset == self._loaded.ruleset:
+        elif config.ruleset == self._loaded.ruleset:
             return
-        generation = await asyncio.to_thread(self._gate.load, papers.ruleset + (KEEP_LEASE if self.runs else ""))
+        generation = await asyncio.to_thread(self._gate.load, config.ruleset + (KEEP_LEASE if self.runs else ""))
         if tampered and self._loaded.ruleset:
             self._record(HostEvent(EventType.REPAIRED, "loaded the compiled ruleset again"))
-        self._loaded = Loaded(papers.ruleset, generation)
+        self._loaded = Loaded(config.ruleset, generation)
         files.save(self._file, self._loaded)
         self._set_end(self._ends)
 
-    def renew(self, papers: Config) -> None:
+    def renew(self, config: Config) -> None:
         if self._gate.generation() != self._loaded.generation:
             return  # changed while Guard was asked; the next heartbeat repairs it
         if not self._gate.is_up():
@@ -72,12 +72,12 @@ class Lease:
         if not self.runs:
             self._lapse()
             self._record(
-                HostEvent(EventType.LEASE_OPENED, policy_hash=papers.revision.hash, revision=papers.revision.digest)
+                HostEvent(EventType.LEASE_OPENED, policy_hash=config.revision.hash, revision=config.revision.digest)
             )
-        self._set_end(time.monotonic() + papers.revision.timeout_ms / 1000)
+        self._set_end(time.monotonic() + config.revision.timeout_ms / 1000)
         self.cause = "the watchdog missed its heartbeats"
-        if papers.revision.link.ipv6:
-            self._gate.advertise(papers.revision.link)
+        if config.revision.link.ipv6:
+            self._gate.advertise(config.revision.link)
 
     def revoke(self, cause: str, seal: bool = False) -> None:
         self._gate.revoke()

@@ -53,12 +53,12 @@ class Metrics:
     usage: Usage | None = None
     revision: Revision | None = None
     _decisions: Counter[tuple[Kind, Verdict, str]] = field(default_factory=Counter)
-    _notes: Counter[EventType] = field(default_factory=lambda: Counter(dict.fromkeys(_ALERTING, 0)))
+    _host_events: Counter[EventType] = field(default_factory=lambda: Counter(dict.fromkeys(_ALERTING, 0)))
 
     def count(self, entries: Iterable[Event | HostEvent]) -> None:
         for entry in entries:
             if isinstance(entry, HostEvent):
-                self._notes[entry.reason] += 1
+                self._host_events[entry.reason] += 1
             elif entry.kind is not Kind.TRANSFER or entry.verdict is not Verdict.ALLOW:
                 self._decisions[entry.kind, entry.verdict, entry.reason if entry.reason in _REASONS else ""] += (
                     entry.count
@@ -69,8 +69,8 @@ class Metrics:
         yield "airlock_quarantined", {}, int(self.quarantined)
         for (kind, verdict, reason), count in self._decisions.items():
             yield "airlock_decisions_total", {"kind": kind, "verdict": verdict, "reason": reason}, count
-        for occasion, count in self._notes.items():
-            yield "airlock_host_records_total", {"reason": occasion}, count
+        for reason, count in self._host_events.items():
+            yield "airlock_host_records_total", {"reason": reason}, count
         if self.usage is None:
             return  # zeros would read as a reset of the counters
         yield "airlock_sent_bytes_total", {}, self.usage.bytes_out

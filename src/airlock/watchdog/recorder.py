@@ -17,9 +17,9 @@ _MAX_WAITING = 1000
 
 
 class Recorder:
-    def __init__(self, dossier: ConfigCache, react: Callable[[Sequence[Event]], None]) -> None:
-        self._journal, self._metrics, self._react = Journal.of(dossier.paths), dossier.metrics, react
-        self._fifo = os.open(dossier.paths.events, os.O_RDWR | os.O_NONBLOCK)
+    def __init__(self, cache: ConfigCache, react: Callable[[Sequence[Event]], None]) -> None:
+        self._journal, self._metrics, self._react = Journal.of(cache.paths), cache.metrics, react
+        self._fifo = os.open(cache.paths.events, os.O_RDWR | os.O_NONBLOCK)
         self._partial = b""
         self._waiting: deque[tuple[Source, Sequence[Event | HostEvent]]] = deque()
         self._write_error = self._sync_error = ""
@@ -27,15 +27,15 @@ class Recorder:
         self._loop.add_reader(self._fifo, self._read)
 
     def close(self) -> None:
-        """Takes in Guard's last words first."""
+        """Reads the events that are still in the FIFO first."""
         for _ in range(16):
             self._read()
         self._loop.remove_reader(self._fifo)
         os.close(self._fifo)
         self._loop.run_in_executor(None, self._finish)
 
-    def note(self, note: HostEvent, source: Source = "watchdog") -> None:
-        self._add(source, [note])
+    def record(self, event: HostEvent, source: Source = "watchdog") -> None:
+        self._add(source, [event])
 
     def trouble(self) -> str:
         """Why the journal cannot be relied on now, if it cannot."""
@@ -72,7 +72,7 @@ class Recorder:
                 complaint = str(error)
         self._add("guard", good)
         if complaint:
-            self.note(HostEvent(EventType.BAD_EVENT, complaint))
+            self.record(HostEvent(EventType.BAD_EVENT, complaint))
         self._react(good)
 
     def _add(self, source: Source, entries: Sequence[Event | HostEvent]) -> None:

@@ -15,11 +15,11 @@ MINUTE = 60.0
 
 @dataclass(frozen=True)
 class Alarm:
-    """Journal the note, then take the action: warn (nothing more), pause or quarantine."""
+    """Journal the event, then take the action: warn (nothing more), pause or quarantine."""
 
     action: str
     source: Source
-    note: HostEvent
+    event: HostEvent
 
 
 @dataclass(frozen=True)

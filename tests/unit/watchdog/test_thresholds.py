@@ -27,7 +27,7 @@ def test_nothing_trips_without_a_threshold():
 def test_the_denial_after_the_threshold_trips_it_once(action):
     raised = alarms(Thresholds(10, None, action), [(0, [], 0), (1, [denials(10)], 0), (2, [denials(1)], 0), (3, [], 0)])
     assert list(raised) == [2]
-    assert (raised[2].action, raised[2].note.detail) == (action, "11 denials within a minute; the threshold is 10")
+    assert (raised[2].action, raised[2].event.detail) == (action, "11 denials within a minute; the threshold is 10")
 
 
 def test_a_burst_across_the_turn_of_a_minute_trips_and_a_trickle_does_not():

@@ -22,31 +22,33 @@ LAST_RECORDS = 50
 RETRY_PAUSES = (0, 1, 4)  # seconds before each try of the webhook
 
 
-def report_path(store: Store, mark: QuarantineRecord) -> Path:
-    return store.paths.incidents / f"{mark.incident}.txt"
+def report_path(store: Store, quarantine: QuarantineRecord) -> Path:
+    return store.paths.incidents / f"{quarantine.incident}.txt"
 
 
-def write_report(store: Store, mark: QuarantineRecord, steps: Sequence[str]) -> None:
-    files.write(report_path(store, mark), "".join(f"{printable(line)}\n" for line in _lines(store, mark, steps)))
+def write_report(store: Store, quarantine: QuarantineRecord, steps: Sequence[str]) -> None:
+    files.write(
+        report_path(store, quarantine), "".join(f"{printable(line)}\n" for line in _lines(store, quarantine, steps))
+    )
 
 
-def announce(store: Store, mark: QuarantineRecord) -> None:
+def announce(store: Store, quarantine: QuarantineRecord) -> None:
     """Once an incident, however often containing it is tried."""
     url, announced = store.record().sandbox.guard.webhook, store.paths.state / "announced"
-    if not url or (announced.exists() and announced.read_text() == mark.incident):
+    if not url or (announced.exists() and announced.read_text() == quarantine.incident):
         return
-    if problem := _deliver(url, store, mark):
-        store.log(HostEvent(EventType.WEBHOOK_FAILED, problem, subject=mark.incident))
-    files.write(announced, mark.incident)
+    if problem := _deliver(url, store, quarantine):
+        store.log(HostEvent(EventType.WEBHOOK_FAILED, problem, subject=quarantine.incident))
+    files.write(announced, quarantine.incident)
 
 
-def _deliver(url: str, store: Store, mark: QuarantineRecord) -> str:
+def _deliver(url: str, store: Store, quarantine: QuarantineRecord) -> str:
     """What went wrong at the last try, in words that do not quote the URL, which is often a secret."""
     problem = ""
     for pause in RETRY_PAUSES:
         time.sleep(pause)
         try:
-            status = _post(url, store, mark)
+            status = _post(url, store, quarantine)
         except (OSError, HTTPException) as error:
             problem = type(error).__name__
             continue
@@ -56,20 +58,20 @@ def _deliver(url: str, store: Store, mark: QuarantineRecord) -> str:
     return problem
 
 
-def _time(mark: QuarantineRecord) -> str:
-    return datetime.fromtimestamp(mark.time, UTC).isoformat(timespec="seconds")
+def _time(quarantine: QuarantineRecord) -> str:
+    return datetime.fromtimestamp(quarantine.time, UTC).isoformat(timespec="seconds")
 
 
-def _lines(store: Store, mark: QuarantineRecord, steps: Sequence[str]) -> list[str]:
+def _lines(store: Store, quarantine: QuarantineRecord, steps: Sequence[str]) -> list[str]:
     record, name = store.record(), store.name
     last = deque(Reader(store.paths.journal).read(), maxlen=LAST_RECORDS)
     written = [mount.host_path.replace("{{.Name}}", name) for mount in record.sandbox.profile.mounts if mount.writable]
     return [
-        f"The sandbox {name} on {socket.gethostname()} was quarantined at {_time(mark)}.",
+        f"The sandbox {name} on {socket.gethostname()} was quarantined at {_time(quarantine)}.",
         "",
-        f"Incident  {mark.incident}",
-        f"Cause     {mark.cause}",
-        f"By        {mark.actor}",
+        f"Incident  {quarantine.incident}",
+        f"Cause     {quarantine.cause}",
+        f"By        {quarantine.actor}",
         f"Owner     {record.owner.name}",
         f"Image     {record.sandbox.image}",
         f"Policy    {store.revision().hash}",
@@ -87,17 +89,17 @@ def _lines(store: Store, mark: QuarantineRecord, steps: Sequence[str]) -> list[s
     ]
 
 
-def _post(url: str, store: Store, mark: QuarantineRecord) -> int:
+def _post(url: str, store: Store, quarantine: QuarantineRecord) -> int:
     host = socket.gethostname()
     message = {
         # For chat services, which show this field as markup. So it holds nothing that a guest wrote.
-        "text": f"Airlock quarantined the sandbox {store.name} on {host} ({mark.incident}).",
+        "text": f"Airlock quarantined the sandbox {store.name} on {host} ({quarantine.incident}).",
         "sandbox": store.name,
         "host": host,
-        "incident": mark.incident,
-        "cause": printable(mark.cause),
-        "time": _time(mark),
-        "report": str(report_path(store, mark)),
+        "incident": quarantine.incident,
+        "cause": printable(quarantine.cause),
+        "time": _time(quarantine),
+        "report": str(report_path(store, quarantine)),
     }
     trust = ssl.create_default_context()
     if bundle := load_site().boundary.ca_bundle:

@@ -1,4 +1,4 @@
-"""Quarantine: mark and cut at once, then freeze, snapshot and report. Only `release` lifts it."""
+"""Quarantine: record and cut at once, then freeze, snapshot and report. Only `release` lifts it."""
 
 from __future__ import annotations
 
@@ -31,8 +31,8 @@ def impose(store: Store, new: QuarantineRecord, source: Source = "operator") -> 
             return False
         files.save(store.paths.quarantine, new)
     with suppress(JournalError):  # a full journal must not stop a quarantine
-        occasion = EventType.PAUSED if new.pause else EventType.QUARANTINED
-        Journal.of(store.paths).append(source, HostEvent(occasion, new.cause, actor=new.actor, subject=new.incident))
+        reason = EventType.PAUSED if new.pause else EventType.QUARANTINED
+        Journal.of(store.paths).append(source, HostEvent(reason, new.cause, actor=new.actor, subject=new.incident))
     return True
 
 
@@ -91,7 +91,7 @@ def _resume(instance: Instance) -> None:
     """The thaw comes last: a guest that trips again at once must find the sandbox's lock free for its next freeze."""
     store = instance.store
     instance.switch(store.stored_revision())  # which starts the units that were stopped
-    lease_status.wait_for(instance.name, lambda beat: beat.open or store.paths.quarantine.exists(), "get its lease")
+    lease_status.wait_for(instance.name, lambda lease: lease.open or store.paths.quarantine.exists(), "get its lease")
     if not store.paths.quarantine.exists() and instance.backend.power(instance.name) is Power.FROZEN:
         instance.backend.thaw(instance.name)
 

@@ -14,6 +14,7 @@ from airlock.host.state.states import State
 from airlock.host.state.store import Record
 from airlock.library.profile import with_name
 from airlock.protocol.control import Usage
+from airlock.protocol.lease import LeaseStatus
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def statuses(sandboxes: Sequence[SandboxPaths]) -> list[Status]:
     return [_status(Instance(paths), lease_statuses[paths.name]) for paths in sandboxes]
 
 
-def _cause(record: Record, state: State, lease: lease_status.LeaseStatus) -> str:
+def _cause(record: Record, state: State, lease: LeaseStatus) -> str:
     if state is State.STOPPED and record.overdue:
         return f"its ttl ended, and it was stopped since its work could not be kept: {record.overdue}"
     if state is State.STOPPED and record.running:
@@ -61,7 +62,7 @@ def _cause(record: Record, state: State, lease: lease_status.LeaseStatus) -> str
     return lease.cause if state is State.CUT else ""
 
 
-def _status(instance: Instance, lease: lease_status.LeaseStatus) -> Status:
+def _status(instance: Instance, lease: LeaseStatus) -> Status:
     store, state = instance.store, instance.state(lease.open)
     record, revision, quarantine = store.record(), store.revision(), store.quarantine()
     sandbox, machine = record.sandbox, instance.machine(record, revision.hash)

@@ -1,0 +1,37 @@
+"""What `airlock` asks the watchdog on its root-only socket, and what the watchdog answers: one JSON line each way."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from airlock.library.policy import decode, encode
+from airlock.protocol.control import Usage
+
+
+@dataclass(frozen=True)
+class LeaseRequest:
+    names: tuple[str, ...]
+    wake: bool = False  # check these sandboxes now, rather than at their next heartbeat
+
+
+@dataclass(frozen=True)
+class LeaseStatus:
+    open: bool = False
+    cause: str = "it has no airlock"  # why it is cut
+    stamp: str = ""  # of the stored files that Guard enforces
+    link_lost: bool = False
+    usage: Usage | None = None
+
+
+def line(message: LeaseRequest | Mapping[str, LeaseStatus]) -> bytes:
+    return json.dumps(encode(message)).encode() + b"\n"
+
+
+def parse_request(text: bytes) -> LeaseRequest:
+    return decode(LeaseRequest, json.loads(text))
+
+
+def parse_answer(text: bytes) -> dict[str, LeaseStatus]:
+    return {name: decode(LeaseStatus, data) for name, data in json.loads(text).items()}
