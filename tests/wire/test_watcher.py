@@ -52,7 +52,9 @@ class Bench:
         self.settings = dataclasses.replace(self.settings, **settings)
 
     def review(self):
-        return asyncio.run(review.review(self.paths, self.settings, self.boundary, SECRETS))
+        alarms = []
+        asyncio.run(review.review(self.paths, self.settings, self.boundary, SECRETS, alarms.append))
+        return alarms[0] if alarms else None
 
     def act_and_review(self):
         self.journal.append("guard", denial())
@@ -116,6 +118,19 @@ def test_a_verdict_is_capped_by_max_action(bench, said, most, taken):
     bench.endpoint.action = said
     bench.set(max_action=most)
     assert bench.act_and_review() == (taken, "watcher_flagged")
+
+
+def test_a_verdict_that_a_kill_overtook_is_found_again_unless_there_was_a_release(bench):
+    def killed(alarm):
+        raise SystemExit
+
+    bench.endpoint.action = "warn"
+    for events, is_found in ([], True), ([HostEvent(EventType.RELEASED)], False):
+        bench.journal.append("guard", denial())
+        with pytest.raises(SystemExit):
+            asyncio.run(review.review(bench.paths, bench.settings, bench.boundary, SECRETS, killed))
+        bench.journal.append("operator", *events)
+        assert bool(bench.review()) == is_found
 
 
 def test_a_reply_that_would_loosen_is_a_failure_and_changes_only_the_watchers_progress(bench, tmp_path):

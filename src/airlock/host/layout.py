@@ -49,6 +49,13 @@ class SandboxPaths:
     def quarantine(self) -> Path:
         return self.state / "quarantine.json"
 
+    def spooled(self, incident: str, pause: bool) -> Path:
+        """A quarantine record that the watchdog has yet to store."""
+        return RUN / f".{self.name}.{incident}.{'pause' if pause else 'quarantine'}"
+
+    def all_spooled(self) -> list[Path]:
+        return sorted(RUN.glob(f".{self.name}.incident-*"))
+
     @property
     def entry(self) -> Path:
         return self.state / "entry.json"

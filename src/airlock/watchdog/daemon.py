@@ -53,8 +53,10 @@ class Watchdog:
                 self._monitors.pop(name).close()
         for name in self._caches.keys() - self._monitors.keys():
             if SandboxPaths(name).watched.exists():
-                with suppress(OSError):  # it is being taken down, and has no lease meanwhile
+                try:
                     self._monitors[name] = Monitor(self._caches[name], lambda: self._network)
+                except (Failure, OSError) as error:  # it has a damaged file, or is being taken down
+                    print(f"{name} gets no lease: {error}", file=sys.stderr)
 
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(OSError, ValueError):

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Callable
 
-from airlock.host.layout import SandboxPaths
 from airlock.library.backend import Failure
+from airlock.library.policy import HostNetwork
 from airlock.protocol import control
-from airlock.protocol.control import Command, Configure, Status
+from airlock.protocol.control import Beat, Command, Configure, Cut, Status, Usage
+from airlock.watchdog.config import Config, ConfigCache
 from airlock.watchdog.jobs import systemd
 
 HUNG_SECONDS = 30  # its lease has usually run out long before; this is when it is replaced
 
 
 class GuardClient:
-    def __init__(self, paths: SandboxPaths) -> None:
-        self._paths = paths
+    def __init__(self, cache: ConfigCache, host_network: Callable[[], HostNetwork]) -> None:
+        self._paths, self._metrics, self._host_network = cache.paths, cache.metrics, host_network
+        self.stamp = ""  # of the stored files that Guard enforced at its last answer
+        self.usage = Usage()
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
     def close(self) -> None:
@@ -23,7 +27,21 @@ class GuardClient:
             self._streams[1].transport.abort()
         self._streams = None
 
-    async def send(self, command: Command) -> Status:
+    async def ask(self, config: Config, command: Beat | Cut) -> str:
+        """Why Guard carries nothing, if so. Failure unless it enforces the stored revision, with the stored secrets."""
+        network = self._host_network()
+        expected = (config.revision.digest, f"{config.stamp} {hash(network)}")
+        status = await self._send(command)
+        if (status.digest, status.stamp) != expected:
+            refusal = (await self._send(config.vault.for_guard(config.revision, network, expected[1]))).error
+            status = await self._send(command)
+            if (status.digest, status.stamp) != expected:
+                raise Failure(f"Guard does not take the stored revision: {refusal}")
+        self.stamp = config.stamp
+        self.usage = self._metrics.usage = status.usage
+        return status.error
+
+    async def _send(self, command: Command) -> Status:
         is_long = isinstance(command, Configure)
         line = await asyncio.to_thread(control.command_line, command) if is_long else control.command_line(command)
         try:

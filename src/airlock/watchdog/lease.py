@@ -1,4 +1,9 @@
-"""One sandbox's lease, and the checks of the kernel's side that come before each renewal."""
+"""The kernel's side of one sandbox's lease. It decides nothing.
+
+lease.json lets a restarted watchdog go on where the last one was, so that no flow is dropped. It holds the ruleset that
+was loaded. Its modification time is the lease's end on the monotonic clock, or 0 after a cut, so a renewal writes no
+data. The file never appears with another time.
+"""
 
 from __future__ import annotations
 
@@ -6,14 +11,15 @@ import asyncio
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from airlock.host import files
-from airlock.host.journal import EventType, HostEvent
 from airlock.host.layout import SandboxPaths
 from airlock.host.network.gate import Gate
 from airlock.library.compiler import KEEP_LEASE
-from airlock.watchdog.config import Config
+
+_DAY = 24 * 3600  # far longer than any lease
 
 
 @dataclass(frozen=True)
@@ -23,78 +29,50 @@ class Loaded:
 
 
 class Lease:
-    """A file remembers the loaded ruleset, and in its time when the lease ends, so a restart drops nothing."""
-
-    def __init__(self, paths: SandboxPaths, record: Callable[[HostEvent], None]) -> None:
-        self._gate, self._record, self._file = Gate(paths), record, paths.run / "lease.json"
-        self._loaded = files.load(self._file, Loaded) or Loaded()
-        self._ends = self._file.stat().st_mtime if self._loaded.ruleset else 0.0  # monotonic; 0 once journalled as cut
-        self._timer = asyncio.get_running_loop().call_at(self._ends, self._lapse)
-        self.cause = "the watchdog was not running" if self._ends else "it waits for its first heartbeat"
-
-    @property
-    def runs(self) -> bool:
-        return time.monotonic() < self._ends
+    def __init__(self, paths: SandboxPaths, gate: Gate, on_expiry: Callable[[], None]) -> None:
+        self._file, self._gate, self._on_expiry = paths.run / "lease.json", gate, on_expiry
+        self._timer: asyncio.TimerHandle | None = None
+        self.loaded = files.load(self._file, Loaded) or Loaded()
+        end, now = self._file.stat().st_mtime if self.loaded.ruleset else 0.0, time.monotonic()
+        # An earlier release, killed as it saved the file, left the time of day there. That lease counts as run out.
+        self._set_end(end if end < now + _DAY else now)
 
     def close(self) -> None:
-        self._timer.cancel()
-        self._gate.close()
+        if self._timer:
+            self._timer.cancel()
 
-    def has_link(self) -> bool:
-        try:
-            self._gate.is_up()
-        except OSError:
-            return False
-        return True
+    def runs(self) -> bool:
+        return time.monotonic() < self.end
 
-    async def secure(self, config: Config) -> None:
-        """Have the compiled ruleset loaded, and no other. The link is down while it is in doubt."""
-        tampered = self._gate.generation() != self._loaded.generation
-        if tampered and self._loaded.ruleset:
-            self.revoke("its ruleset was changed", seal=True)
-        elif config.ruleset == self._loaded.ruleset:
-            return
-        generation = await asyncio.to_thread(self._gate.load, config.ruleset + (KEEP_LEASE if self.runs else ""))
-        if tampered and self._loaded.ruleset:
-            self._record(HostEvent(EventType.REPAIRED, "loaded the compiled ruleset again"))
-        self._loaded = Loaded(config.ruleset, generation)
-        files.save(self._file, self._loaded)
-        self._set_end(self._ends)
+    def has_expired(self) -> bool:
+        return 0 < self.end <= time.monotonic()
 
-    def renew(self, config: Config) -> None:
-        if self._gate.generation() != self._loaded.generation:
-            return  # changed while Guard was asked; the next heartbeat repairs it
-        if not self._gate.is_up():
-            self._gate.set_up(True)
-            if self.runs:
-                self._record(HostEvent(EventType.REPAIRED, "brought the link up again"))
+    def is_tampered(self) -> bool:
+        return bool(self.loaded.ruleset) and self._gate.generation() != self.loaded.generation
+
+    async def load(self, ruleset: str, with_lease: bool) -> None:
+        generation = await asyncio.to_thread(self._gate.load, ruleset + (KEEP_LEASE if with_lease else ""))
+        self.loaded, draft = Loaded(ruleset, generation), self._file.with_suffix(".new")
+        files.save(draft, self.loaded)
+        os.utime(draft, (self.end, self.end))
+        draft.replace(self._file)
+
+    def renew(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
         self._gate.renew()
-        if not self.runs:
-            self._lapse()
-            self._record(
-                HostEvent(EventType.LEASE_OPENED, policy_hash=config.revision.hash, revision=config.revision.digest)
-            )
-        self._set_end(time.monotonic() + config.revision.timeout_ms / 1000)
-        self.cause = "the watchdog missed its heartbeats"
-        if config.revision.link.ipv6:
-            self._gate.advertise(config.revision.link)
+        self._set_end(end)
 
-    def revoke(self, cause: str, seal: bool = False) -> None:
-        self._gate.revoke()
+    def revoke(self, seal: bool = False) -> None:
+        self._set_end(0)
         if seal:
             self._gate.seal()
-        self.cause = cause
-        self._lapse()
-
-    def _lapse(self) -> None:
-        if self._ends:
-            self._record(HostEvent(EventType.LEASE_CUT, self.cause))
-            self._set_end(0)
+        else:
+            self._gate.revoke()
 
     def _set_end(self, end: float) -> None:
-        self._ends = end
-        self._timer.cancel()
+        self.end = end
+        self.close()
         if end:
-            self._timer = asyncio.get_running_loop().call_at(end, self._lapse)
-        if self._file.exists():
+            self._timer = asyncio.get_running_loop().call_at(end, self._on_expiry)
+        with suppress(OSError):  # there is no file until a ruleset is loaded, and nothing may hold up a cut
             os.utime(self._file, (end, end))

@@ -1,4 +1,4 @@
-"""From Guard's FIFO, and from the watchdog itself, into the journal. Nothing here waits on the event loop."""
+"""From Guard's FIFO, and from the watchdog itself, into the journal and the proposals. Nothing blocks the loop."""
 
 from __future__ import annotations
 
@@ -6,10 +6,13 @@ import asyncio
 import os
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from airlock.host.journal import EventType, HostEvent, Journal, JournalError, Source
+from airlock.host.state import proposals
+from airlock.library.backend import Failure
 from airlock.protocol import events
-from airlock.protocol.events import Event
+from airlock.protocol.events import Event, Kind
 from airlock.watchdog.config import ConfigCache
 
 _READ = 64 * 1024
@@ -20,7 +23,8 @@ class Recorder:
     def __init__(self, cache: ConfigCache, react: Callable[[Sequence[Event]], None]) -> None:
         self._journal, self._metrics, self._react = Journal.of(cache.paths), cache.metrics, react
         self._fifo = os.open(cache.paths.events, os.O_RDWR | os.O_NONBLOCK)
-        self._partial = b""
+        self._partial, self._store = b"", cache.store
+        self._proposed: deque[Event] = deque(maxlen=2 * proposals.MAX_PENDING)  # not filed yet
         self._waiting: deque[tuple[Source, Sequence[Event | HostEvent]]] = deque()
         self._write_error = self._sync_error = ""
         self._loop = asyncio.get_running_loop()
@@ -33,9 +37,12 @@ class Recorder:
         self._loop.remove_reader(self._fifo)
         os.close(self._fifo)
         self._loop.run_in_executor(None, self._finish)
+        if self._proposed:
+            self._loop.run_in_executor(None, proposals.receive, self._store, self._proposed)
 
     def record(self, event: HostEvent, source: Source = "watchdog") -> None:
         self._add(source, [event])
+        self._flush()
 
     def trouble(self) -> str:
         """Why the journal cannot be relied on now, if it cannot."""
@@ -58,6 +65,14 @@ class Recorder:
             except JournalError as error:
                 self._sync_error = str(error)
 
+    async def keep_filing_proposals(self) -> None:
+        """One batch a second, so that a flood costs one thread and one write."""
+        while True:
+            await asyncio.sleep(1)
+            if batch := [self._proposed.popleft() for _ in range(len(self._proposed))]:
+                with suppress(Failure, OSError):  # the journal has them, and `airlock proposals` names a damaged file
+                    await asyncio.to_thread(proposals.receive, self._store, batch)
+
     def _read(self) -> None:
         try:
             *lines, rest = (self._partial + os.read(self._fifo, _READ)).split(b"\n")
@@ -72,14 +87,15 @@ class Recorder:
                 complaint = str(error)
         self._add("guard", good)
         if complaint:
-            self.record(HostEvent(EventType.BAD_EVENT, complaint))
-        self._react(good)
+            self._add("watchdog", [HostEvent(EventType.BAD_EVENT, complaint)])
+        self._proposed += (event for event in good if event.kind is Kind.PROPOSAL)
+        self._react(good)  # before the write, so that a canary's cut waits for no disk
+        self._flush()
 
     def _add(self, source: Source, entries: Sequence[Event | HostEvent]) -> None:
         self._metrics.count(entries)
         if entries and len(self._waiting) < _MAX_WAITING:
             self._waiting.append((source, entries))
-        self._flush()
 
     def _flush(self) -> None:
         """While something waits, Guard's events stay in the FIFO. When that is full, Guard refuses new traffic."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from ipaddress import ip_address, ip_network
@@ -15,7 +15,9 @@ from urllib.parse import urlsplit
 from airlock.host import files, layout
 from airlock.host.journal import EventType, HostEvent, Reader
 from airlock.host.layout import SandboxPaths
+from airlock.library.backend import Failure
 from airlock.library.policy import ACTIONS, Boundary, Watcher, hosts
+from airlock.watchdog.config import ConfigCache
 from airlock.watchdog.thresholds import Alarm
 from airlock.watcher import channel, prompt
 from airlock.watcher.ask import most_tokens
@@ -46,13 +48,29 @@ def progress_of(paths: SandboxPaths) -> Progress | None:
     return dataclasses.replace(progress, day=today, tokens=0) if progress and progress.day < today else progress
 
 
+async def keep_reviewing(cache: ConfigCache, on_alarm: Callable[[Alarm], None]) -> None:
+    paths = cache.paths
+    while True:
+        settings = None
+        with contextlib.suppress(Failure, FileNotFoundError):  # the heartbeat reports a damaged file
+            config = await cache.get()
+            if (settings := config.record.sandbox.guard.watcher) and not (
+                paths.quarantine.exists() or paths.all_spooled()
+            ):
+                await review(paths, settings, config.revision.boundary, config.vault.values, on_alarm)
+        await asyncio.sleep(settings.interval_seconds if settings else 1)
+
+
 async def review(
-    paths: SandboxPaths, settings: Watcher, boundary: Boundary, secrets: Mapping[str, str]
-) -> Alarm | None:
-    """Call it at once and then every `settings.interval_seconds` seconds, never twice at a time for one sandbox."""
-    progress, activity, cursor = await asyncio.to_thread(_news, paths)
+    paths: SandboxPaths,
+    settings: Watcher,
+    boundary: Boundary,
+    secrets: Mapping[str, str],
+    on_alarm: Callable[[Alarm], None],
+) -> None:
+    progress, activity, cursor = await asyncio.to_thread(_unreviewed, paths)
     if not activity:
-        return None
+        return
     question = _question(settings, boundary, secrets, activity)
     reserved = progress.tokens + most_tokens(question).tokens
     if reserved > settings.tokens_per_day:
@@ -64,8 +82,9 @@ async def review(
     failures = progress.failures + 1 if answer.verdict == FAILED else 0
     retry = 0 < failures < ATTEMPTS
     after = Progress(progress.cursor if retry else cursor, progress.day, progress.tokens + answer.tokens, failures)
+    if alarm := _alarm(settings, answer, failures, f"records {progress.cursor + 1} to {cursor}"):
+        on_alarm(alarm)  # before the cursor moves, so that neither a kill nor a full disk loses it
     await asyncio.to_thread(_save, paths, after)
-    return _alarm(settings, answer, failures, f"records {progress.cursor + 1} to {cursor}")
 
 
 def _alarm(settings: Watcher, answer: Answer, failures: int, span: str) -> Alarm | None:
@@ -80,7 +99,7 @@ def _alarm(settings: Watcher, answer: Answer, failures: int, span: str) -> Alarm
     return Alarm(action, "watcher", HostEvent(reason, f"{span}: {answer.remark}", subject=action))
 
 
-def _news(paths: SandboxPaths) -> tuple[Progress, str, int]:
+def _unreviewed(paths: SandboxPaths) -> tuple[Progress, str, int]:
     progress = progress_of(paths)
     reader = Reader(paths.journal, progress.cursor if progress else 0)
     activity = prompt.summary(reader.read())

@@ -33,6 +33,9 @@ class LastMinute:
     """What one sandbox did in the last minute, as running totals sampled at each heartbeat."""
 
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
         self._denials = 0
         self._samples: deque[_Totals] = deque()
         self._warned = -MINUTE

@@ -55,6 +55,13 @@ class Gate:
             raise Failure("something else edits the airlock's ruleset")
         return expected
 
+    def has_link(self) -> bool:
+        try:
+            self._flags()
+        except OSError:
+            return False
+        return True
+
     def is_up(self) -> bool:
         """OSError when the link is gone."""
         return bool(self._flags() & _IFF_UP)
@@ -65,12 +72,14 @@ class Gate:
 
     def seal(self) -> None:
         """Cut the guest off whatever the ruleset says."""
-        self.revoke()
         with suppress(OSError):  # a link that is gone carries nothing either
             self.set_up(False)
+        self.revoke()
 
     def advertise(self, link: Link, seconds: int = 600) -> None:
-        """Give the guest an IPv6 address and route. dnsmasq could, but only with capabilities."""
+        """Give the guest an IPv6 address and route, if the link has IPv6. dnsmasq could, but only with capabilities."""
+        if not link.ipv6:
+            return
         router = struct.pack("!BBHBBHII", 134, 0, 0, 64, 0, seconds, 0, 0)
         prefix = struct.pack("!BBBBIII", 3, 4, 64, 0xC0, seconds, seconds, 0) + IPv6Network(link.cidr6)[0].packed
         with (

@@ -24,16 +24,30 @@ def new_record(cause: str, actor: str, pause: bool = False) -> QuarantineRecord:
     return QuarantineRecord(f"incident-{stamp}-{int(now % 1 * 1000):03}", cause, actor, now, pause)
 
 
-def impose(store: Store, new: QuarantineRecord, source: Source = "operator") -> bool:
-    """Whether that is news. It does not wait for the sandbox's lock, which a long installation may hold."""
+def impose(store: Store, new: QuarantineRecord, source: Source = "operator") -> None:
+    """Store the record, unless the sandbox is gone or has one that is as strong.
+
+    It does not wait for the sandbox's lock, which a long installation may hold. It journals under the quarantine lock,
+    so that no "quarantined" follows the "released" or "removed" that ended it.
+    """
     with store.quarantine_lock():
-        if not store.record_file.exists() or ((old := store.quarantine()) and (new.pause or not old.pause)):
-            return False
-        files.save(store.paths.quarantine, new)
-    with suppress(JournalError):  # a full journal must not stop a quarantine
-        reason = EventType.PAUSED if new.pause else EventType.QUARANTINED
-        Journal.of(store.paths).append(source, HostEvent(reason, new.cause, actor=new.actor, subject=new.incident))
-    return True
+        old = store.quarantine()
+        is_needed = store.record_file.exists() and (not old or (old.pause and not new.pause))
+        if is_needed:
+            _unspool(store, old)
+            files.save(store.paths.quarantine, new)
+        _unspool(store, new)
+        if is_needed:
+            reason = EventType.PAUSED if new.pause else EventType.QUARANTINED
+            event = HostEvent(reason, new.cause, actor=new.actor, subject=new.incident)
+            with suppress(JournalError):  # a full journal must not stop a quarantine
+                Journal.of(store.paths).append(source, event)
+
+
+def _unspool(store: Store, record: QuarantineRecord | None) -> None:
+    """A watchdog that was killed as it stored a record leaves it spooled, and would impose it again once it is gone."""
+    if record:
+        store.paths.spooled(record.incident, record.pause).unlink(missing_ok=True)
 
 
 def cut(store: Store) -> None:
@@ -51,13 +65,13 @@ def contain(instance: Instance) -> None:
         return
     cut(store)
     steps, failure = ["The network is cut."], None
-    is_news = not current.contained and not current.pause
+    needs_report = not current.contained and not current.pause
     try:
         steps.append(_freeze(instance))
     except Failure as error:
         steps.append(f"It could not be frozen yet: {error}")
         failure = Failure(f"{instance.name} is cut off, but could not be frozen: {error}")
-    if is_news:
+    if needs_report:
         steps.append(_snapshot(instance, current.incident))
         try:
             incident.write_report(store, current, steps)
@@ -76,6 +90,7 @@ def release(instance: Instance, actor: str) -> None:
     with store.quarantine_lock():
         lifted = store.quarantine()
         store.log(HostEvent(EventType.RELEASED, actor=actor, subject=lifted.incident if lifted else ""))
+        _unspool(store, lifted)
         store.paths.quarantine.unlink()
         files.flush(store.paths.state)
     record = store.record()
@@ -88,7 +103,7 @@ def release(instance: Instance, actor: str) -> None:
 
 
 def _resume(instance: Instance) -> None:
-    """The thaw comes last: a guest that trips again at once must find the sandbox's lock free for its next freeze."""
+    """The thaw comes last: if the guest raises an alarm at once, its next freeze needs the sandbox's lock."""
     store = instance.store
     instance.switch(store.stored_revision())  # which starts the units that were stopped
     lease_status.wait_for(instance.name, lambda lease: lease.open or store.paths.quarantine.exists(), "get its lease")
@@ -110,7 +125,7 @@ def _freeze(instance: Instance) -> str:
 
 
 def _snapshot(instance: Instance, snapshot: str) -> str:
-    """A failure is only told: the frozen instance still holds the same files."""
+    """A failure is only reported: the frozen instance still holds the same files."""
     try:
         if snapshot not in [each.name for each in instance.backend.snapshots(instance.name)]:
             instance.backend.take_snapshot(instance.name, snapshot)
