@@ -211,6 +211,23 @@ def test_a_canary_files_value_never_reaches_an_allowed_host(lab):
     release(lab)
 
 
+def test_a_quarantine_that_could_not_be_stored_outlasts_a_kill_of_the_watchdog(lab):
+    folder = f"/var/lib/airlock/sandboxes/{AGENT}"
+    lab.host(f"chmod u-w {folder}")  # the watchdog is root without the right to ignore this
+    try:
+        lab.guest(AGENT, "dig +tries=1 +time=1 lost.decoy.lab.test", check=False)
+        eventually(lambda: "Permission denied" in status(lab)["cause"])
+        lab.host("systemctl kill --signal=KILL airlock-watchdog")
+        eventually(lambda: "it is quarantined; " in status(lab)["cause"])
+        assert not fetches(lab)
+    finally:
+        lab.host(f"chmod u+w {folder}")
+    incident = eventually(lambda: status(lab)["incident"])
+    eventually(lambda: incident in lab.host(f"cat {HOOK_LOG}").stdout)
+    assert status(lab)["cause"].startswith("canary_hostname")
+    release(lab)
+
+
 def test_a_threshold_pauses_a_noisy_sandbox_again_after_each_release_until_it_calms_down(lab):
     lab.guest(NOISY, "! getent ahostsv4 once.lab.test")
     eventually(lambda: "once.lab.test" in lab.host(f"airlock logs {NOISY} --denied").stdout)

@@ -112,6 +112,14 @@ def test_a_restart_of_the_watchdog_drops_no_stream(lab):
         assert client.wait() == 0
 
 
+def test_a_lease_file_that_shows_the_time_of_day_counts_as_a_lease_that_ran_out(lab):
+    eventually(lambda: works(lab))
+    before = len(notes(lab))
+    lab.host(f"systemctl stop {WATCHDOG}; touch /run/airlock/dog-one/lease.json; systemctl start {WATCHDOG}")
+    eventually(lambda: notes(lab)[before:][:2] == ["lease_cut", "lease_opened"])
+    assert eventually(lambda: works(lab))
+
+
 def test_a_killed_guard_comes_back_with_the_same_addresses(lab):
     eventually(lambda: works(lab))
     address = lab.guest("dog-one", "dig +short files.lab.test").stdout.strip()
