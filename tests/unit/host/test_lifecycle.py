@@ -103,7 +103,7 @@ def test_a_quarantine_that_comes_as_the_guest_stops_prevents_its_deletion(host, 
     stop = host.backend.stop
 
     def quarantine_and_stop(name, force):
-        assert quarantine.impose(host.store, quarantine.new_record("a canary", "root"))
+        quarantine.impose(host.store, quarantine.new_record("a canary", "root"))
         stop(name)
 
     host.backend.stop, host.backend.image_digest = quarantine_and_stop, lambda image, virtual: ("digest", image)
@@ -137,6 +137,14 @@ def test_a_quarantine_that_comes_during_the_deletion_is_told_that_there_is_no_sa
     assert f"this host has no sandbox {NAME}" in results[0].result().output
     assert host.state() == "removed"
     assert "removed" in host.journalled() and "quarantined" not in host.journalled()
+
+
+def test_a_quarantine_record_that_was_never_stored_goes_with_its_sandbox(host):
+    host.bring_to("stopped")
+    host.store.paths.spooled(quarantine.new_record("a canary", "watchdog").incident, pause=False).touch()
+    assert len(host.store.paths.all_spooled()) == 1
+    host.locked(lifecycle.remove)
+    assert (host.state(), host.store.paths.all_spooled()) == ("removed", [])
 
 
 @pytest.mark.parametrize("step", ["network.units.stop", "network.units.forget", "journal.Journal.append"])

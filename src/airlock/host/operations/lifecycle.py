@@ -110,7 +110,7 @@ def remove(instance: Instance, reason: EventType = EventType.REMOVED, actor: str
         units.forget(paths)
         shutil.rmtree(paths.guard_state, ignore_errors=True)
         (layout.STATE.parent / "airlock-guard" / paths.name).unlink(missing_ok=True)
-        for stored in set(paths.state.iterdir()) - {store.record_file}:
+        for stored in {*paths.state.iterdir(), *paths.all_spooled()} - {store.record_file}:
             stored.unlink()
         store.log(HostEvent(reason, actor=actor))
         shutil.rmtree(paths.state)
