@@ -5,8 +5,9 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.dec
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.reasons import Reason
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.boundary import HostNetwork
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.revision import Grant
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.verify.build import amend, assemble
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.verify.build import amend
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.verify.contradictions import Contradictory, Kind
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.verify.templates import Assembly
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.allow import AllowRule
 from tests.unit.policy.helpers import INTERCEPT, NO_HOST, inputs, policy, revision
 
@@ -190,7 +191,8 @@ def test_every_kind_has_a_case():
 @pytest.mark.parametrize(("kind", "options", "reason"), cases(REPLAYED))
 def test_a_counterexample_replays_through_the_decision_function(kind, options, reason):
     (found,) = contradictions(**options)
-    draft, _ = assemble(*inputs(**options))
+    guard, network, boundary, registries = inputs(**options)
+    draft = Assembly(guard, network, registries).revision(boundary)
     assert found.kind is kind
     assert isinstance(found.counterexample, Question)
     assert Decider(draft, NO_HOST).decide(found.counterexample).reason is reason

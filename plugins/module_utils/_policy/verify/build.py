@@ -35,8 +35,9 @@ def build_revision(
     stand_in: str = "",
 ) -> Revision:
     """Raises Contradictory, but not over a name under `stand_in`. The caller leaves out grants that have expired."""
-    revision, found = assemble(guard, network, boundary, registries, agent=agent, agent_auth=agent_auth)
-    return _verified(_amended(revision, grants, opened), host_network, found, stand_in)
+    assembly = Assembly(guard, network, registries, agent, agent_auth)
+    revision = _amended(assembly.revision(boundary), grants, opened)
+    return _verified(revision, host_network, assembly.found, stand_in)
 
 
 def amend(revision: Revision, host_network: HostNetwork, *, grants: Iterable[Grant], opened: float | None) -> Revision:
@@ -61,8 +62,8 @@ def provisioning_revision(
     """
     installing = Network(tuple(rules), tuple(presets), network.deny_lan, dns=Dns(network.dns.servers))
     settings = GuardConfig(watchdog_timeout_ms=guard.watchdog_timeout_ms, l7=L7(intercept=True), origin="provisioning")
-    revision, found = assemble(settings, installing, boundary, registries)
-    return _verified(replace(revision, provisioning=True), host_network, found)
+    revision = build_revision(settings, installing, boundary, registries, host_network=host_network)
+    return replace(revision, provisioning=True)
 
 
 def presets_in_use(
@@ -72,33 +73,6 @@ def presets_in_use(
     takes_model = guard.policy is None and guard.template not in ("no_network", "read_only_api")
     tunnelled = [agent] if takes_model and is_tunnelled(agent, agent_auth) else []
     return expand_presets([*network.presets(built_in=takes_model and guard.template != "model_only"), *tunnelled])
-
-
-def assemble(
-    guard: GuardConfig,
-    network: Network,
-    boundary: Boundary,
-    registries: Mapping[str, Registry],
-    *,
-    agent: str = "",
-    agent_auth: str = "api_key",
-) -> tuple[Revision, list[Contradiction]]:
-    """A draft for the verifier, and what was already found wrong in making it. Never apply it."""
-    assembly = Assembly(guard, network, registries, agent, agent_auth)
-    revision = Revision(
-        policy=assembly.policy(),
-        l7=guard.l7,
-        canaries=guard.canaries,
-        boundary=boundary,
-        topology=guard.topology,
-        timeout_ms=guard.watchdog_timeout_ms,
-        max_model_requests=guard.max_model_requests,
-        budget=guard.budget,
-        dns_servers=network.dns.servers,
-        dns_disabled=network.dns.disabled,
-        ports=tuple(sorted(network.ports, key=lambda port: (port.host, port.protocol))),
-    )
-    return revision, assembly.found
 
 
 def _amended(revision: Revision, grants: Iterable[Grant], opened: float | None) -> Revision:

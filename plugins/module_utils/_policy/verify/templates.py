@@ -11,8 +11,10 @@ from ..._profile.registries import Registry
 from ..decide.decision import Question
 from ..schema import hosts
 from ..schema.agents import AGENTS, MODEL_CREDENTIAL, is_tunnelled
+from ..schema.boundary import Boundary
 from ..schema.config import GuardConfig
 from ..schema.policy import Credential, Egress, GuardPolicy, Model, egress_of, ordered_credentials, ordered_rules
+from ..schema.revision import Revision
 from .contradictions import Contradiction, Kind
 
 _READ_METHODS = ("GET", "HEAD")
@@ -34,7 +36,23 @@ class Assembly:
     agent_auth: str = "api_key"
     found: list[Contradiction] = field(default_factory=list)
 
-    def policy(self) -> GuardPolicy:
+    def revision(self, boundary: Boundary) -> Revision:
+        """A draft for the verifier. Never apply it."""
+        return Revision(
+            policy=self._policy(),
+            l7=self.guard.l7,
+            canaries=self.guard.canaries,
+            boundary=boundary,
+            topology=self.guard.topology,
+            timeout_ms=self.guard.watchdog_timeout_ms,
+            max_model_requests=self.guard.max_model_requests,
+            budget=self.guard.budget,
+            dns_servers=self.network.dns.servers,
+            dns_disabled=self.network.dns.disabled,
+            ports=tuple(sorted(self.network.ports, key=lambda port: (port.host, port.protocol))),
+        )
+
+    def _policy(self) -> GuardPolicy:
         guard = self.guard
         exact = guard.policy is not None or guard.template in _UNUSED_INPUTS
         policy = self._explicit(guard.policy) if guard.policy else self._from_template(with_profile=not exact)
