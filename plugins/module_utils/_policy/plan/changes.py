@@ -52,10 +52,13 @@ def plan(old: State | None, new: State | None, host_network: HostNetwork, regist
         for name, value in will.items()
         if value != was.get(name, "none")
     ]
+    if new and not old:
+        own = {name: limit for name, limit in _limits(new[1]).items() if limit != _limits(Revision())[name]}
+        changed += [Access("limit", f"{name} {_in_words(name, limit)}") for name, limit in own.items()]
     return Plan(
         tuple(_more(new, old, host_network, "{other} -> {mine}")),
         tuple(_more(old, new, host_network, "{mine} -> {other}")),
-        tuple(changed if old else [*changed, *_first_limits(new)]),
+        tuple(changed),
         tuple(_notes(*new, registries)) if new else (),
     )
 
@@ -75,9 +78,10 @@ def _more(mine: State | None, other: State | None, host_network: HostNetwork, ar
         kept = set(_restrictions(*mine))
         yield from (access for access in _restrictions(*other) if access not in kept)
         yield from _more_writable(mine[0], other[0])
-        for name, (value, words) in _limits(revision).items():
-            if value > _limits(others)[name][0]:
-                yield Access("limit", f"{name} {arrow.format(mine=words, other=_limits(others)[name][1])}")
+        for name, value in _limits(revision).items():
+            if value > (theirs := _limits(others)[name]):
+                change = arrow.format(mine=_in_words(name, value), other=_in_words(name, theirs))
+                yield Access("limit", f"{name} {change}")
 
 
 def _rights(sandbox: Sandbox, revision: Revision) -> Iterator[Access]:
@@ -140,7 +144,7 @@ def _guarded(mount: Mount) -> set[str]:
 
 
 def _more_protocol(mine: Revision, other: Revision | None) -> Iterator[Access]:
-    """A revision without such rules is covered by `_restraints`; against no sandbox at all, all that passes is new."""
+    """A revision without such rules is covered by `_restrictions`; against no sandbox, all that passes is new."""
     mcp, graphql = mine.l7.mcp, mine.l7.graphql
     if mcp and (other is None or other.l7.mcp):
         theirs = other.l7.mcp if other else None
@@ -170,28 +174,20 @@ def _more_names(
             yield Access(topic, "any that is not denied" if name == "*" else name, mine.origin)
 
 
-def _limits(revision: Revision) -> dict[str, tuple[float, str]]:
-    """Each as a number to compare, and in words."""
+def _limits(revision: Revision) -> dict[str, float]:
+    """Each as a number to compare."""
     values = {name: getattr(revision.limits, name) for name in LIMIT_NAMES}
     values["max_model_requests"] = revision.max_model_requests
     for period in ("day", "month"):
         budget = revision.budget
         values[f"tokens a {period}"] = budget.tokens if budget and budget.per == period else None
-    return {
-        name: (math.inf, "unlimited")
-        if value is None
-        else (value, format_size(value) if "bytes" in name else str(value))
-        for name, value in values.items()
-    }
+    return {name: math.inf if value is None else value for name, value in values.items()}
 
 
-def _first_limits(state: State | None) -> list[Access]:
-    if state is None:
-        return []
-    defaults = _limits(Revision())
-    return [
-        Access("limit", f"{name} {limit[1]}") for name, limit in _limits(state[1]).items() if limit != defaults[name]
-    ]
+def _in_words(name: str, limit: float) -> str:
+    if limit == math.inf:
+        return "unlimited"
+    return format_size(int(limit)) if "bytes" in name else str(limit)
 
 
 def _settings(state: State) -> dict[str, str]:

@@ -68,12 +68,10 @@ def _targets(*revisions: Revision) -> dict[Target, int]:
 
 
 def _parent(target: Target, targets: dict[Target, int]) -> Target | None:
-    """The nearest wider target."""
+    """The nearest wider target; one on the same port comes first."""
     wider = product(hosts.covering(target[0]), dict.fromkeys((target[1], None)))
     candidates = [candidate for candidate in wider if candidate != target and candidate in targets]
-    return next(
-        (candidate for candidate in candidates if candidate[1] == target[1]), candidates[0] if candidates else None
-    )
+    return min(candidates, key=lambda candidate: candidate[1] != target[1], default=None)
 
 
 def _extra(mine: Decider, other: Decider, host: str, port: int) -> list[Access]:

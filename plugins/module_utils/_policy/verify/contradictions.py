@@ -43,12 +43,7 @@ class Contradiction:
         return f"{self.origin}{': ' if self.origin else ''}{self.message} [{self.kind}: {self.counterexample}]"
 
     def data(self) -> dict[str, str]:
-        return {
-            "kind": self.kind.value,
-            "message": self.message,
-            "counterexample": str(self.counterexample),
-            "origin": self.origin,
-        }
+        return {name: str(value) for name, value in vars(self).items()}
 
 
 class Contradictory(Exception):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from itertools import product
 
 from ..decide.decider import Decider, may_write
@@ -16,6 +17,7 @@ from . import samples
 from .contradictions import Contradiction, Kind
 
 Rules = hosts.HostIndex[Egress]
+Reach = Callable[[str, int | None], list[tuple[str, int]]]
 
 _INTERCEPT = "set l7.mode: intercept and l7.intercept_ack: true"
 _OUTSIDE_RULE = (Reason.METHOD_NOT_ALLOWED, Reason.PATH_NOT_ALLOWED)
@@ -24,7 +26,7 @@ _SSH_PORT = 22
 
 def verify(decider: Decider, rules: Rules) -> Iterator[Contradiction]:
     revision = decider.revision
-    reach = _Reach(decider, rules)
+    reach = _reach_of(decider, rules)
     yield from _model(decider, rules)
     yield from _malformed_paths(decider)
     yield from _visibility(decider, reach)
@@ -39,31 +41,24 @@ def verify(decider: Decider, rules: Rules) -> Iterator[Contradiction]:
         yield from _api_bypass(decider, reach, git)
 
 
-class _Reach:
-    """For a host pattern, sample destinations within it that the policy allows."""
+def _reach_of(decider: Decider, rules: Rules) -> Reach:
+    """For a host pattern, and a port or None for any: sample destinations within it that the policy allows."""
+    within: dict[str, list[str]] = {}
+    for rule in (*decider.revision.policy.egress, *decider.revision.granted):
+        for pattern in hosts.covering(rule.host):
+            within.setdefault(pattern, []).append(rule.host)
 
-    def __init__(self, decider: Decider, rules: Rules) -> None:
-        self._decider, self._rules = decider, rules
-        self._found: dict[tuple[str, int | None], list[tuple[str, int]]] = {}
-        self._within: dict[str, list[str]] = {}
-        for rule in (*decider.revision.policy.egress, *decider.revision.granted):
-            for pattern in hosts.covering(rule.host):
-                self._within.setdefault(pattern, []).append(rule.host)
+    def ports(host: str) -> list[int]:
+        usual = decider.revision.only_port(host) or 443
+        return sorted({rule.port or usual for rule in rules.on_some_port(host)})
 
-    def __call__(self, pattern: str, only_port: int | None = None) -> list[tuple[str, int]]:
-        if (pattern, only_port) not in self._found:
-            names = map(hosts.example, dict.fromkeys([pattern, *self._within.get(pattern, ())]))
-            destinations = (
-                (host, port) for host in names for port in ([only_port] if only_port else self._ports(host))
-            )
-            self._found[pattern, only_port] = [
-                destination for destination in destinations if self._decider.connect(*destination).allowed
-            ]
-        return self._found[pattern, only_port]
+    @functools.cache
+    def reach(pattern: str, only_port: int | None) -> list[tuple[str, int]]:
+        names = map(hosts.example, dict.fromkeys([pattern, *within.get(pattern, ())]))
+        destinations = ((host, port) for host in names for port in ([only_port] if only_port else ports(host)))
+        return [destination for destination in destinations if decider.connect(*destination).allowed]
 
-    def _ports(self, host: str) -> list[int]:
-        usual = self._decider.revision.only_port(host) or 443
-        return sorted({rule.port or usual for rule in self._rules.on_some_port(host)})
+    return reach
 
 
 def _model(decider: Decider, rules: Rules) -> Iterator[Contradiction]:
@@ -112,7 +107,7 @@ def _method(rule: RequestRule) -> str:
     return rule.methods[0] if rule.methods else "GET"
 
 
-def _visibility(decider: Decider, reach: _Reach) -> Iterator[Contradiction]:
+def _visibility(decider: Decider, reach: Reach) -> Iterator[Contradiction]:
     policy, l7 = decider.revision.policy, decider.revision.l7
     demands: list[tuple[str, int | None, str, str]] = [
         (host, None, what, origin) for host, what, origin in l7.named_hosts()
@@ -154,9 +149,9 @@ def _get(host: str, port: int) -> Question:
     return Question(host, port, "https", "GET", "/")
 
 
-def _dead_http(decider: Decider, reach: _Reach, rule: HttpRule) -> Iterator[Contradiction]:
+def _dead_http(decider: Decider, reach: Reach, rule: HttpRule) -> Iterator[Contradiction]:
     """A rule for a host that is not allowed stands: it narrows a later grant."""
-    destinations = reach(rule.host)
+    destinations = reach(rule.host, None)
     if any(len(decider.connect(*destination).layers) == 1 for destination in destinations):
         return  # nothing but l7.http narrows it there
     for path in rule.paths or ("/",):
@@ -165,17 +160,17 @@ def _dead_http(decider: Decider, reach: _Reach, rule: HttpRule) -> Iterator[Cont
             yield Contradiction(Kind.PATH_NEVER_MATCHES, message, denied, rule.origin)
 
 
-def _dead_scope(decider: Decider, reach: _Reach, name: str, block: Scoped) -> Iterator[Contradiction]:
-    destinations = [destination for pattern in block.hosts for destination in reach(pattern)]
+def _dead_scope(decider: Decider, reach: Reach, name: str, block: Scoped) -> Iterator[Contradiction]:
+    destinations = [destination for pattern in block.hosts for destination in reach(pattern, None)]
     for path in block.paths:
         if denied := _always_denied(decider, destinations, path, ("POST", "GET")):
             message = f"the path {path} of {name} can never match: {decider.decide(denied).rule}; make the two agree"
             yield Contradiction(Kind.PATH_NEVER_MATCHES, message, denied, block.origin)
 
 
-def _dead_push(decider: Decider, reach: _Reach, git: GitRule) -> Iterator[Contradiction]:
+def _dead_push(decider: Decider, reach: Reach, git: GitRule) -> Iterator[Contradiction]:
     targets = (f"/{git.repository}{suffix}/git-receive-pack" for suffix in (".git", ""))
-    denials = [_always_denied(decider, reach(git.host), target, ("POST",)) for target in targets]
+    denials = [_always_denied(decider, reach(git.host, None), target, ("POST",)) for target in targets]
     if git.push and denials[0] and denials[1]:
         message = f"{git} can never match: {decider.decide(denials[0]).rule}; allow that request"
         yield Contradiction(Kind.PATH_NEVER_MATCHES, message, denials[0], git.origin)
@@ -217,7 +212,7 @@ def _ssh_bypass(rules: Rules, git: GitRule) -> Iterator[Contradiction]:
             yield Contradiction(Kind.GIT_PUSH_BYPASS, message, Question(host, port), rule.origin)
 
 
-def _api_bypass(decider: Decider, reach: _Reach, git: GitRule) -> Iterator[Contradiction]:
+def _api_bypass(decider: Decider, reach: Reach, git: GitRule) -> Iterator[Contradiction]:
     """Whether a secret that can push may also write somewhere that Guard does not read as git."""
     credentials = decider.revision.policy.credentials
     secrets = {item.from_env for item in credentials if any(hosts.covers(host, git.host) for host in item.hosts)}
