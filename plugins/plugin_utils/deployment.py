@@ -14,7 +14,7 @@ from ..module_utils._policy.schema.agents import key_variable
 from ..module_utils._policy.schema.boundary import HostNetwork, read_boundary
 from ..module_utils._policy.schema.sandbox import Sandbox, parse_name
 from ..module_utils._policy.verify.contradictions import Contradictory
-from ..module_utils._profile.environment import check_secrets, parse_env_name
+from ..module_utils._profile.environment import check_secrets, env_name_parser
 from ..module_utils._profile.node import Node
 from ..module_utils._profile.problems import Invalid, Problem
 from ..module_utils._profile.registries import read_registries
@@ -29,6 +29,8 @@ _VARIABLES = {
     "secrets": "guard_secrets",
     "secret_env": "guard_secret_env",
 }
+
+_parse_variable = env_name_parser("is not a variable's name; list only names here, and put values in guard_secrets")
 
 
 @dataclass(frozen=True, repr=False)
@@ -92,13 +94,6 @@ def _verified_secrets(
 def _environment(sandbox: Sandbox, readable: Sequence[str]) -> dict[str, str]:
     """A policy must not be able to name just any variable of the controller's."""
     return {name: os.environ.get(name, "") for name in (*readable, key_variable(sandbox.agent, sandbox.agent_auth))}
-
-
-def _parse_variable(text: str) -> str:
-    try:
-        return parse_env_name(text)
-    except ValueError:  # its message quotes the text, which may be the secret itself
-        raise ValueError("is not a variable's name; list only names here, and put values in guard_secrets") from None
 
 
 def _parse_address(text: str) -> str:

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
-from .node import Node, quoted
+from .node import Node
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 _NAME_RULE = "use letters, digits and _, and start with no digit"
 
 
-def parse_env_name(text: str) -> str:
-    if not _NAME.fullmatch(text):
-        raise ValueError(f"{quoted(text)} is not a variable's name; {_NAME_RULE}")
-    return text
+def env_name_parser(complaint: str) -> Callable[[str], str]:
+    """It never quotes the text back: the likeliest mistake is to paste a secret in place of its name."""
+
+    def parse(text: str) -> str:
+        if not _NAME.fullmatch(text):
+            raise ValueError(complaint)
+        return text
+
+    return parse
 
 
 def read_env(node: Node) -> dict[str, str]:

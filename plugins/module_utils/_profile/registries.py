@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from .allow import AllowRule, parse_allow_entry
-from .environment import parse_env_name
+from .environment import env_name_parser
 from .node import Node
 
 REGISTRY_PRESETS = ("apk", "apt", "dnf", "npm", "pypi")
 
 # These URLs are written into the configuration files of the guest's clients.
 _URL = re.compile(r"https?://[A-Za-z0-9._~:/\[\]%+=,@-]+", re.IGNORECASE)
+
+_parse_secret_name = env_name_parser("must be the name of an entry of guard_secrets, such as MIRROR_TOKEN")
 
 
 @dataclass(frozen=True)
@@ -60,13 +62,6 @@ def _read_urls(node: Node) -> tuple[str, ...]:
     if node.value == []:
         node.refuse("is empty; list the registry's URL, or remove the preset")
     return node.each(parse_registry_url)
-
-
-def _parse_secret_name(text: str) -> str:
-    try:
-        return parse_env_name(text)
-    except ValueError:  # not quoted back: it may be the secret itself
-        raise ValueError("must be the name of an entry of guard_secrets, such as MIRROR_TOKEN") from None
 
 
 def _parse_username(text: str) -> str:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from ..._profile.allow import MAX_RULES, SCHEME_PORTS, AllowRule, parse_host
-from ..._profile.environment import parse_env_name
+from ..._profile.environment import env_name_parser
 from ..._profile.node import Node, quoted
 from ..._profile.sizes import read_size
 from . import hosts, path_rules
@@ -21,6 +21,8 @@ RECORD_TYPES = ("A", "AAAA")
 DEFAULT_LIMITS = {"requests_per_minute": 6000, "dns_queries_per_minute": 6000, "max_concurrent_requests": 256}
 
 _FRAMING_HEADERS = {"host", "content-length", "transfer-encoding", "connection", "upgrade", "te", "trailer"}
+
+parse_variable = env_name_parser("must be the name of an environment variable, such as API_KEY, and never its value")
 
 
 @dataclass(frozen=True)
@@ -253,13 +255,6 @@ def parse_one_host(text: str) -> str:
     if hosts.is_wildcard(host):
         raise ValueError(f"{quoted(text)} is a wildcard; name one host")
     return host
-
-
-def parse_variable(text: str) -> str:
-    try:
-        return parse_env_name(text)
-    except ValueError:  # not quoted back: the likeliest mistake is to paste the secret itself
-        raise ValueError("must be the name of an environment variable, such as API_KEY, and never its value") from None
 
 
 def _parse_zone(text: str) -> str:
