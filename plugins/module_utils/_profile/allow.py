@@ -89,10 +89,7 @@ def read_allow_entry(node: Node) -> AllowRule | None:
 
 
 def read_allow_list(node: Node) -> tuple[AllowRule, ...]:
-    if isinstance(node.value, list | tuple) and len(node.value) > MAX_RULES:
-        node.refuse(too_many_rules(len(node.value)))
-        return ()
-    return tuple(filter(None, map(read_allow_entry, node.items())))
+    return tuple(filter(None, map(read_allow_entry, node.at_most(MAX_RULES, too_many_rules).items())))
 
 
 def too_many_rules(count: int) -> str:

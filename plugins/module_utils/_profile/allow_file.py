@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
-from .allow import MAX_RULES, AllowRule, parse_allow_entry, too_many_rules
+from .allow import MAX_RULES, AllowRule, read_allow_entry, too_many_rules
 from .files import MIB, Once, named_file, read_text
 from .node import Node
 from .problems import Invalid, Problem
@@ -33,13 +34,6 @@ def load_allow_file(path: Path) -> tuple[AllowRule, ...]:
     entries = [(number, entry) for number, line in enumerate(lines, 1) if (entry := line.partition("#")[0].strip())]
     if len(entries) > MAX_RULES:
         raise Invalid([Problem(str(path), entries[MAX_RULES][0], "allowFile", too_many_rules(len(entries)))])
-    rules, problems = [], []
-    for number, entry in entries:
-        try:
-            rule = parse_allow_entry(entry)
-            rules.append(AllowRule(rule.domain, rule.ports, f"{path}:{number}"))
-        except ValueError as error:
-            problems.append(Problem(str(path), number, "allowFile", str(error)))
-    if problems:
-        raise Invalid(problems)
-    return tuple(rules)
+    root = Node(None, str(path), "allowFile")
+    nodes = (replace(root, value=entry, line=number) for number, entry in entries)
+    return root.read(lambda _: tuple(filter(None, map(read_allow_entry, nodes))))

@@ -41,7 +41,7 @@ class MountPolicy:
 
 
 def read_mounts(node: Node) -> tuple[Mount, ...]:
-    return tuple(dict.fromkeys(map(_read_mount, node.items()))) if _is_short(node) else ()
+    return tuple(dict.fromkeys(map(_read_mount, node.at_most(MAX_PATHS, _too_many).items())))
 
 
 def read_mount_policy(node: Node) -> MountPolicy:
@@ -71,11 +71,8 @@ def _read_mount(node: Node) -> Mount:
 
 
 def _read_paths(node: Node, parse: Callable[[str], str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(node.each(parse))) if _is_short(node) else ()
+    return tuple(dict.fromkeys(node.at_most(MAX_PATHS, _too_many).each(parse)))
 
 
-def _is_short(node: Node) -> bool:
-    if isinstance(node.value, list | tuple) and len(node.value) > MAX_PATHS:
-        node.refuse(f"has {len(node.value):,} entries, and the limit is {MAX_PATHS}; name a folder that holds several")
-        return False
-    return True
+def _too_many(count: int) -> str:
+    return f"has {count:,} entries, and the limit is {MAX_PATHS}; name a folder that holds several"

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from .problems import Invalid, Problem
@@ -98,6 +98,13 @@ class Node:
             if not node.given:
                 node._missing("is empty; give it a value or remove it")
         return [node for node in nodes if node.given]
+
+    def at_most(self, most: int, complaint: Callable[[int], str]) -> Node:
+        """A longer list is refused with the complaint about its length, and then reads as left out."""
+        if isinstance(self.value, list | tuple) and len(self.value) > most:
+            self.refuse(complaint(len(self.value)))
+            return replace(self, value=None)
+        return self
 
     def text(self, default: str = "") -> str:
         if isinstance(self.value, str):

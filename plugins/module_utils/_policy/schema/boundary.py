@@ -93,10 +93,8 @@ def read_boundary(node: Node, bases: Iterable[Path] = ()) -> Boundary:
 def _by_name(node: Node) -> dict[str, Node]:
     named: dict[str, Node] = {}
     for key, item in node.entries().items():
-        try:
-            name = _parse_names(key)
-        except ValueError as error:
-            item.refuse(str(error))
+        name = replace(item, value=key).parsed(_parse_names, "")
+        if not name:
             continue
         if named.setdefault(name, item) is not item:
             item.refuse(f"names {name} a second time; keep one")

@@ -136,13 +136,10 @@ def parse_url(text: str) -> str:
 
 
 def _read_policy_or_path(node: Node, open_policy: Callable[[Node], Node | None] | None) -> GuardPolicy | None:
-    if not isinstance(node.value, str):
-        return read_policy(node) if node.given else None
-    if open_policy is None:
-        node.refuse("must be a mapping here, not a path; pass the file's contents")
-        return None
-    document = open_policy(node)
-    return read_policy(document) if document else None
+    if open_policy and isinstance(node.value, str):
+        document = open_policy(node)
+        return read_policy(document) if document else None
+    return read_policy(node) if node.given else None
 
 
 def _read_allowed(node: Node) -> list[Egress]:

@@ -229,10 +229,7 @@ def optional_number(node: Node, high: int = MAX_NUMBER) -> int | None:
 
 
 def bounded(node: Node, most: int = MAX_RULES) -> list[Node]:
-    if isinstance(node.value, list | tuple) and len(node.value) > most:
-        node.refuse(f"has {len(node.value):,} entries; the most is {most:,}")
-        return []
-    return node.items()
+    return node.at_most(most, lambda count: f"has {count:,} entries; the most is {most:,}").items()
 
 
 def read_methods(node: Node) -> tuple[str, ...]:
