@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
@@ -16,19 +16,8 @@ from ..module_utils._policy.schema.sandbox import Sandbox, parse_name
 from ..module_utils._policy.verify.contradictions import Contradictory
 from ..module_utils._profile.environment import check_secrets, env_name_parser
 from ..module_utils._profile.node import Node
-from ..module_utils._profile.problems import Invalid, Problem
 from ..module_utils._profile.registries import read_registries
-from .inventory import read_sandboxes
-
-# A mistake is reported under the inventory's name for the option.
-_VARIABLES = {
-    "boundary": "guard_boundary",
-    "registries": "sandbox_registries",
-    "publish_address": "sandbox_publish_address",
-    "recreate": "sandbox_recreate",
-    "secrets": "guard_secrets",
-    "secret_env": "guard_secret_env",
-}
+from .inventory import as_variables, read_sandboxes
 
 _parse_variable = env_name_parser("is not a variable's name; list only names here, and put values in guard_secrets")
 
@@ -39,14 +28,9 @@ class Checked:
     secrets: Mapping[str, Mapping[str, str]]  # by sandbox, by variable
 
 
-def sandboxes_of(options: Mapping[str, Any], bases: Sequence[Path]) -> tuple[Sandbox, ...]:
-    instances, profile_path, required = map(options.get, ("sandboxes", "profile_path", "required_profiles"))
-    return read_sandboxes(instances, profile_path, required, bases)
-
-
 def check(options: Mapping[str, Any], bases: Sequence[Path]) -> Checked:
     """Raises Invalid with every mistake and every contradiction."""
-    root = Node.root({variable: options.get(option) for option, variable in _VARIABLES.items()})
+    root = as_variables(options)
     given = root.entries()
     site = Site(
         read_boundary(given["guard_boundary"], bases),
@@ -55,31 +39,23 @@ def check(options: Mapping[str, Any], bases: Sequence[Path]) -> Checked:
     )
     recreate, readable = given["sandbox_recreate"].each(parse_name), given["guard_secret_env"].each(_parse_variable)
     check_secrets(given["guard_secrets"])
-    try:
-        sandboxes = root.read(lambda _: sandboxes_of(options, bases))
-    except Invalid as invalid:
-        raise Invalid([*root.problems, *invalid.problems]) from None
+    sandboxes = read_sandboxes(root, bases)
     secrets = {}
-    problems: list[Problem] = []
     for sandbox, entry in zip(sandboxes, options.get("sandboxes") or (), strict=True):
         if sandbox.state != "absent":
             sources = (entry.get("secrets") or {}, options.get("secrets") or {}, _environment(sandbox, readable))
-            secrets[sandbox.name] = _verified_secrets(sandbox, site, sources, problems.append)
-    if problems:
-        raise Invalid(problems)
-    return Checked(Deployment(sandboxes, site, recreate), secrets)
+            secrets[sandbox.name] = _verified_secrets(sandbox, site, sources, replace(root, path=sandbox.name))
+    return root.read(lambda _: Checked(Deployment(sandboxes, site, recreate), secrets))
 
 
-def _verified_secrets(
-    sandbox: Sandbox, site: Site, sources: Sequence[Mapping[str, str]], refuse: Callable[[Problem], None]
-) -> dict[str, str]:
+def _verified_secrets(sandbox: Sandbox, site: Site, sources: Sequence[Mapping[str, str]], node: Node) -> dict[str, str]:
     if sandbox.nesting and not site.boundary.allow_nesting:
-        refuse(Problem("", None, sandbox.name, "nesting is not allowed here; set guard_boundary.allow_nesting"))
+        node.refuse("nesting is not allowed here; set guard_boundary.allow_nesting")
     try:
         wanted = secrets_wanted(sandbox, draft(sandbox, site, HostNetwork()), site)
     except Contradictory as contradictory:
         for contradiction in contradictory.contradictions:
-            refuse(Problem("", None, sandbox.name, str(contradiction)))
+            node.refuse(str(contradiction))
         return {}
     # A key that was pasted or read from a file often ends in a newline.
     found = {
@@ -87,7 +63,7 @@ def _verified_secrets(
     }
     for name in sorted(wanted & found.keys()):
         if not (found[name].isascii() and found[name].isprintable()):
-            refuse(Problem("", None, sandbox.name, f"the secret {name} cannot go in a header; give one line of ASCII"))
+            node.refuse(f"the secret {name} cannot go in a header; give one line of ASCII")
     return {name: found[name] for name in wanted & found.keys()}
 
 

@@ -18,30 +18,36 @@ from ..module_utils._profile.paths import parse_host_path
 from ..module_utils._profile.spec import AGENTS, ProfileSpec
 from .library import Library, parse_image
 
+_VARIABLES = {
+    "sandboxes": "sandbox_instances",
+    "profile_path": "sandbox_profile_path",
+    "required_profiles": "sandbox_required_profiles",
+    "boundary": "guard_boundary",
+    "registries": "sandbox_registries",
+    "publish_address": "sandbox_publish_address",
+    "recreate": "sandbox_recreate",
+    "secrets": "guard_secrets",
+    "secret_env": "guard_secret_env",
+}
 _KEYS = (
     *("name", "state", "backend", "type", "image", "profiles", "spec", "overrides", "workspace", "guard"),
     *("agent", "agent_auth", "env", "secrets", "owner", "nesting", "ttl", "force"),
 )
 
 
-def read_sandboxes(
-    instances: object, profile_path: object, required_profiles: object, bases: Iterable[Path]
-) -> tuple[Sandbox, ...]:
-    """From plain data, in its order. Raises Invalid with every problem of every sandbox and file."""
-    variables = {
-        "sandbox_instances": instances,
-        "sandbox_profile_path": profile_path,
-        "sandbox_required_profiles": required_profiles,
-    }
-    return Node.root(variables).read(lambda node: _read_all(node.entries(), bases))
+def as_variables(options: Mapping[str, object]) -> Node:
+    """A task's options, named as in the inventory so that a mistake is reported under that name."""
+    return Node.root({variable: options.get(option) for option, variable in _VARIABLES.items()})
 
 
-def _read_all(variables: Mapping[str, Node], bases: Iterable[Path]) -> tuple[Sandbox, ...]:
+def read_sandboxes(root: Node, bases: Iterable[Path]) -> tuple[Sandbox, ...]:
+    """From `as_variables`, in their order. Raises Invalid with every problem of `root`, its sandboxes and files."""
+    variables = root.entries()
     library = Library(bases, variables["sandbox_profile_path"])
     required = library.profiles(variables["sandbox_required_profiles"])
     entries = [(node, _read_sandbox(node, library, required)) for node in variables["sandbox_instances"].items()]
     _refuse_clashes(entries)
-    return tuple(sandbox for _, sandbox in entries)
+    return root.read(lambda _: tuple(sandbox for _, sandbox in entries))
 
 
 def _read_sandbox(node: Node, library: Library, required: Sequence[ProfileSpec]) -> Sandbox:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from ..module_utils._profile.allow_file import AllowFiles
@@ -17,12 +17,6 @@ from . import yaml_files
 
 API_VERSION = "agentctl.dev/v1"
 SUFFIXES = (".yaml", ".yml")
-
-
-@dataclass(frozen=True)
-class _Spec:
-    image: str = ""
-    layers: tuple[ProfileSpec, ...] = ()
 
 
 class Library:
@@ -41,9 +35,9 @@ class Library:
         if spec.given and profiles.value:
             profiles.refuse("cannot be given with spec, which names its own profiles; keep one of the two")
         path = named_file(spec, self._bases)
-        document = (spec.attempt(lambda: self._spec(path)) if path else None) or _Spec()
-        layers = [*required, *document.layers, *self.profiles(profiles), *self._overrides(overrides)]
-        return document.image, overrides.attempt(lambda: merge(layers)) or ProfileSpec()
+        image, spec_layers = (spec.attempt(lambda: self._spec(path)) if path else None) or ("", ())
+        layers = [*required, *spec_layers, *self.profiles(profiles), *self._overrides(overrides)]
+        return image, overrides.attempt(lambda: merge(layers)) or ProfileSpec()
 
     def profiles(self, node: Node) -> tuple[ProfileSpec, ...]:
         """Those of a list of names and paths that could be read."""
@@ -98,10 +92,11 @@ class Library:
     def _read_profile(self, node: Node) -> ProfileSpec:
         return read_spec(_body(node, "Profile"), self._allow_files)
 
-    def _read_spec_document(self, node: Node) -> _Spec:
+    def _read_spec_document(self, node: Node) -> tuple[str, tuple[ProfileSpec, ...]]:
+        """Its image and its layers."""
         fields = _body(node, "Spec").fields("image", "profiles", "overrides", required=["image"])
         layers = self.profiles(fields["profiles"]) + self._overrides(fields["overrides"])
-        return _Spec(fields["image"].parsed(parse_image, ""), layers)
+        return fields["image"].parsed(parse_image, ""), layers
 
 
 def parse_image(text: str) -> str:

@@ -6,7 +6,7 @@ import pytest
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.sandbox import Sandbox
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.codec import decode, encode
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.mounts import Mount
-from ansible_collections.airlock.sandbox.plugins.plugin_utils.inventory import read_sandboxes
+from ansible_collections.airlock.sandbox.plugins.plugin_utils.inventory import as_variables, read_sandboxes
 from tests.unit.profile.helpers import only_problem, problems, write
 
 BOX = {"name": "box", "image": "images:debian/13"}
@@ -16,7 +16,8 @@ POLICY = "version: 1\nnetwork:\n  egress:\n    - {host: a.example, port: 443}\n"
 @pytest.fixture
 def read(tmp_path):
     def read(*instances, path=(), required=()):
-        return read_sandboxes(list(instances), list(path), list(required), [tmp_path, tmp_path / "inventory"])
+        options = {"sandboxes": list(instances), "profile_path": list(path), "required_profiles": list(required)}
+        return read_sandboxes(as_variables(options), [tmp_path, tmp_path / "inventory"])
 
     return read
 
