@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -148,11 +149,9 @@ def _scalar(event: yaml.ScalarEvent, line: int) -> Located:
     if event.tag is None and len(event.value) <= 64:
         tag = _RESOLVER.resolve(yaml.ScalarNode, event.value, event.implicit)
         if tag in _CONVERTED:
-            try:
+            with suppress(ValueError):  # 0x_ looks like a number to the resolver
                 value = _CONSTRUCTOR.yaml_constructors[tag](_CONSTRUCTOR, yaml.ScalarNode(tag, event.value))
-            except ValueError:  # 0x_ looks like a number to the resolver
-                return Located(event.value, line)
-            return Located(value, line, event.value)
+                return Located(value, line, event.value)
     return Located(event.value, line)
 
 

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 
 from .allow import MAX_RULES, AllowRule, parse_host, parse_port, read_allow_list, too_many_rules
 from .allow_file import AllowFiles
 from .node import Node, quoted
-from .presets import PRESETS, preset_rules
-from .registries import Registry
+from .presets import PRESETS
 
 PROTOCOLS = ("tcp", "udp")
 
@@ -48,11 +46,6 @@ class Network:
 
     def presets(self, *, built_in: bool = True) -> tuple[str, ...]:
         return tuple(name for name in self.allow_presets if built_in or name not in self.built_in_presets)
-
-    def rules(self, registries: Mapping[str, Registry], *, built_in: bool = True) -> tuple[AllowRule, ...]:
-        """The entries, then the presets' rules. With `built_in` off, without what only built-in profiles add."""
-        entries = [rule for rule in self.allow if built_in or not rule.built_in]
-        return tuple(dict.fromkeys([*entries, *preset_rules(self.presets(built_in=built_in), registries)]))
 
 
 def read_network(node: Node, allow_files: AllowFiles | None = None) -> Network:

@@ -11,8 +11,6 @@ from .node import Node
 from .packages import parse_package
 from .sizes import read_size
 
-__all__ = ["AGENTS", "VIEWERS", "Console", "Network", "ProfileSpec", "Resources", "read_network", "read_spec"]
-
 AGENTS = ("claude", "codex", "cursor", "gemini", "opencode", "pi")
 VIEWERS = ("spice", "vnc", "native")
 MAX_CPU_CORES = 8192  # the most that Linux supports

@@ -18,6 +18,11 @@ def texts(rules):
     return [str(rule) for rule in rules]
 
 
+def rules_of(network, registries, *, built_in=True):
+    entries = [rule for rule in network.allow if built_in or not rule.built_in]
+    return [*entries, *preset_rules(network.presets(built_in=built_in), registries)]
+
+
 @pytest.mark.parametrize(
     ("name", "allowed", "resources", "tools"),
     [
@@ -36,20 +41,20 @@ def test_the_built_in_profiles(tmp_path, name, allowed, resources, tools):
         True,
     )
     assert spec.mount_policy.create_missing and spec.network.deny_lan
-    assert (len(spec.network.rules(MIRROR)), spec.resources, len(spec.packages)) == (allowed, resources, tools)
+    assert (len(rules_of(spec.network, MIRROR)), spec.resources, len(spec.packages)) == (allowed, resources, tools)
     assert set(spec.packages) <= set(PACKAGES)
 
 
 def test_what_only_built_in_profiles_allow_can_be_left_out(tmp_path):
     _, spec = resolve(tmp_path, profiles=["default"], overrides={"network": {"allowPresets": ["gitlab"]}})
-    assert texts(spec.network.rules({}, built_in=False)) == ["gitlab.com:443"]
+    assert texts(rules_of(spec.network, {}, built_in=False)) == ["gitlab.com:443"]
 
 
 @pytest.mark.parametrize("order", [["default", "own.yml"], ["own.yml", "default"]])
 def test_a_rule_is_not_built_in_once_another_profile_has_it_too(tmp_path, order):
     write(tmp_path / "own.yml", "network: {allow: ['api.anthropic.com:443'], allowPresets: [pypi]}")
     network = resolve(tmp_path, profiles=order)[1].network
-    assert network.rules(MIRROR, built_in=False) == network.rules(MIRROR)
+    assert rules_of(network, MIRROR, built_in=False) == rules_of(network, MIRROR)
 
 
 def test_a_disk_size_is_built_in_unless_a_person_wrote_the_one_that_wins(tmp_path):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from ipaddress import IPv4Network, IPv6Network
+from ipaddress import IPv4Network
+from typing import ClassVar
 
 GATE = "gate"  # the link's name inside the airlock
 GUEST_MAC = "02:a1:00:00:00:02"  # sandboxes share no link, so all can have the same
@@ -16,13 +17,14 @@ LEASE_PORT = 9
 LEASE_MARK = 0xA1  # only CAP_NET_ADMIN can mark a packet, and Guard has none
 REVOKE_MARK = 0xA2
 
-_LINK6 = IPv6Network("fd61:6972:6c6b::/64")
-
 
 @dataclass(frozen=True)
 class Link:
     cidr: str = "198.18.0.0/30"
     ipv6: bool = False
+
+    cidr6: ClassVar[str] = "fd61:6972:6c6b::/64"
+    gate6: ClassVar[str] = "fd61:6972:6c6b::1"
 
     @property
     def gate(self) -> str:
@@ -35,11 +37,3 @@ class Link:
     @property
     def prefix(self) -> int:
         return IPv4Network(self.cidr).prefixlen
-
-    @property
-    def cidr6(self) -> str:
-        return str(_LINK6)
-
-    @property
-    def gate6(self) -> str:
-        return str(_LINK6[1])
