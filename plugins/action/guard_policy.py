@@ -9,7 +9,7 @@ from ..module_utils._policy.schema.boundary import read_boundary
 from ..module_utils._policy.schema.config import read_guard
 from ..module_utils._policy.verify.build import build_revision
 from ..module_utils._policy.verify.contradictions import Contradictory
-from ..module_utils._profile.allow_file import AllowFiles
+from ..module_utils._profile.files import Files
 from ..module_utils._profile.network import read_network
 from ..module_utils._profile.node import Node
 from ..module_utils._profile.registries import read_registries
@@ -30,7 +30,7 @@ class ActionModule(Action):
             fields = node.entries()
             return options | {
                 "guard": read_guard(fields["guard"], Library(bases, Node(None)).document),
-                "network": read_network(fields["network"], AllowFiles(tuple(bases))),
+                "network": read_network(fields["network"], Files(bases)),
                 "boundary": read_boundary(fields["boundary"], bases),
                 "registries": read_registries(fields["registries"]),
                 "agent": options["agent"] or "",

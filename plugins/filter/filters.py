@@ -11,7 +11,7 @@ from jinja2 import pass_context
 from ..module_utils._policy.schema import canonical
 from ..module_utils._policy.schema.policy import read_policy
 from ..module_utils._profile.allow import AllowRule, parse_allow_entry
-from ..module_utils._profile.allow_file import AllowFiles
+from ..module_utils._profile.files import Files
 from ..module_utils._profile.merge import merge
 from ..module_utils._profile.node import Node
 from ..module_utils._profile.presets import PRESETS, preset_rules
@@ -55,10 +55,10 @@ def allow_presets(context: Any, names: object, registries: object = None) -> lis
 
 @pass_context
 def merge_policy(context: Any, layers: object) -> dict[str, Any]:
-    allow_files = AllowFiles(base_folders(context))
+    files = Files(base_folders(context))
 
     def read(node: Node) -> ProfileSpec:
-        return merge(node.read(lambda _: [read_spec(layer, allow_files) for layer in node.items()]))
+        return merge(node.read(lambda _: [read_spec(layer, files) for layer in node.items()]))
 
     return render_spec(_read("layers", layers, read))
 

@@ -7,9 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..module_utils._profile.allow_file import AllowFiles
 from ..module_utils._profile.built_in import BUILT_IN, built_in_profile
-from ..module_utils._profile.files import Once, candidates, existing, named_file
+from ..module_utils._profile.files import Files, candidates, existing
 from ..module_utils._profile.merge import merge
 from ..module_utils._profile.node import Node, quoted, suggestion
 from ..module_utils._profile.spec import ProfileSpec, read_spec
@@ -22,20 +21,15 @@ SUFFIXES = (".yaml", ".yml")
 class Library:
     def __init__(self, bases: Iterable[Path], search_path: Node) -> None:
         """A relative path in a variable is looked for in each of `bases`."""
-        self._bases = tuple(bases)
+        self._files = Files(bases)
         self._folders = [folder for folders in search_path.each(self._find_folders) for folder in folders]
-        self._allow_files = AllowFiles(self._bases)
-        self._profile = Once(lambda path: yaml_files.load(path).read(self._read_profile))
-        self._spec = Once(lambda path: yaml_files.load(path).read(self._read_spec_document))
-        self._document = Once(yaml_files.load)
 
     def resolve(self, fields: Mapping[str, Node], required: Sequence[ProfileSpec] = ()) -> tuple[str, ProfileSpec]:
         """The image of the field `spec`, if any, and the merge of `required`, `spec` or `profiles`, and `overrides`."""
         spec, profiles, overrides = fields["spec"], fields["profiles"], fields["overrides"]
         if spec.given and profiles.value:
             profiles.refuse("cannot be given with spec, which names its own profiles; keep one of the two")
-        path = named_file(spec, self._bases)
-        image, spec_layers = (spec.attempt(lambda: self._spec(path)) if path else None) or ("", ())
+        image, spec_layers = self._files.read(spec, self._load_spec) or ("", ())
         layers = [*required, *spec_layers, *self.profiles(profiles), *self._overrides(overrides)]
         return image, overrides.attempt(lambda: merge(layers)) or ProfileSpec()
 
@@ -45,23 +39,20 @@ class Library:
 
     def document(self, node: Node) -> Node | None:
         """The content of the YAML file that a field names."""
-        path = named_file(node, self._bases)
-        document = node.attempt(lambda: self._document(path)) if path else None
+        document = self._files.read(node, yaml_files.load)
         if document is None:
             return None
         node.problems.extend(document.problems)
         if not document.given:
-            node.refuse(f"{path} is empty; write the document in it, or name another file")
+            node.refuse(f"{document.file} is empty; write the document in it, or name another file")
         return replace(document, problems=node.problems)
 
     def _named_profile(self, node: Node) -> ProfileSpec | None:
         name = node.value
         if isinstance(name, str) and ("/" in name or name.endswith(SUFFIXES)):
-            path = named_file(node, self._bases)
-        else:
-            path = node.parsed(self._search, None)
-        if path:
-            return node.attempt(lambda: self._profile(path))
+            return self._files.read(node, self._load_profile)
+        if path := node.parsed(self._search, None):
+            return self._files.read_at(path, node, self._load_profile)
         return built_in_profile(name) if isinstance(name, str) and name in BUILT_IN else None
 
     def _search(self, name: str) -> Path | None:
@@ -78,7 +69,7 @@ class Library:
         )
 
     def _find_folders(self, name: str) -> list[Path]:
-        paths = candidates(name, self._bases)
+        paths = candidates(name, self._files.bases)
         if folders := [path for path in existing(paths) if path.is_dir()]:
             return folders
         raise ValueError(f"no such folder: {' or '.join(map(str, paths))}; create it or remove it from the list")
@@ -86,11 +77,14 @@ class Library:
     def _overrides(self, node: Node) -> tuple[ProfileSpec, ...]:
         """Nothing if they are faulty: the stand-ins for refused values would contradict other layers."""
         known = len(node.problems)
-        layer = read_spec(node, self._allow_files)
+        layer = read_spec(node, self._files)
         return (layer,) if len(node.problems) == known else ()
 
-    def _read_profile(self, node: Node) -> ProfileSpec:
-        return read_spec(_body(node, "Profile"), self._allow_files)
+    def _load_profile(self, path: Path) -> ProfileSpec:
+        return yaml_files.load(path).read(lambda node: read_spec(_body(node, "Profile"), self._files))
+
+    def _load_spec(self, path: Path) -> tuple[str, tuple[ProfileSpec, ...]]:
+        return yaml_files.load(path).read(self._read_spec_document)
 
     def _read_spec_document(self, node: Node) -> tuple[str, tuple[ProfileSpec, ...]]:
         """Its image and its layers."""

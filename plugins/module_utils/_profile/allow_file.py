@@ -3,29 +3,15 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from .allow import MAX_RULES, AllowRule, read_allow_entry, too_many_rules
-from .files import MIB, Once, named_file, read_text
+from .files import MIB, read_text
 from .node import Node
 from .problems import Invalid, Problem
 
 MAX_BYTES = 4 * MIB
-
-
-class AllowFiles:
-    """Reads each file once. `bases` are where a relative name is looked for when no document holds it."""
-
-    def __init__(self, bases: Iterable[Path] = ()) -> None:
-        self._bases = tuple(bases)
-        self._load = Once(load_allow_file)
-
-    def rules(self, node: Node) -> tuple[AllowRule, ...]:
-        """The rules of the file that an `allowFile` field names."""
-        path = named_file(node, self._bases) if node.value != "" else None
-        return (node.attempt(lambda: self._load(path)) if path else None) or ()
 
 
 def load_allow_file(path: Path) -> tuple[AllowRule, ...]:

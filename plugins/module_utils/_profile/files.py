@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from os.path import exists, expanduser, realpath
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, TypeVar, cast
 
 from .node import Node, quoted
 from .problems import Invalid, Problem
@@ -15,29 +15,27 @@ T = TypeVar("T")
 MIB = 1 << 20
 
 
-class Once(Generic[T]):
-    """Loads each file once, and remembers a refusal as well as a result."""
+class Files:
+    """Loads the files that fields name. Each is loaded once, and a refusal is remembered as well as a result."""
 
-    def __init__(self, load: Callable[[Path], T]) -> None:
-        self._load = load
-        self._results: dict[Path, T | Invalid] = {}
+    def __init__(self, bases: Iterable[Path] = ()) -> None:
+        self.bases = tuple(bases)
+        self._loaded: dict[tuple[object, Path], tuple[Any, list[Problem]]] = {}
 
-    def __call__(self, path: Path) -> T:
-        key = Path(realpath(path.parent), path.name)  # a linked file still looks for others beside the link
-        if key not in self._results:
-            try:
-                self._results[key] = self._load(path)
-            except Invalid as invalid:
-                self._results[key] = invalid
-        result = self._results[key]
-        if isinstance(result, Invalid):
-            raise result
-        return result
+    def read(self, node: Node, load: Callable[[Path], T]) -> T | None:
+        """The file that a field names: beside the document that holds the field, or else in one of `bases`."""
+        path = node.parsed(lambda name: find(name, [Path(node.file).parent] if node.line else self.bases), None)
+        return self.read_at(path, node, load) if path else None
 
-
-def named_file(node: Node, bases: Iterable[Path]) -> Path | None:
-    """The file that a field names: beside the document that holds the field, or else in one of `bases`."""
-    return node.parsed(lambda name: find(name, [Path(node.file).parent] if node.line else bases), None)
+    def read_at(self, path: Path, node: Node, load: Callable[[Path], T]) -> T | None:
+        """What `load` makes of the file. If it raises Invalid, the problems join the node's."""
+        key = (load, Path(realpath(path.parent), path.name))  # a linked file still looks for others beside the link
+        if key not in self._loaded:
+            reading = Node(None)
+            self._loaded[key] = (reading.attempt(lambda: load(path)), reading.problems)
+        result, problems = self._loaded[key]
+        node.problems.extend(problems)
+        return cast(T | None, result)
 
 
 def candidates(name: str, bases: Iterable[Path]) -> list[Path]:

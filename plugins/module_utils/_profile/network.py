@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from ipaddress import ip_address
 
 from .allow import MAX_RULES, AllowRule, parse_host, parse_port, read_allow_list, too_many_rules
-from .allow_file import AllowFiles
+from .allow_file import load_allow_file
+from .files import Files
 from .node import Node, quoted
 from .presets import PRESETS
 
@@ -48,9 +49,11 @@ class Network:
         return tuple(name for name in self.allow_presets if built_in or name not in self.built_in_presets)
 
 
-def read_network(node: Node, allow_files: AllowFiles | None = None) -> Network:
+def read_network(node: Node, files: Files | None = None) -> Network:
     fields = node.fields("denyLAN", "allow", "allowPresets", "allowFile", "ports", "dns")
-    allow = read_allow_list(fields["allow"]) + (allow_files or AllowFiles()).rules(fields["allowFile"])
+    allow = read_allow_list(fields["allow"])
+    if fields["allowFile"].value != "":
+        allow += (files or Files()).read(fields["allowFile"], load_allow_file) or ()
     if len(allow) > MAX_RULES:
         fields["allow"].refuse(f"with its allowFile, {too_many_rules(len(allow))}")
     return Network(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from .allow_file import AllowFiles
+from .files import Files
 from .mounts import Mount, MountPolicy, read_mount_policy, read_mounts
 from .network import Network, read_network
 from .node import Node
@@ -57,11 +57,11 @@ class ProfileSpec:
     agents_origin: str = field(default="", compare=False)
 
 
-def read_spec(node: Node, allow_files: AllowFiles | None = None) -> ProfileSpec:
+def read_spec(node: Node, files: Files | None = None) -> ProfileSpec:
     fields = node.fields("network", "resources", "mounts", "mountPolicy", "console", "packages", "agents")
     viewer = fields["console"].fields("viewer")["viewer"]
     return ProfileSpec(
-        network=read_network(fields["network"], allow_files),
+        network=read_network(fields["network"], files),
         resources=_read_resources(fields["resources"]),
         mounts=read_mounts(fields["mounts"]),
         mount_policy=read_mount_policy(fields["mountPolicy"]),

@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ..._profile.allow import parse_allow_entry, parse_host, read_allow_list
-from ..._profile.files import MIB, named_file, read_text
+from ..._profile.files import MIB, Files, read_text
 from ..._profile.node import Node, quoted
 from . import hosts
 from .config import parse_url
@@ -164,8 +164,7 @@ def _parse_no_proxy(text: str) -> str:
 
 def _read_bundle(node: Node, bases: Iterable[Path]) -> str:
     if isinstance(node.value, str) and "-----BEGIN" not in node.value:
-        path = named_file(node, bases)
-        node = replace(node, value=node.attempt(lambda: read_text(path, MIB)) if path else None)
+        node = replace(node, value=Files(bases).read(node, lambda path: read_text(path, MIB)))
     return node.parsed(_parse_bundle, "")
 
 
