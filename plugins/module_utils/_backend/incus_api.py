@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import socket
+from contextlib import closing
 from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
@@ -31,14 +32,12 @@ def query(path: str, method: str = "GET", body: object = None) -> Any:
 
 
 def _request(method: str, path: str, body: object) -> Any:
-    connection = HTTPConnection("incus")
     try:
-        connection.sock = socket.socket(socket.AF_UNIX)
-        connection.sock.settimeout(TIMEOUT)
-        connection.sock.connect(str(Path(os.environ.get("INCUS_DIR", "/var/lib/incus"), "unix.socket")))
-        connection.request(method, path, None if body is None else json.dumps(body))
-        return json.load(connection.getresponse())
+        with closing(HTTPConnection("incus")) as connection:
+            connection.sock = socket.socket(socket.AF_UNIX)
+            connection.sock.settimeout(TIMEOUT)
+            connection.sock.connect(str(Path(os.environ.get("INCUS_DIR", "/var/lib/incus"), "unix.socket")))
+            connection.request(method, path, None if body is None else json.dumps(body))
+            return json.load(connection.getresponse())
     except (OSError, HTTPException) as error:
         raise Failure(f"Incus does not answer ({error}); see `systemctl status incus`") from error
-    finally:
-        connection.close()

@@ -44,22 +44,20 @@ def capture(argv: Sequence[str], stdin: str, timeout: float) -> Result:
         source.write(stdin.encode())
         source.seek(0)
         with subprocess.Popen(argv, stdin=source, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-            try:
-                stdout, stderr = _tails(process, time.monotonic() + timeout)
-            except TimeoutError:
-                process.kill()
-                raise Failure(f"a command in the guest did not end within {timeout:.0f} seconds") from None
+            stdout, stderr = _tails(process, timeout)
     return Result(process.returncode, stdout, stderr)
 
 
-def _tails(process: subprocess.Popen[bytes], deadline: float) -> list[str]:
+def _tails(process: subprocess.Popen[bytes], timeout: float) -> list[str]:
+    deadline = time.monotonic() + timeout
     tails = {stream.fileno(): bytearray() for stream in (process.stdout, process.stderr) if stream}
     with selectors.DefaultSelector() as selector:
         for descriptor in tails:
             selector.register(descriptor, selectors.EVENT_READ)
         while selector.get_map():
             if (left := deadline - time.monotonic()) <= 0:
-                raise TimeoutError
+                process.kill()
+                raise Failure(f"a command in the guest did not end within {timeout:.0f} seconds")
             for key, _ in selector.select(left):
                 if not (data := os.read(key.fd, 65536)):
                     selector.unregister(key.fd)
