@@ -75,7 +75,7 @@ damaged:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._backend.command import airlock
+from ..module_utils._backend.command import airlock, flags
 
 
 def main() -> None:
@@ -92,11 +92,7 @@ def main() -> None:
     given = module.params
     if given["limit"] < 1:
         module.fail_json(msg="limit must be at least 1")
-    options = [f"--after={given['after']}", f"--page={given['limit']}"]
-    if given["denied"]:
-        options.append("--denied")
-    if given["query"] is not None:
-        options.append(f"--query={given['query']}")
+    options = flags(after=given["after"], page=given["limit"], denied=given["denied"], query=given["query"])
     module.exit_json(changed=False, **airlock(module, "logs", *options, "--", given["name"]))
 
 

@@ -80,7 +80,7 @@ hash:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._backend.command import airlock
+from ..module_utils._backend.command import airlock, flags
 
 VERBS = {"approved": "approve", "denied": "deny", "revoked": "revoke"}
 
@@ -102,9 +102,7 @@ def main() -> None:
     if not (before := known.get(given["id"])):
         module.fail_json(msg=f"{given['name'] or 'this host'} has no proposal {given['id']!r}")
         return
-    values = {"--for": given["duration"], "--by": given["by"]}
-    options = [f"{option}={value}" for option, value in values.items() if value is not None]
-    options += ["--check"] if module.check_mode else []
+    options = flags(**{"for": given["duration"]}, by=given["by"], check=module.check_mode)
     result = airlock(module, VERBS[given["state"]], "--json", *options, "--", given["id"])
     if result["changed"]:
         entries = " ".join(before["entries"])

@@ -57,7 +57,7 @@ sandbox:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._backend.command import airlock
+from ..module_utils._backend.command import airlock, flags
 
 VERBS = {"quarantined": "quarantine", "released": "release"}
 
@@ -84,7 +84,7 @@ def main() -> None:
         module.exit_json(changed=False, sandbox=sandbox)
     diff = {"before": f"{sandbox['state']}\n", "after": f"{given['state']}\n"}
     if not module.check_mode:
-        options = [f"--{name}={given[name]}" for name in ("reason", "by") if given[name] is not None]
+        options = flags(reason=given["reason"], by=given["by"])
         sandbox = airlock(module, VERBS[given["state"]], "--json", *options, "--", given["name"])
     module.exit_json(changed=True, sandbox=sandbox, diff=diff)
 

@@ -83,7 +83,7 @@ stderr:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._backend.command import installed
+from ..module_utils._backend.command import flags, installed
 from ..module_utils._backend.process import Failure, capture
 
 
@@ -99,7 +99,7 @@ def main() -> None:
         }
     )
     given = module.params
-    options = [*(["--root"] if given["root"] else []), *([f"--cwd={given['cwd']}"] if given["cwd"] else [])]
+    options = flags(root=given["root"], cwd=given["cwd"] or None)
     argv = [installed(module), "exec", *options, "--", given["name"], *given["argv"]]
     try:
         done = capture(argv, given["stdin"], given["timeout"])

@@ -61,7 +61,7 @@ snapshots:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._backend.command import airlock, run_airlock
+from ..module_utils._backend.command import airlock, flags, run_airlock
 
 VERBS = {"present": "create", "absent": "delete", "restored": "restore"}
 
@@ -77,7 +77,7 @@ def main() -> None:
         module.fail_json(msg=f"{name} has no snapshot {snapshot}; it has: {', '.join(sorted(before)) or 'none'}")
     changed = verb == "restore" or after != before
     if changed and not module.check_mode:
-        forced = ["--force"] if verb == "restore" and module.params["force"] else []
+        forced = flags(force=verb == "restore" and module.params["force"])
         run_airlock(module, "snapshot", verb, *forced, "--", name, snapshot)
     diff = {"before": {"snapshots": sorted(before)}, "after": {"snapshots": sorted(after)}}
     module.exit_json(changed=changed, snapshots=sorted(after), diff=diff)

@@ -36,6 +36,12 @@ def installed(module: Module) -> str:
     return str(AIRLOCK)
 
 
+def flags(**options: object) -> list[str]:
+    """Options for the command line. True is a bare flag, and None and False are left out."""
+    given = {name: value for name, value in options.items() if value is not None and value is not False}
+    return [f"--{name}" if value is True else f"--{name}={value}" for name, value in given.items()]
+
+
 def _run(module: Module, command: list[str], stdin: str) -> tuple[int, str, str]:
     return module.run_command(command, data=stdin, binary_data=True, expand_user_and_vars=False, errors="replace")
 

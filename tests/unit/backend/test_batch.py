@@ -100,3 +100,8 @@ def test_a_crash_on_a_host_with_another_release_gives_the_cause_and_the_cure(hos
 def test_a_failure_of_the_controllers_own_release_is_passed_on(host):
     result = host(check_mode=False, current=True, installed="raise SystemExit('airlock: no room')").run()
     assert result == {"failed": True, "msg": "airlock: no room"}
+
+
+def test_flags_leave_out_only_none_and_false():
+    options = command.flags(after=0, query="", by=None, denied=True, force=False, page=1)
+    assert options == ["--after=0", "--query=", "--denied", "--page=1"]
