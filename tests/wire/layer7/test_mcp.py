@@ -112,10 +112,10 @@ def test_a_server_that_would_list_its_tools_in_brotli_is_asked_not_to(guard, wor
             tools = {"tools": [{"name": "deploy"}, {"name": "search"}]}
             seen.reply(json.dumps({"jsonrpc": "2.0", "id": 1, "result": tools}).encode(), headers=JSON)
 
-    world.site(HOST).routes["/mcp"] = listing
-    intercept(guard, HOST, mcp=RULES | {"hosts": [HOST]})
+    world.site("brotli.test").routes["/mcp"] = listing
+    intercept(guard, "brotli.test", mcp=RULES | {"hosts": ["brotli.test"]})
     listed, called = (
-        guard.fetch(f"https://{HOST}/mcp", "POST", json.dumps(body), JSON | {"Accept-Encoding": "gzip, br"})
+        guard.fetch("https://brotli.test/mcp", "POST", json.dumps(body), JSON | {"Accept-Encoding": "gzip, br"})
         for body in (rpc("tools/list"), call("search"))
     )
     assert json.loads(listed.body)["result"]["tools"] == [{"name": "search"}]
