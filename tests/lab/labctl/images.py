@@ -9,12 +9,13 @@ from .layout import CODENAME, KEYS, LAB
 from .steps import cached, digest, read_list, run
 
 _IMAGES = LAB / "images"
+_LAYERS = {"host": ("common", "host"), "guest": ("common", "sandbox", "guest")}
 
 
 def build(name: str) -> Path:
     """Return a folder that holds image.tar, a unified Incus image."""
-    layers = [_IMAGES / "common", _IMAGES / name]
-    packages = read_list(*(layer / "apt.list" for layer in layers))
+    layers = [_IMAGES / layer for layer in _LAYERS[name]]
+    packages = packages_of(layers)
     base = cached(
         f"{name}-root",
         digest(*packages),
@@ -27,6 +28,11 @@ def build(name: str) -> Path:
         f"packing the {name} image",
         lambda folder: _pack(folder, base / "rootfs", layers),
     )
+
+
+def packages_of(layers: list[Path]) -> list[str]:
+    """Return the Debian packages that these layers list."""
+    return read_list(*(file for layer in layers for file in layer.glob("apt.list")))
 
 
 def bootstrap(root: Path, packages: list[str], *options: str) -> None:

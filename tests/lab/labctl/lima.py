@@ -9,11 +9,10 @@ from . import apt_mirror, images
 from .container import Container
 from .daemon import incus
 from .layout import CHECKOUT, KEYS, LAB
-from .steps import cached, digest, read_list, run
+from .steps import cached, digest, run
 
 _PACKAGE = "lima-vm==2.0.3"
-_COMMON = LAB / "images/common"
-_OWN = LAB / "lima"
+_LAYERS = [LAB / "images/common", LAB / "images/sandbox", LAB / "lima"]
 # Only the drivers that find the root disk go into the initrd, and those of real hardware are not unpacked at all.
 _LEAN = (
     '--setup-hook=mkdir -p "$1/etc/initramfs-tools/conf.d" "$1/usr/share/initramfs-tools/modules.d"',
@@ -67,20 +66,20 @@ def _pack_release(folder: Path) -> None:
 
 
 def _image() -> Path:
-    packages = read_list(_COMMON / "apt.list", _OWN / "apt.list")
+    packages = images.packages_of(_LAYERS)
     base = cached(
         "lima-root",
         digest(*packages, *_LEAN),
         "installing Debian for the Lima image",
         lambda folder: images.bootstrap(folder / "rootfs", packages, *_LEAN),
     )
-    key = digest(base.name, _COMMON, _OWN, KEYS / "ca.crt")
+    key = digest(base.name, *_LAYERS, KEYS / "ca.crt")
     return cached("lima-image", key, "packing the Lima image", lambda folder: _pack_image(folder, base / "rootfs"))
 
 
 def _pack_image(folder: Path, base: Path) -> None:
     root = folder / "rootfs"
-    images.customise(root, base, [_COMMON, _OWN])
+    images.customise(root, base, _LAYERS)
     shutil.copyfile(root / "vmlinuz", folder / "kernel")
     shutil.copyfile(root / "initrd.img", folder / "initrd")
     run("mkfs.ext4", "-q", "-d", root, folder / "disk.img", "1500M")

@@ -35,4 +35,7 @@ lima_images:
     file: /srv/lima/image/disk.img
     kernel: /srv/lima/image/kernel
     initrd: /srv/lima/image/initrd
-    cmdline: root=/dev/vda rw console=ttyS0 quiet mitigations=off no5lvl cryptomgr.notests
+    # For the emulator's sake. It translates code anew for each address, so without norandmaps for each process.
+    cmdline: >-
+      root=/dev/vda rw console=ttyS0 quiet mitigations=off no5lvl cryptomgr.notests
+      norandmaps init_on_alloc=0 clearcpuid=erms,fsrm,smap
