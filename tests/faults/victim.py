@@ -67,7 +67,7 @@ class Victim:
             self.cures.append(cause)
             self.lab.host(cure)
         try:
-            eventually(lambda: self._flows_since(healed), RECOVERY_SECONDS)
+            eventually(lambda: self._flows_since(healed), RECOVERY_SECONDS, longest_pause=0.2)  # its time is reported
         except AssertionError:
             raise AssertionError(f"it did not recover: {self.status()}") from None
 

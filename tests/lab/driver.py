@@ -57,12 +57,13 @@ class Sightings:
     decoy: list[str] = field(default_factory=list)  # Packets to the decoy, and questions about it.
 
 
-def eventually(condition: Callable[[], T], seconds: float = 60) -> T:
-    """Poll until `condition` gives something true, and return that."""
-    deadline = time.monotonic() + seconds
+def eventually(condition: Callable[[], T], seconds: float = 60, longest_pause: float = 3) -> T:
+    """Poll until `condition` gives something true, and return that. Each try costs CPU, so a long wait has fewer."""
+    started = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"still {value!r} after {seconds} s"
-        time.sleep(0.2)
+        waited = time.monotonic() - started
+        assert waited < seconds, f"still {value!r} after {seconds} s"
+        time.sleep(min(0.2 + waited / 5, longest_pause, seconds - waited))
     return value
 
 
