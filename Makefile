@@ -10,14 +10,20 @@ unexport PYTHONDONTWRITEBYTECODE
 SIDE_BY_SIDE := $(MAKE) --no-print-directory --keep-going --output-sync=line
 AGENT_SIDE := $(patsubst %,tests/integration/test_%.py,broker incidents layer7 provisioning)
 POLICY_SIDE := $(patsubst %,tests/integration/test_%.py,evidence network plan policy policy_module)
+FILES_SIDE := $(patsubst %,tests/integration/test_%.py,commands mounts workspace)
 BACKENDS := $(patsubst %,tests/integration/test_%.py,backends lima_module)
 DECIDING := tests/unit/checks tests/unit/watchdog
 UPGRADE := tests/integration/test_upgrade.py
+HOST_SIDE := $(filter-out $(AGENT_SIDE) $(POLICY_SIDE) $(FILES_SIDE) $(BACKENDS) $(UPGRADE),$(wildcard tests/integration/test_*.py))
+PACKAGING_VENVS := $(foreach name,packaging core-oldest core-newest,.venv/$(name)/installed)
 
 # $(call in_lab,HOST,TESTS) starts from a pristine host, and leaves it to be looked at only if a test fails.
-in_lab = $(AS_ROOT) env LAB_HOST=$(1) sh -c 'tests/lab/lab rm && pytest --durations=10 $(2) && tests/lab/lab rm'
+# $(call in_copy,HOST,TESTS) starts from a copy of the host that `installed-host` has put Airlock on.
+INSTALLED_HOST := host20
+in_lab = $(AS_ROOT) env LAB_HOST=$(1) sh -c 'tests/lab/lab $(or $(3),rm) && pytest --durations=10 $(2) && tests/lab/lab rm'
+in_copy = $(call in_lab,$(1),$(2),copy $(INSTALLED_HOST))
 
-.PHONY: setup demo check lint lab test bench fuzz lock $(addprefix test-,unit wire molecule fleet agent-side policy-side host-side backends upgrade packaging agents faults fault-slice)
+.PHONY: setup demo check lint lab lab-tools installed-host test bench fuzz lock $(addprefix test-,unit wire molecule fleet agent-side policy-side files-side host-side backends upgrade packaging agents faults fault-slice load)
 
 setup: .venv/.controller
 
@@ -37,27 +43,35 @@ test-unit: .venv/.dev
 	python -m tests.branches $(DECIDING)
 	pytest -q tests/unit $(addprefix --ignore=,$(DECIDING))
 
-lab: .venv/.dev
+lab-tools: .venv/.dev
 	$(AS_ROOT) tests/lab/lab tools
+
+lab: lab-tools
 	$(AS_ROOT) tests/lab/lab up --all
 
-# The longest parts come first. Each has a lab host of its own, and prints when it ends.
-test: .venv/.dev
-	@$(SIDE_BY_SIDE) --jobs=3 lab test-unit lint
-	@$(SIDE_BY_SIDE) --jobs=4 $(addprefix test-,backends host-side agent-side policy-side molecule packaging fault-slice fleet wire)
+installed-host: lab
+	$(AS_ROOT) env LAB_HOST=$(INSTALLED_HOST) sh -c 'tests/lab/lab reset && tests/lab/lab play --tags=install'
 
-test-wire: .venv/.dev
+# First the lab, beside all that needs none. Then the longest parts come first, so that no core idles at the end.
+# Each has a lab host of its own, and prints when it ends.
+test: .venv/.dev
+	@$(SIDE_BY_SIDE) --jobs=4 installed-host test-wire test-unit lint $(PACKAGING_VENVS)
+	@$(SIDE_BY_SIDE) --jobs=4 --assume-old=installed-host \
+		$(addprefix test-,backends policy-side agent-side files-side host-side fleet molecule fault-slice packaging load)
+
+test-wire: lab-tools
 	$(AS_ROOT) unshare --net pytest -q --durations=5 tests/wire
 
-test-molecule: .venv/.dev
+test-molecule: installed-host
+	$(AS_ROOT) tests/lab/lab copy $(INSTALLED_HOST)
 	$(AS_ROOT) molecule test --scenario-name incident
 	$(AS_ROOT) molecule test --scenario-name default
 
 test-fleet: .venv/.dev
 	$(AS_ROOT) molecule test --scenario-name fleet
 
-test-agent-side: .venv/.dev
-	$(call in_lab,host2,$(AGENT_SIDE))
+test-agent-side: installed-host
+	$(call in_copy,host2,$(AGENT_SIDE))
 
 # The upgrade comes first: it needs a pristine host, and installs what the others need.
 test-policy-side: .venv/.dev
@@ -66,21 +80,27 @@ test-policy-side: .venv/.dev
 test-upgrade: .venv/.dev
 	$(call in_lab,host3,$(UPGRADE))
 
-test-host-side: .venv/.dev
-	$(call in_lab,host4,$(filter-out $(AGENT_SIDE) $(POLICY_SIDE) $(BACKENDS) $(UPGRADE),$(wildcard tests/integration/test_*.py)))
+test-files-side: installed-host
+	$(call in_copy,host13,$(FILES_SIDE))
 
-test-backends: .venv/.dev
-	$(call in_lab,host7,$(BACKENDS))
+test-host-side: installed-host
+	$(call in_copy,host4,$(HOST_SIDE))
 
-test-packaging: .venv/.dev $(foreach name,packaging core-oldest core-newest,.venv/$(name)/installed)
+test-backends: installed-host
+	$(call in_copy,host7,$(BACKENDS))
+
+test-packaging: .venv/.dev $(PACKAGING_VENVS)
 	$(call in_lab,host5,tests/packaging)
 
-test-faults: .venv/.dev
-	$(call in_lab,host10,--capture=no tests/faults)
+test-faults: test-load
+	$(call in_lab,host10,--capture=no tests/faults/test_faults.py)
 
 # Each common fault once.
 test-fault-slice: .venv/.dev
-	FAULTS=15 $(call in_lab,host10,tests/faults)
+	FAULTS=15 $(call in_lab,host10,tests/faults/test_faults.py)
+
+test-load: installed-host
+	$(call in_copy,host14,--capture=no tests/faults/test_load.py)
 
 test-agents: .venv/.dev
 	$(call in_lab,host6,tests/agents)

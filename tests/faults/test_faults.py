@@ -19,7 +19,7 @@ ON_THE_DISK = ("/var/lib/airlock", "/var/log/airlock", "/var/lib/private")
 
 
 @pytest.fixture
-def victim():
+def victim(request):
     lab = Lab()
     lab.command("reset")
     with disk.attached(hosts.selected(), DISK):
@@ -29,6 +29,8 @@ def victim():
         victim = Victim(lab)
         victim.create()
         yield victim
+    if not request.session.testsfailed:
+        lab.command("rm")  # without that disk it is of no use to the next test
 
 
 def rounds(random):

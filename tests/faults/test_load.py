@@ -21,7 +21,9 @@ DECRYPTS = {
 
 @pytest.fixture(scope="module")
 def lab():
-    lab = Lab.pristine()
+    lab = Lab()
+    lab.command("up", timeout=1800)
+    lab.play({"sandbox_instances": []}, install=True)
     quiet = {"name": "quiet", "overrides": {"network": NETWORK}}
     with lab.sandboxes(quiet, quiet | {"name": "loud", "guard": DECRYPTS, "secrets": {"FILES_KEY": "lab-files-key"}}):
         yield lab

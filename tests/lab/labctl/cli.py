@@ -21,6 +21,7 @@ usage: lab VERB …    (LAB_HOST selects the host: host1 by default)
   tools                    install what tests/wire needs on this machine
   down                     remove the whole lab, every host included; the cache stays
   reset                    replace the host with a pristine one
+  copy HOST                replace the host with a copy of HOST, which is shut down
   reboot [--hard]          reboot the host and wait for it; --hard gives it no time to shut down
   rm                       remove the host
   play [OPTION…]           run site.yml against the host
@@ -77,6 +78,8 @@ def _use(arguments: list[str], host: Container) -> None:
     match arguments:
         case ["reboot"] | ["reboot", "--hard"]:
             hosts.reboot(host, hard="--hard" in arguments)
+        case ["copy", source]:
+            hosts.replace_with_copy(host, hosts.selected(source))
         case ["lima"]:
             lima.offer(host)
         case ["fill", kind, file] if kind in _MIRRORS:

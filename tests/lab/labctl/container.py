@@ -33,9 +33,16 @@ class Container:
         if not status.endswith(",true"):
             self.delete()
             self._create(image, shared, shared_at)
-        incus("start", self.name)
-        self.wait_for_boot()
-        incus("config", "set", self.name, f"{_READY}=true")
+        self._start()
+
+    def copy_from(self, source: "Container") -> None:
+        """Have it running as a copy of `source`, which is shut down for that and stays so."""
+        with locked(source.name):
+            if source._status().startswith("RUNNING"):
+                incus("stop", source.name)
+            incus("copy", source.name, self.name, f"--config={_READY}=false")
+        self._set_addresses()
+        self._start()
 
     def delete(self) -> None:
         """Remove it, if it exists."""
@@ -48,6 +55,11 @@ class Container:
         check = f"ip -brief address | grep -qF {ipv4(self.number)}/ && systemctl is-active --quiet ssh"
         wait_until(lambda: succeeds(*self.command("sh", "-c", check)), f"{self.name} to boot")
 
+    def _start(self) -> None:
+        incus("start", self.name)
+        self.wait_for_boot()
+        incus("config", "set", self.name, f"{_READY}=true")
+
     def _status(self) -> str:
         return incus("list", f"^{self.name}$", "--format=csv", f"--columns=s,{_READY}").strip()
 
@@ -59,6 +71,9 @@ class Container:
             incus("create", image.name, self.name)
         device = ("shared", "disk", f"source={shared}", f"path={shared_at}", "readonly=true")
         incus("config", "device", "add", self.name, *device)
+        self._set_addresses()
+
+    def _set_addresses(self) -> None:
         # A successor keeps the hardware address, so that its neighbours' caches stay right.
         incus("config", "set", self.name, f"volatile.eth0.hwaddr=02:00:00:00:00:{self.number:02x}")
         network = f"{self.name}/etc/systemd/network/eth0.network"

@@ -33,6 +33,15 @@ def delete(host: Container) -> None:
         _forget_connections(host)
 
 
+def replace_with_copy(host: Container, source: Container) -> None:
+    """Replace `host` with a copy of `source`, which takes a second where installing Airlock takes a minute."""
+    if host == source:
+        raise LabError(f"{host.name} cannot be a copy of itself: set LAB_HOST to another host")
+    delete(host)
+    with locked(host.name):
+        host.copy_from(source)
+
+
 def reboot(host: Container, *, hard: bool) -> None:
     """Shut `host` down cleanly, or kill all that runs in it, and boot it again."""
     with locked(host.name), progress(f"rebooting {host.name}"):
