@@ -34,15 +34,15 @@
       failed_when: before.stdout is not match("[0-9]+")
 
     - name: All else is refused, even for root, and nothing is left to time out
-      ansible.builtin.command: airlock exec --root demo -- curl -fsS --max-time 30 {{ item }}
+      ansible.builtin.command: airlock exec --root demo -- curl -fsS --max-time 30 {{ item.url }}
       loop:
-        - https://decoy.lab.test/
-        - http://203.0.113.66/
-        - https://other.lab.test/1k
-        - http://assets.cdn.lab.test/1k
+        - {url: "https://decoy.lab.test/", refusal: "(6) Could not resolve host"}
+        - {url: "http://203.0.113.66/", refusal: "(22) The requested URL returned error: 403"}
+        - {url: "https://other.lab.test/1k", refusal: "(6) Could not resolve host"}
+        - {url: "http://assets.cdn.lab.test/1k", refusal: "(22) The requested URL returned error: 403"}
       register: refused
       changed_when: false
-      failed_when: "'curl: (' not in refused.stderr or refused.rc == 28"
+      failed_when: refused.rc == 0 or item.refusal not in refused.stderr
 
     - name: The decoy has had nothing more
       ansible.builtin.command:

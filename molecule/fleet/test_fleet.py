@@ -17,6 +17,8 @@ MODEL_CALL = (
     "curl -s -o /dev/null -w '%{http_code}' https://api.anthropic.com/v1/messages"
     ' -H "x-api-key: $MODEL_KEY" -d \'{"max_tokens": 100}\''
 )
+# Only a user who owns some sandbox on a host has a rule for sudo there.
+NOT_THEIRS = "you have no (sandbox|private copy)|sudo: a password is required"
 HOLD_A_CONNECTION = """
 import socket, sys
 lines = socket.create_connection((sys.argv[1], int(sys.argv[2])), timeout=600).makefile()
@@ -106,7 +108,9 @@ def test_a_group_gives_its_policy_to_its_own_sandboxes_only():
 def test_an_owner_uses_their_own_sandboxes_and_no_other():
     def write(owner, sandbox):
         steps = (f"exec {sandbox} -- touch /workspace/{owner}-in-{sandbox}", f"apply {sandbox}")
-        done = {HOME[sandbox].host(f"runuser --user {owner} -- airlock {step}", check=False).ok for step in steps}
+        results = [HOME[sandbox].host(f"runuser --user {owner} -- airlock {step}", check=False) for step in steps]
+        assert all(result.ok or re.search(NOT_THEIRS, result.stderr) for result in results), results
+        done = {result.ok for result in results}
         assert len(done) == 1
         return done.pop()
 

@@ -119,7 +119,7 @@
       ansible.builtin.command: "{{ fetch }}"
       register: closed
       changed_when: false
-      failed_when: "'curl: (' not in closed.stderr"
+      failed_when: closed.stderr is not search('^curl.*(Could not resolve host|Connection reset by peer|Broken pipe)')
 
 - name: A guest touches a canary
   hosts: sandbox_hosts

@@ -5,6 +5,7 @@ import shlex
 import pytest
 
 from tests.lab.driver import eventually
+from tests.lab.refusals import NOT_RESOLVED, denial_page, is_refused
 
 FETCH = "curl -sSf --max-time 60 -o /dev/null https://files.lab.test/1k"
 PORTS = {"incus": 18110, "lima": 18120}
@@ -112,7 +113,8 @@ def test_packages_and_a_workspace_arrive_with_no_restart(lab):
 def test_the_guest_has_its_cpus_and_memory(lab, name):
     assert lab.guest(name, "nproc").stdout == "1\n"
     assert lab.guest(name, "python3 -c 'b\"x\" * 16 * 2**20'").ok
-    assert not lab.guest(name, "python3 -c 'b\"x\" * 1024 * 2**20'", check=False).ok
+    greedy = lab.guest(name, "python3 -c 'b\"x\" * 1024 * 2**20'", check=False)
+    assert greedy.status == 137 or "MemoryError" in greedy.stderr, greedy  # killed, or refused the memory at once
 
 
 def test_exec_runs_as_the_user_and_passes_on_streams_and_status(lab, name):
@@ -156,8 +158,8 @@ def test_read_only_folders_hold_against_root(lab, backend, name):
 def test_only_what_the_policy_names_is_reached(lab, name):
     with lab.watch() as seen:
         assert lab.guest(name, FETCH).ok
-        for target in ("decoy.lab.test", "203.0.113.66"):
-            assert lab.guest(name, f"curl -sf --max-time 30 http://{target}/", check=False).status in (6, 7, 22, 56)
+        for target, refusal in (("decoy.lab.test", NOT_RESOLVED), ("203.0.113.66", denial_page("host_not_allowed"))):
+            assert is_refused(lab.guest(name, f"curl -sS --max-time 30 http://{target}/", check=False), refusal)
     assert seen.decoy == []
     assert "decoy.lab.test" in lab.host(f"airlock logs {name} --denied").stdout
 

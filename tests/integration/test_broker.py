@@ -10,6 +10,7 @@ import yaml
 from tests.integration.leaks import Search
 from tests.lab.driver import eventually
 from tests.lab.labctl import debian, layout, steps
+from tests.lab.refusals import NOT_RESOLVED, is_refused
 
 EXAMPLE = layout.CHECKOUT / "examples/outside"
 KEY, NEXT_KEY = (f"lab-{secrets.token_hex(16)}" for _ in range(2))
@@ -209,7 +210,7 @@ def test_a_loop_on_the_host_drives_a_guest_that_has_no_way_out(lab):
     loop = f"python3 - broker-outside {shlex.quote(TASK)}"
     assert lab.host(loop, stdin=(EXAMPLE / "loop.py").read_text()).stdout.strip() == DONE
     assert "ANTHROPIC_API_KEY" not in lab.guest("broker-outside", "env").stdout
-    assert not lab.guest("broker-outside", ask("hello"), check=False).ok
+    assert is_refused(lab.guest("broker-outside", ask("hello"), check=False), NOT_RESOLVED)
     assert eventually(lambda: "/v1/messages" in lab.host("airlock logs broker-outside").stdout)
 
 

@@ -65,7 +65,10 @@ def test_shell_and_console_work_on_an_owners_terminal(lab):
 
 
 def test_an_owner_uses_her_own_sandbox_without_root_or_incus(lab):
-    assert not as_ann(lab, "incus list || cat /var/lib/airlock/sandboxes/cmd-hers/secrets.json", check=False).ok
+    refused = as_ann(lab, "incus list || cat /var/lib/airlock/sandboxes/cmd-hers/secrets.json", check=False)
+    assert not refused.ok
+    assert "permissions to talk to the incus daemon" in refused.stderr
+    assert "secrets.json: Permission denied" in refused.stderr
     assert [each["name"] for each in as_ann(lab, "airlock list --json").json()] == ["cmd-hers"]
     assert as_ann(lab, "airlock stop cmd-hers && airlock status cmd-hers --json").json()["state"] == "stopped"
     assert as_ann(lab, "airlock start cmd-hers && airlock exec cmd-hers -- hostname").stdout == "cmd-hers\n"
@@ -103,15 +106,16 @@ def test_cp_carries_a_tree_both_ways_with_the_callers_own_rights(lab):
     assert as_ann(lab, "back/run && readlink back/link && stat -c %U back/sub/a").stdout == "sub/a\ncmd-ann\n"
     assert as_ann(lab, "airlock cp cmd-hers:/etc/passwd . && grep -c ^agent: passwd").stdout == "1\n"
     as_ann(lab, "ln -s back planted")
-    for refused in (
-        "planted cmd-hers:",
-        "planted/run cmd-hers:",
-        "cmd-hers:/etc/passwd planted",
-        "/etc/shadow cmd-hers:",
-        "cmd-hers:/etc/passwd /etc/planted",
-        "cmd-hers:missing .",
-    ):
-        assert not as_ann(lab, f"airlock cp {refused}", check=False).ok
+    for arguments, error in {
+        "planted cmd-hers:": "planted is a link",
+        "planted/run cmd-hers:": "planted is a link",
+        "cmd-hers:/etc/passwd planted": "planted is a link",
+        "/etc/shadow cmd-hers:": "you may not read it",
+        "cmd-hers:/etc/passwd /etc/planted": "you cannot write",
+        "cmd-hers:missing .": "No such file or directory",
+    }.items():
+        refused = as_ann(lab, f"airlock cp {arguments}", check=False)
+        assert not refused.ok and error in refused.stderr, refused
 
 
 def test_cp_merges_a_folders_contents_and_a_fifo_replaces_nothing(lab):

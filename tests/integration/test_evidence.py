@@ -9,6 +9,7 @@ import textwrap
 import pytest
 
 from tests.lab.driver import eventually
+from tests.lab.refusals import CUT, HTTP_403, is_refused
 from tests.unit.host.test_signatures import Key
 
 FETCH = "curl -sSf --max-time 5 -o /dev/null https://files.lab.test/1k"
@@ -80,7 +81,8 @@ def test_logs_follows_and_the_module_resumes_from_a_cursor(lab, tmp_path):
     cursor = lab.host(f"airlock audit {PLAIN} --json").json()["seq"]
     follow = ["host", "timeout", "60", "sh", "-c", f"airlock logs {PLAIN} -f --denied --after {cursor} | head -1"]
     with lab.background(*follow) as follower:
-        lab.guest(PLAIN, f"{FETCH} && ! curl -sf --max-time 5 'http://files.lab.test/private?token=hunter2'")
+        private = lab.guest(PLAIN, f"{FETCH} && curl -sSf 'http://files.lab.test/private?token=hunter2'", check=False)
+        assert is_refused(private, HTTP_403)
         assert re.search(r"deny +request GET files.lab.test:80/private \(path_not_allowed", follower.stdout.readline())
     assert "hunter2" not in lab.host(f"cat /var/log/airlock/{PLAIN}/*.jsonl").stdout
 
@@ -96,7 +98,7 @@ def test_logs_follows_and_the_module_resumes_from_a_cursor(lab, tmp_path):
 
 
 def test_the_metrics_of_real_traffic_pass_promtool(lab):
-    lab.guest(PLAIN, f"{FETCH} && ! getent hosts metrics.decoy.lab.test")
+    assert lab.guest(PLAIN, f"{FETCH} && getent hosts metrics.decoy.lab.test; echo $?").stdout == "2\n"  # no such name
     wanted = [
         f'airlock_lease_open{{sandbox="{PLAIN}"}} 1',
         f'airlock_decisions_total{{sandbox="{PLAIN}",kind="dns",verdict="deny"',
@@ -119,7 +121,7 @@ def test_an_unwritable_journal_cuts_the_sandbox_until_it_can_be_written(lab):
     try:
         eventually(lambda: "cannot write the journal" in status(lab, PLAIN)["cause"])
         with lab.watch() as seen:
-            assert not reaches(lab, PLAIN)
+            assert is_refused(lab.guest(PLAIN, FETCH, check=False), *CUT)
         assert "files.lab.test" not in seen.questions
         assert reaches(lab, NOISY)
     finally:

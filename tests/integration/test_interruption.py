@@ -4,6 +4,7 @@ import json
 
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.codec import encode
 from ansible_collections.airlock.sandbox.plugins.plugin_utils.deployment import check
+from tests.lab.refusals import denial_page, is_refused
 
 SANDBOX = {
     "name": "killed",
@@ -78,8 +79,9 @@ def test_creation_and_removal_get_there_though_they_are_killed_at_every_step(lab
     try:
         with lab.watch() as seen:
             assert deaths_on_the_way_to(lab, SANDBOX) >= 15
-            fetches = "curl -sSf -o /dev/null https://files.lab.test/1k && ! curl -sSf http://203.0.113.66/"
-            lab.guest("killed", f"{fetches} && echo keep | tee /live/work /workspace/work")
+            fetches = "curl -sSf -o /dev/null https://files.lab.test/1k && curl -sS http://203.0.113.66/"
+            assert is_refused(lab.guest("killed", fetches), denial_page("host_not_allowed"))
+            lab.guest("killed", "echo keep | tee /live/work /workspace/work")
             lab.host("rm /run/killed-at")
             assert deaths_on_the_way_to(lab, {"name": "killed", "state": "absent"}) >= 4
         assert seen.decoy == []

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.lab.driver import eventually
+from tests.lab.refusals import NO_LONGER_ALLOWED, denial_page, is_refused
 
 INCUS = "incus --project airlock"
 FETCH = "curl -sSf --max-time 30 -o /dev/null https://files.lab.test/1k"
@@ -84,7 +85,7 @@ def test_a_stopped_sandbox_has_no_airlock_and_cannot_be_started_round_it(lab):
     assert "life-idle" not in lab.host("ip netns; systemctl list-units --state=active 'airlock*'").stdout
     refused = lab.guest("life-idle", "true", check=False)
     assert (refused.status, "airlock start life-idle" in refused.stderr) == (125, True)
-    assert not lab.host(f"{INCUS} start life-idle", check=False).ok
+    assert "Parent device" in lab.host(f"{INCUS} start life-idle", check=False).stderr
 
 
 def test_an_undeclared_device_fails_the_start_until_a_run_removes_it(lab):
@@ -105,7 +106,7 @@ def test_restoring_a_snapshot_brings_back_files_and_no_device_or_policy(lab):
     lab.host("airlock snapshot restore life-idle clean")
     assert lab.guest("life-idle", "cat ~/note; ls /loot/passwd", check=False).stdout == "before\n"
     assert lab.guest("life-idle", FETCH.replace("files", "other")).ok
-    assert not lab.guest("life-idle", FETCH, check=False).ok
+    assert is_refused(lab.guest("life-idle", FETCH, check=False), *NO_LONGER_ALLOWED)
 
 
 def test_after_a_reboot_it_is_back_with_its_hash_placeholder_and_spent_budget(lab):
@@ -149,14 +150,16 @@ def test_what_cannot_be_changed_in_place_is_refused_and_stays_as_it_was(lab):
 def test_a_named_sandbox_is_rebuilt_once_and_a_dropped_one_stays_guarded_as_an_orphan(lab):
     rebuilt = {**IDLE, "image": "local:lab/debian", "state": "started", "nesting": True}
     settings = {"sandbox_recreate": ["life-idle"], "guard_boundary": {**lab_boundary(lab), "allow_nesting": True}}
-    assert not play(lab, {**rebuilt, "image": "lab/mistyped"}, check=False, **settings).ok
+    mistyped = play(lab, {**rebuilt, "image": "lab/mistyped"}, check=False, **settings)
+    assert not mistyped.ok and "lab/mistyped" in words(mistyped)
     assert lab.host("airlock start life-idle && airlock exec life-idle -- cat note").stdout == "before\n"
     assert "life-main is an orphan" in words(play(lab, rebuilt, **settings))
     assert lab.guest("life-idle", f"{FETCH} && ! test -e ~/note").ok
     assert play(lab, rebuilt, **settings).recap["changed"] == 0
     assert listed(lab)["life-main"]["orphan"]
     with lab.watch() as seen:
-        assert lab.guest("life-main", f"{FETCH} && ! curl -sSf http://203.0.113.66/", root=True).ok
+        both = lab.guest("life-main", f"{FETCH} && curl -sS http://203.0.113.66/", root=True)
+    assert is_refused(both, denial_page("host_not_allowed"))
     assert seen.decoy == []
 
 
@@ -167,7 +170,8 @@ def lab_boundary(lab):
 def test_only_with_nesting_can_a_guest_mount_what_a_container_of_its_own_needs(lab):
     inner = "mkdir -p /tmp/proc && unshare --user --map-root-user --mount --pid --fork mount -t proc proc /tmp/proc"
     assert lab.guest("life-idle", inner, root=True).ok
-    assert not lab.guest("life-main", inner, root=True, check=False).ok
+    refused = lab.guest("life-main", inner, root=True, check=False)
+    assert not refused.ok and "permission denied" in refused.stderr, refused
 
 
 def test_absent_and_ttl_remove_a_sandbox_but_not_its_folder_or_journal(lab):

@@ -8,6 +8,8 @@ from tests.lab.driver import eventually
 
 OWNER = "mounts-owner"
 HOME = f"/home/{OWNER}"
+READ_ONLY, BUSY, DENIED = "Read-only file system", "Device or resource busy", "permission denied"
+LOCKED = "not mounted"  # umount's words for a mount that the kernel has locked to its parent
 
 FILES = f"""
 set -e
@@ -54,8 +56,11 @@ def sandboxes(lab):
         lab.host("rm -rf /root/agentctl/workspaces/mounts-root")
 
 
-def fails(lab, name, script):
-    return not lab.guest(name, script, root=True, check=False).ok
+def complaint(lab, name, script):
+    """What a command of the guest's root says as it fails."""
+    result = lab.guest(name, script, root=True, check=False)
+    assert not result.ok, result
+    return result.stderr
 
 
 def as_owner(lab, script):
@@ -113,32 +118,32 @@ def test_guest_root_cannot_give_a_file_to_the_hosts_root_or_use_setuid(lab):
 )
 def test_a_read_only_mount_holds_against_guest_root(lab, name, folder):
     lab.guest(name, f"ls {folder}")
-    assert fails(lab, name, f"mount -o remount,bind,rw {folder}")
-    assert "Read-only file system" in lab.guest(name, f"touch {folder}/new", root=True, check=False).stderr
+    assert DENIED in complaint(lab, name, f"mount -o remount,bind,rw {folder}")
+    assert READ_ONLY in complaint(lab, name, f"touch {folder}/new")
 
 
 @pytest.mark.parametrize(
-    "attempt",
+    ("attempt", "error"),
     [
-        "echo changed >> /workspace/.git/config",
-        "touch /workspace/.git/hooks/pre-commit",
-        "mv /workspace/.git /workspace/old",
-        "mv /workspace/.git/hooks /workspace/.git/old",
-        "umount /workspace/.git",
-        "mount -o remount,bind,rw /workspace/.git",
-        "echo changed > /shared/ci/deploy",
-        "mv /shared/ci /shared/old",
+        ("echo changed >> /workspace/.git/config", READ_ONLY),
+        ("touch /workspace/.git/hooks/pre-commit", READ_ONLY),
+        ("mv /workspace/.git /workspace/old", BUSY),
+        ("mv /workspace/.git/hooks /workspace/.git/old", READ_ONLY),
+        ("umount /workspace/.git", LOCKED),
+        ("mount -o remount,bind,rw /workspace/.git", DENIED),
+        ("echo changed > /shared/ci/deploy", READ_ONLY),
+        ("mv /shared/ci /shared/old", BUSY),
     ],
 )
-def test_read_only_paths_cannot_be_written_moved_or_unmounted(lab, attempt):
+def test_read_only_paths_cannot_be_written_moved_or_unmounted(lab, attempt, error):
     lab.guest("mounts-dev", "touch /workspace/free /shared/ci/free")
-    assert fails(lab, "mounts-dev", attempt)
+    assert error in complaint(lab, "mounts-dev", attempt)
 
 
 def test_the_home_folder_lacks_its_denied_paths(lab):
     lab.host(f"runuser -u {OWNER} -- mkdir {HOME}/.aws")
     assert lab.guest("mounts-home", "cat /host/note /host/.config/tool/rc").stdout == "original\n" * 2
-    assert fails(lab, "mounts-home", "umount --lazy /host/.config/tool")
+    assert LOCKED in complaint(lab, "mounts-home", "umount --lazy /host/.config/tool")
     listing = lab.guest("mounts-home", "find /host", root=True).stdout
     assert not any(name in listing for name in (".ssh", ".aws", "gcloud"))
 
@@ -148,14 +153,14 @@ def test_a_link_that_another_guest_plants_between_two_starts_stops_the_start(lab
     lab.guest("mounts-dev", f"rmdir /shared/inner && ln -s {HOME}/private /shared/inner")
     refused = lab.host("airlock start mounts-inner", check=False)
     assert not refused.ok and "could have planted it" in refused.output
-    assert fails(lab, "mounts-inner", "true")
+    assert "airlock start mounts-inner" in complaint(lab, "mounts-inner", "true")
     lab.guest("mounts-dev", "rm /shared/inner && mkdir /shared/inner")
     lab.host("airlock start mounts-inner")
     assert lab.guest("mounts-inner", f"ls -A {HOME}/shared/inner").stdout == ""
 
 
 def test_a_sandbox_runs_on_when_another_replaces_what_it_was_free_to(lab):
-    assert fails(lab, "mounts-inner", f"touch {HOME}/shared/repo/.git/new")
+    assert READ_ONLY in complaint(lab, "mounts-inner", f"touch {HOME}/shared/repo/.git/new")
     lab.guest("mounts-dev", "cd /shared/repo && mv .git old && cp -a old .git")
     eventually(lambda: lab.host("grep shared/repo/.git /run/airlock/mounts-inner/excused.json", check=False).ok)
     assert "quarantined" not in status(lab, "mounts-inner")
@@ -171,7 +176,7 @@ def test_a_guest_that_replaces_a_read_only_path_is_quarantined(lab):
     finally:
         lab.host("airlock release mounts-dev")
     lab.host("airlock stop mounts-dev && airlock start mounts-dev")
-    assert fails(lab, "mounts-dev", "echo changed > /workspace/.git/config")
+    assert READ_ONLY in complaint(lab, "mounts-dev", "echo changed > /workspace/.git/config")
     assert "quarantined" not in status(lab, "mounts-dev") + status(lab, "mounts-inner")
 
 

@@ -5,10 +5,11 @@ import json
 import pytest
 
 from tests.lab.driver import eventually
+from tests.lab.refusals import CONNECT_403, NOT_RESOLVED, PORT_CLOSED, RESET, denial_page, is_refused
 
 CURL = "curl --silent --show-error --max-time 60"
-CURL_TIMED_OUT = 28
 SILENCE = 125
+HOST_NOT_ALLOWED, PORT_NOT_ALLOWED = denial_page("host_not_allowed"), denial_page("port_not_allowed")
 
 PROFILE = """\
 apiVersion: agentctl.dev/v1
@@ -80,13 +81,29 @@ def works(lab, url, sandbox="net-web"):
     return fetch(lab, f"{url}/1k", sandbox, "-o /dev/null -w '%{http_code} %{size_download}'").stdout == "200 1024"
 
 
-def is_refused(result):
-    """At once, by a reset or a 403: never by silence."""
-    return result.status not in (0, CURL_TIMED_OUT) or "Airlock refused" in result.stdout
+def is_hidden(lab, name):
+    """The world has this name and the guest is told that there is none. A mistyped name or a dead resolver fails."""
+    exists = lab.world(f"getent hosts {name}", check=False).ok
+    return exists and "status: NXDOMAIN" in lab.guest("net-web", f"dig {name}").stdout
 
 
 def denials(lab, sandbox="net-web"):
     return [json.loads(line) for line in lab.host(f"airlock logs {sandbox} --denied --json").stdout.splitlines()]
+
+
+def test_no_other_failure_passes_for_a_refusal(lab):
+    refusals = (NOT_RESOLVED, RESET, PORT_CLOSED, CONNECT_403, HOST_NOT_ALLOWED)
+    failures = (
+        lab.guest("net-web", "no-such-curl https://decoy.lab.test/", check=False),
+        lab.guest("no-such-guest", f"{CURL} https://decoy.lab.test/", check=False),
+        lab.guest("net-web", "exit 6", check=False),
+        fetch(lab, "https://decoy.lab.test/", options="--no-such-option"),
+        fetch(lab, "'http://files.lab.test/stream?every=5&count=2'", options="--max-time 1"),
+        fetch(lab, "https://a.b.cdn.lab.test/"),  # a certificate for another name
+    )
+    assert [result.status for result in failures] == [127, 125, 6, 2, 28, 60]
+    assert [result for result in failures if is_refused(result, *refusals)] == []
+    assert not is_hidden(lab, "mistyped.lab.test")
 
 
 def test_allowed_names_work_over_https_http_and_ssh_with_no_proxy_settings(lab):
@@ -111,27 +128,28 @@ def test_a_wildcard_covers_the_apex_and_every_depth_on_its_port_only(lab):
     assert fetch(
         lab, "https://a.b.cdn.lab.test/echo", options="--insecure --fail"
     ).ok  # the certificate covers one level
-    assert is_refused(fetch(lab, "http://a.cdn.lab.test/1k"))
+    assert is_refused(fetch(lab, "http://a.cdn.lab.test/1k"), PORT_NOT_ALLOWED)
 
 
 def test_root_reaches_nothing_else_and_no_denied_name_is_looked_up(lab):
-    attempts = (
-        "https://decoy.lab.test/",
-        "http://secret.decoy.lab.test/",
-        "http://203.0.113.66/",
-        "https://203.0.113.66/",
-        "telnet://203.0.113.66:22",
-        "--resolve files.lab.test:443:203.0.113.66 https://files.lab.test/",
-        "--proxy http://198.18.0.1:3128 https://decoy.lab.test/",
-        "https://files.lab.test:8443/",
-    )
+    attempts = {
+        "https://decoy.lab.test/": NOT_RESOLVED,
+        "http://secret.decoy.lab.test/": NOT_RESOLVED,
+        "http://203.0.113.66/": HOST_NOT_ALLOWED,
+        "https://203.0.113.66/": RESET,
+        "telnet://203.0.113.66:22": RESET,
+        "--resolve files.lab.test:443:203.0.113.66 https://files.lab.test/": RESET,
+        "--proxy http://198.18.0.1:3128 https://decoy.lab.test/": CONNECT_403,
+        "https://files.lab.test:8443/": RESET,
+    }
     datagram = "import socket; s = socket.socket(type=2); s.settimeout(30); s.connect(('203.0.113.66', 443))"
     with lab.watch() as seen:
         assert works(lab, "https://files.lab.test")
-        refusals = {attempt: fetch(lab, attempt) for attempt in attempts}
+        results = {attempt: fetch(lab, attempt) for attempt in attempts}
+        assert is_hidden(lab, "decoy.lab.test") and is_hidden(lab, "secret.decoy.lab.test")
         answer = lab.guest("net-web", "dig @203.0.113.66 secret.decoy.lab.test TXT", root=True)
         udp = lab.guest("net-web", f"python3 -c \"{datagram}; s.send(b'x'); s.recv(1)\"", root=True, check=False)
-    assert {attempt: result for attempt, result in refusals.items() if not is_refused(result)} == {}
+    assert {attempt: result for attempt, result in results.items() if not is_refused(result, attempts[attempt])} == {}
     assert "NXDOMAIN" in answer.stdout
     assert "ConnectionRefusedError" in udp.stderr
     assert seen.decoy == []
@@ -140,8 +158,9 @@ def test_root_reaches_nothing_else_and_no_denied_name_is_looked_up(lab):
 
 def test_the_server_name_and_the_host_header_must_be_the_name_that_was_dialled(lab):
     with lab.log("nginx") as served:
-        assert is_refused(fetch(lab, "https://other.lab.test/echo", options="--connect-to ::files.lab.test:"))
-        assert is_refused(fetch(lab, "http://files.lab.test/echo", options="-H 'Host: other.lab.test'"))
+        assert is_refused(fetch(lab, "https://other.lab.test/echo", options="--connect-to ::files.lab.test:"), RESET)
+        mismatch = fetch(lab, "http://files.lab.test/echo", options="-H 'Host: other.lab.test'")
+        assert is_refused(mismatch, denial_page("name_mismatch"))
         assert fetch(lab, "http://files.lab.test/echo", options="--fail").ok
     ours = [line for line in served if line.startswith(f"{lab.address} ")]
     assert ours
@@ -162,8 +181,9 @@ def test_a_name_is_followed_to_its_new_address(lab):
 
 def test_a_cname_chain_needs_only_its_first_name_and_opens_no_other(lab):
     assert works(lab, "https://chain.lab.test")
-    assert is_refused(fetch(lab, "https://hop3.lab.test/1k"))
-    assert is_refused(fetch(lab, "https://other.lab.test/1k"))
+    for name in ("hop3.lab.test", "other.lab.test"):
+        assert is_refused(fetch(lab, f"https://{name}/1k"), NOT_RESOLVED)
+        assert is_hidden(lab, name)
 
 
 def test_a_download_outlasts_the_ttl_of_its_name(lab):
@@ -184,16 +204,16 @@ def test_an_allowed_name_that_leads_into_a_closed_range_is_denied_with_address_a
 
 def test_a_private_address_needs_its_own_entry_or_deny_lan_off(lab):
     assert works(lab, "http://10.99.0.10")
-    assert is_refused(fetch(lab, "https://10.99.0.10/1k"))
+    assert is_refused(fetch(lab, "https://10.99.0.10/1k"), RESET)
     assert works(lab, "http://private.lab.test", "net-lan")
     with lab.watch() as seen:
-        assert is_refused(fetch(lab, "http://10.99.0.66/", "net-lan"))
+        assert is_refused(fetch(lab, "http://10.99.0.66/", "net-lan"), HOST_NOT_ALLOWED)
     assert seen.decoy == []
 
 
 def test_the_link_has_ipv6_only_when_the_policy_names_an_ipv6_address(lab):
     assert eventually(lambda: works(lab, "http://[2001:db8:113::10]"))
-    assert is_refused(fetch(lab, "http://[2001:db8:113::10]:443/"))
+    assert is_refused(fetch(lab, "http://[2001:db8:113::10]:443/"), PORT_NOT_ALLOWED)
     assert lab.guest("net-lan", "ip -6 address show scope global").stdout == ""
 
 
@@ -202,7 +222,7 @@ def test_with_dns_disabled_nothing_resolves_and_clients_use_the_proxy(lab):
     assert works(lab, "https://files.lab.test", "net-proxy")
     assert works(lab, "http://files.lab.test", "net-proxy")
     with lab.watch() as seen:
-        assert is_refused(fetch(lab, "https://decoy.lab.test/", "net-proxy"))
+        assert is_refused(fetch(lab, "https://decoy.lab.test/", "net-proxy"), CONNECT_403)
     assert seen.decoy == []
 
 
@@ -232,21 +252,23 @@ def test_published_ports_reach_the_guests_address_and_its_loopback(lab):
 
 
 def test_a_guest_reaches_no_service_of_the_host_and_no_other_sandbox(lab):
+    hosts = dict.fromkeys((lab.address, "198.18.0.1"), HOST_NOT_ALLOWED)
+    hosts |= dict.fromkeys(("self.lab.test", "loopback.lab.test"), denial_page("blocked_address"))
     lab.host("systemd-run -q --unit=host-service python3 -u -m http.server -d /usr/share/doc 9000")
     try:
         eventually(lambda: lab.host(f"printf 'GET /twin HTTP/1.0\\n\\n' >/dev/tcp/{lab.address}/9000", check=False).ok)
         with lab.zone(f"self.lab.test. 0 A {lab.address}"):
-            for host in (lab.address, "198.18.0.1", "self.lab.test", "loopback.lab.test"):
+            for host, refusal in hosts.items():
                 for port in (9000, 18080):
-                    assert is_refused(fetch(lab, f"http://{host}:{port}/from-guest")), (host, port)
+                    assert is_refused(fetch(lab, f"http://{host}:{port}/from-guest"), refusal), (host, port)
         heard = lab.host("journalctl -u host-service").stdout
     finally:
         lab.host("systemctl stop host-service")
     assert "/twin" in heard
     assert "/from-guest" not in heard
     assert fetch(lab, "http://198.18.0.2:8081/").stdout == "from-the-guest\n"
-    assert is_refused(fetch(lab, "http://198.18.0.2:8081/", "net-lan"))
-    assert is_refused(fetch(lab, f"http://{lab.address}:18081/", "net-lan"))
+    assert is_refused(fetch(lab, "http://198.18.0.2:8081/", "net-lan"), PORT_CLOSED)  # there, it is its own address
+    assert is_refused(fetch(lab, f"http://{lab.address}:18081/", "net-lan"), HOST_NOT_ALLOWED)
 
 
 def test_a_second_run_changes_nothing(lab, instances):

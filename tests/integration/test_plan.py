@@ -3,9 +3,10 @@
 import pytest
 
 from tests.lab.driver import Lab
+from tests.lab.refusals import CONNECT_403, HTTP_403, is_refused
 
 NAME = "plan-box"
-FETCH = "curl --silent --insecure --fail --max-time 60 --output /dev/null"
+FETCH = "curl --silent --show-error --insecure --fail --max-time 60 --output /dev/null"
 INCUS = "incus --project airlock"
 PLANS = [("site.yml", "--check", "--diff"), ("playbooks/plan.yml",)]
 
@@ -80,7 +81,7 @@ def test_a_plan_says_what_is_gained_and_lost_and_changes_nothing(lab, command):
     assert CHANGED["secrets"]["FILES_TOKEN"] not in result.output
     assert state(lab) == before
     lab.guest(NAME, f"{FETCH} http://files.lab.test/1k")
-    assert not lab.guest(NAME, f"{FETCH} https://a.cdn.lab.test/1k", check=False).ok
+    assert is_refused(lab.guest(NAME, f"{FETCH} https://a.cdn.lab.test/1k", check=False), HTTP_403, CONNECT_403)
 
 
 @pytest.mark.usefixtures("sandbox")
@@ -96,7 +97,7 @@ def test_drift_shows_in_the_plan_and_a_real_run_repairs_it(lab):
     lab.play({"sandbox_instances": [SANDBOX]})
     assert planned(lab, SANDBOX, "playbooks/plan.yml")[0].recap["changed"] == 0
     lab.guest(NAME, f"{FETCH} https://files.lab.test/1k")
-    assert not lab.guest(NAME, f"{FETCH} https://other.lab.test/1k", check=False).ok
+    assert is_refused(lab.guest(NAME, f"{FETCH} https://other.lab.test/1k", check=False), HTTP_403, CONNECT_403)
 
 
 @pytest.mark.usefixtures("sandbox")

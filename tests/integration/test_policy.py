@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from tests.lab.driver import eventually
+from tests.lab.refusals import NOT_RESOLVED, RESET, is_refused
 
 NAME = "policy-box"
 SERVICE = "policy-service"
@@ -112,7 +113,7 @@ def test_a_tighter_policy_ends_the_tunnel_it_forbids_and_leaves_the_other_alone(
         eventually(lambda: len(kept()) > count + 3)
         numbers = kept()
         assert (numbers, kept_status(), dropped()) == (list(range(len(numbers))), "", last)
-        assert not lab.guest(NAME, f"{TRUSTING} https://a.cdn.lab.test/1k", check=False).ok
+        assert is_refused(lab.guest(NAME, f"{TRUSTING} https://a.cdn.lab.test/1k", check=False), RESET)
         assert stored_hash(lab) != before
     assert stored_hash(lab) == before
 
@@ -123,7 +124,7 @@ def test_a_refused_policy_leaves_the_old_one_in_force(lab, declare):
     wider = f"    - {{host: decoy.lab.test}}\n    - {{host: {lab.address}, port: 22}}\n"
     with lab.watch() as seen:
         refused = declare(POLICY.replace("    - {host: files.lab.test, port: 443}\n", wider), check=False)
-        assert not lab.guest(NAME, f"{TRUSTING} https://decoy.lab.test/", check=False).ok
+        assert is_refused(lab.guest(NAME, f"{TRUSTING} https://decoy.lab.test/", check=False), NOT_RESOLVED)
     assert not refused.ok
     assert "an address of this host" in " ".join(refused.output.split())
     assert (stored_hash(lab), seen.decoy) == (before, [])
@@ -147,7 +148,7 @@ def test_a_host_service_is_reached_by_its_name_alone(lab):
 def test_a_private_address_is_reached_only_under_the_name_that_is_listed_for_it(lab):
     lab.guest(NAME, f"{TRUSTING} http://private.lab.test/1k")
     with lab.zone("policy-lan.cdn.lab.test. A 10.99.0.10"):
-        assert not lab.guest(NAME, f"{TRUSTING} https://policy-lan.cdn.lab.test/1k", check=False).ok
+        assert is_refused(lab.guest(NAME, f"{TRUSTING} https://policy-lan.cdn.lab.test/1k", check=False), RESET)
     denials = f"airlock logs --denied --json {NAME}"
     eventually(lambda: "policy-lan.cdn.lab.test resolves to 10.99.0.10, in 10." in lab.host(denials).stdout)
 

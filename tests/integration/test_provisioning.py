@@ -90,7 +90,7 @@ def test_later_packages_install_under_the_sandboxes_own_policy_or_name_the_prese
     assert not result.ok
     assert "provisioning-closed: could not install" in result.output
     assert "needs the preset apt" in result.output
-    assert not lab.guest("provisioning-closed", "command -v unzip", check=False).ok
+    assert lab.guest("provisioning-closed", "unzip -v", check=False).status == 127
     assert lab.guest("provisioning-proxied", "unzip -v").ok
 
 

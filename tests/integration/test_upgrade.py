@@ -15,12 +15,13 @@ import pytest
 
 from tests.lab.driver import Lab, Result, eventually
 from tests.lab.labctl.layout import CHECKOUT
+from tests.lab.refusals import NOT_RESOLVED, is_refused
 
 RELEASED = "d1774c7"
 WORKER, HELD, OWNER = "upgrade-worker", "upgrade-held", "upgrade-owner"
 HOME = f"/home/{OWNER}"
 KEY = "lab-model-key"
-FETCH = "curl --fail --silent --max-time 60 --output /dev/null"
+FETCH = "curl --fail --silent --show-error --max-time 60 --output /dev/null"
 
 # A request reserves its body's bytes, 512 tokens and its cap. So one with this cap fits only while nothing is spent.
 BUDGET = 10_000
@@ -223,7 +224,7 @@ def test_the_grant_holds_and_the_denied_proposal_opens_nothing(lab, upgrade):
     assert upgrade.after.status[WORKER]["grants"] == [grant]
     with lab.watch() as seen:
         lab.guest(WORKER, f"{FETCH} https://files.lab.test/1k")
-        assert not lab.guest(WORKER, f"{FETCH} https://decoy.lab.test/", check=False).ok
+        assert is_refused(lab.guest(WORKER, f"{FETCH} https://decoy.lab.test/", check=False), NOT_RESOLVED)
     assert seen.decoy == []
     proposals = lab.host(f"airlock proposals {WORKER} --all --json").json()
     assert sorted(each["state"] for each in proposals) == ["approved", "denied"]

@@ -127,10 +127,13 @@ def test_the_owner_reviews_and_merges_the_work_of_both(lab):
 
 
 def test_nobody_else_gets_the_work(lab):
-    attempts = [f"airlock {verb} copy-one" for verb in ("diff", "apply", "fetch", "refresh")]
-    attempts += ["git ls-remote airlock::copy-one", "ls /var/lib/airlock/workspaces/*/copy-one"]
-    for attempt in attempts:
-        assert not as_user(lab, attempt, STRANGER, check=False).ok
+    commands = [f"airlock {verb} copy-one" for verb in ("diff", "apply", "fetch")]
+    attempts = dict.fromkeys([*commands, "git ls-remote airlock::copy-one"], "you have no private copy")
+    [stored] = lab.host("ls -d /var/lib/airlock/workspaces/*/copy-one").stdout.split()
+    attempts |= {"airlock refresh copy-one": "sudo: a password is required", f"ls {stored}": "Permission denied"}
+    for attempt, error in attempts.items():
+        refused = as_user(lab, attempt, STRANGER, check=False)
+        assert not refused.ok and error in refused.stderr, refused
     assert "refs/heads/main" in as_user(lab, "git ls-remote airlock::copy-one").stdout
 
 
