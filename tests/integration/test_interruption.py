@@ -21,7 +21,7 @@ SANDBOX = {
 MORTAL = """
 import json, os, signal, sys, traceback
 from pathlib import Path
-from airlock.host import converge, declare
+from airlock.host.apply import converge, declare
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.codec import decode
 
 deployment, survived = json.loads(Path(sys.argv[1]).read_text()), Path("/run/killed-at")

@@ -214,7 +214,7 @@ def guard_that_ignores_paths(lab):
     """It reports the right revision, so the watchdog sees nothing wrong."""
     unit = f"airlock-guard@{NAME}.service"
     fault = (
-        "import runpy; from ansible_collections.airlock.sandbox.plugins.module_utils._policy import paths;"
+        "import runpy; from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema import paths;"
         " paths.within = lambda *_: True; runpy.run_module('airlock.guard', run_name='__main__')"
     )
     override = f'[Service]\nExecStart=\nExecStart=/opt/airlock/venv/bin/python -I -c "{fault}"\n'
