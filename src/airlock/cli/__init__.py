@@ -79,8 +79,8 @@ class Verbs(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in VERBS:
             return None
-        commands: list[click.Command] = importlib.import_module(f"airlock.cli.{VERBS[cmd_name][0]}").COMMANDS
-        return next(command for command in commands if command.name == cmd_name)
+        members = vars(importlib.import_module(f"airlock.cli.{VERBS[cmd_name][0]}")).values()
+        return next(each for each in members if isinstance(each, click.Command) and each.name == cmd_name)
 
     def invoke(self, ctx: click.Context) -> object:
         try:

@@ -38,6 +38,3 @@ def packages(as_json: bool) -> None:
         print_json([{"name": name, **native} for name, native in PACKAGES.items()])
     else:
         print_table(("NAME", *map(str.upper, MANAGERS)), [(name, *PACKAGES[name].values()) for name in PACKAGES])
-
-
-COMMANDS = [presets, packages]

@@ -59,6 +59,3 @@ def _split(argument: str) -> tuple[str, str]:
     """The sandbox, which is empty for the host, and the path."""
     match = _IN_GUEST.match(argument)
     return (match[1], match[2] or ".") if match else ("", argument)
-
-
-COMMANDS = [cp]

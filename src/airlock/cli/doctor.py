@@ -18,6 +18,3 @@ def doctor(as_json: bool) -> None:
     else:
         print_table((), [(each.verdict, each.subject, each.detail) for each in found])
     raise SystemExit(any(each.verdict == "fail" for each in found))
-
-
-COMMANDS = [doctor]

@@ -50,6 +50,3 @@ def ssh_serve(paths: SandboxPaths, public_key: str) -> None:
 
 def _become(command: Sequence[str]) -> None:
     os.execvp(command[0], list(command))
-
-
-COMMANDS = [execute, shell, console, ssh_serve]

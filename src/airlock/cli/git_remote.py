@@ -74,6 +74,3 @@ def _relay(source: IO[bytes], target: IO[bytes]) -> None:
 def _harmless(character: str) -> bytes:
     encoded = character.encode(errors="surrogateescape")
     return encoded if character.isprintable() or character in _PROTOCOL else b"?" * len(encoded)
-
-
-COMMANDS = [git_remote]

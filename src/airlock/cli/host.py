@@ -83,6 +83,3 @@ def _each_sandbox(step: Callable[[Instance], None]) -> None:
                 step(instance)
         except declare.REFUSALS as error:
             click.echo(f"{paths.name}: {error}", err=True)
-
-
-COMMANDS = [host]

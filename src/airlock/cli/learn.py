@@ -77,6 +77,3 @@ def _evidence(suggestion: Suggestion) -> str:
         "the port is a guess" if suggestion.port_guessed else "",
     )
     return "; ".join(filter(None, remarks))
-
-
-COMMANDS = [open_window, suggest]

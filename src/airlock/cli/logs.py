@@ -123,6 +123,3 @@ def _tell_losses(paths: SandboxPaths, reader: Reader) -> None:
         what = f"{reader.damaged} lines fail their hash" if reader.damaged else f"{reader.missed} records are gone"
         click.echo(f"airlock: {what}; `airlock audit {paths.name}` says why", err=True)
         reader.missed = reader.damaged = 0
-
-
-COMMANDS = [logs, audit]

@@ -36,6 +36,3 @@ def rm(paths: SandboxPaths, force: bool) -> None:
     """Remove a sandbox with its snapshots and secrets. Work that was not fetched, mounts and the journal stay."""
     with lifecycle.holding(paths) as instance:
         report_kept(paths, lifecycle.remove(instance, actor=actor(), force=force))
-
-
-COMMANDS = [start, stop, rm]

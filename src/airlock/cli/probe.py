@@ -60,6 +60,3 @@ def _findings(instance: Instance, decider: Decider, rules: list[Egress]) -> Iter
             yield Finding(Status.SKIPPED, str(question), "denied", "it could set off thresholds.denials_per_minute")
         else:
             yield prober.attempt(question, expected)
-
-
-COMMANDS = [probe]

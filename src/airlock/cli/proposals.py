@@ -126,6 +126,3 @@ def _show(view: View) -> None:
     ]
     print_table((), rows)
     click.echo()
-
-
-COMMANDS = [list_proposals, approve, deny, revoke]

@@ -45,6 +45,3 @@ def release(paths: SandboxPaths, by: str, as_json: bool) -> None:
         print_json(*statuses([paths]))
     else:
         click.echo(f"{paths.name} is released.")
-
-
-COMMANDS = [impose, release]

@@ -15,6 +15,3 @@ from airlock.host.operations import lifecycle, private_copy
 def refresh(paths: SandboxPaths, history: bool) -> None:
     with lifecycle.holding(paths) as instance:
         private_copy.refresh(instance, history)
-
-
-COMMANDS = [refresh]

@@ -125,6 +125,3 @@ def _with_status(paths: SandboxPaths, summary: Summary) -> Summary:
         budgets=tuple(spending),
         proposals=tuple(proposals.read(store, revision)),
     )
-
-
-COMMANDS = [report]

@@ -64,6 +64,3 @@ def delete(paths: SandboxPaths, name: str) -> None:
         raise Failure("only root can delete an incident's snapshot; use sudo")
     with lifecycle.holding(paths) as instance:
         snapshots.delete(instance, name)
-
-
-COMMANDS = [snapshot]

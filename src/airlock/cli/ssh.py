@@ -35,6 +35,3 @@ Host {name}.airlock
   StrictHostKeyChecking no
   UserKnownHostsFile /dev/null
   LogLevel ERROR""")
-
-
-COMMANDS = [ssh_config]

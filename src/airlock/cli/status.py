@@ -63,6 +63,3 @@ def _remarks(found: Status) -> str:
         f"expires {local_time(found.expires)}" if found.expires else "",
     )
     return "; ".join(filter(None, remarks))
-
-
-COMMANDS = [list_sandboxes, status]

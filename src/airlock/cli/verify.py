@@ -86,6 +86,3 @@ def _refuse(refusal: Invalid | Contradictory, as_json: bool) -> None:
     for each in contradictions:
         click.echo(printable(f"{each.origin}: {each.kind}: {each.message}"))
         click.echo(printable(f"    counterexample: {each.counterexample}"))
-
-
-COMMANDS = [verify]

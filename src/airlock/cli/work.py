@@ -174,6 +174,3 @@ def _point_out(mirror: Mirror, found: Sequence[changes.Change]) -> None:
 def _list(title: str, items: Sequence[str]) -> None:
     if items:
         click.echo("\n".join([title, *(f"  {printable(item)}" for item in items)]), err=True)
-
-
-COMMANDS = [diff, apply, fetch, kept, discard]
