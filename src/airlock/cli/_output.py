@@ -28,3 +28,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def print_listing(as_json: bool, value: object, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """`value` for programs, or a table of it for people."""
+    if as_json:
+        print_json(value)
+    else:
+        print_table(header, rows)

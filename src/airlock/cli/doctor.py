@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from airlock.cli._output import json_option, print_json, print_table
+from airlock.cli._output import json_option, print_listing
 from airlock.host.operations.doctor import findings
 
 
@@ -13,8 +13,5 @@ from airlock.host.operations.doctor import findings
 def doctor(as_json: bool) -> None:
     """Check this host and its sandboxes, and give the cure for what is wrong. Exits with 1 if anything fails."""
     found = findings()
-    if as_json:
-        print_json(found)
-    else:
-        print_table((), [(each.verdict, each.subject, each.detail) for each in found])
+    print_listing(as_json, found, (), [(each.verdict, each.subject, each.detail) for each in found])
     raise SystemExit(any(each.verdict == "fail" for each in found))

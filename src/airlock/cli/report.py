@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 import click
 
-from airlock.cli._output import json_option, print_json, print_table
+from airlock.cli._output import json_option, print_listing
 from airlock.host import layout
 from airlock.host.journal import Audit, EventType, Reader, Record, audit
 from airlock.host.journal.activity import MAX_ROWS, Activity, activity
@@ -64,10 +64,8 @@ def report(hours: int, as_json: bool) -> None:
     end = datetime.now(UTC)
     start = end - timedelta(hours=hours)
     summaries = list(_summaries(start, end))
-    if as_json:
-        print_json({"format": FORMAT, "start": start.isoformat(), "end": end.isoformat(), "sandboxes": summaries})
-    else:
-        print_table(("NAME", "STATE", "JOURNAL", "ALLOWED", "DENIED", "INCIDENTS"), map(_row, summaries))
+    found = {"format": FORMAT, "start": start.isoformat(), "end": end.isoformat(), "sandboxes": summaries}
+    print_listing(as_json, found, ("NAME", "STATE", "JOURNAL", "ALLOWED", "DENIED", "INCIDENTS"), map(_row, summaries))
 
 
 def _row(each: Summary) -> tuple[object, ...]:

@@ -8,7 +8,7 @@ import click
 
 from airlock.cli._access import actor, caller, sandbox_argument
 from airlock.cli._kept_work import force_option, report_kept
-from airlock.cli._output import json_option, print_json, print_table
+from airlock.cli._output import json_option, print_listing
 from airlock.host.layout import SandboxPaths
 from airlock.host.operations import lifecycle, snapshots
 from airlock.host.operations.instance import Instance
@@ -37,10 +37,7 @@ def create(paths: SandboxPaths, name: str) -> None:
 def list_snapshots(paths: SandboxPaths, as_json: bool) -> None:
     """List a sandbox's snapshots."""
     found = Instance(paths).backend.snapshots(paths.name)
-    if as_json:
-        print_json(found)
-    else:
-        print_table(("SNAPSHOT", "CREATED"), [(each.name, each.created) for each in found])
+    print_listing(as_json, found, ("SNAPSHOT", "CREATED"), [(each.name, each.created) for each in found])
 
 
 @snapshot.command()

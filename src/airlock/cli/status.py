@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from airlock.cli._access import sandbox_argument, visible
-from airlock.cli._output import json_option, local_time, print_json, print_table
+from airlock.cli._output import json_option, local_time, print_json, print_listing, print_table
 from airlock.host.layout import SandboxPaths
 from airlock.host.operations.status import Status, statuses
 from airlock.library.profile import format_size
@@ -16,11 +16,8 @@ from airlock.library.profile import format_size
 def list_sandboxes(as_json: bool) -> None:
     """List the sandboxes on this host."""
     found = statuses(visible())
-    if as_json:
-        print_json(found)
-        return
-    rows = [(each.name, each.state, each.owner, each.image, each.hash[:12], _remarks(each)) for each in found]
-    print_table(("NAME", "STATE", "OWNER", "IMAGE", "POLICY", "NOTE"), rows)
+    rows = ((each.name, each.state, each.owner, each.image, each.hash[:12], _remarks(each)) for each in found)
+    print_listing(as_json, found, ("NAME", "STATE", "OWNER", "IMAGE", "POLICY", "NOTE"), rows)
 
 
 @click.command()

@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from airlock.cli._mirrors import choose, current, refresh
-from airlock.cli._output import json_option, print_json, print_table, printable
+from airlock.cli._output import json_option, print_listing, printable
 from airlock.host.workspace import changes
 from airlock.host.workspace.apply import apply as apply_changes
 from airlock.host.workspace.comparison import compare
@@ -93,11 +93,8 @@ def fetch(name: str, into: Path | None, as_json: bool) -> None:
         except Failure as failure:
             failures.append(str(failure))
     sweep()
-    if as_json:
-        print_json(fetched)
-    else:
-        rows = ((each.name, each.commit[:12], "new" * each.changed, f"in {each.repository}") for each in fetched)
-        print_table((), rows)
+    rows = ((each.name, each.commit[:12], "new" * each.changed, f"in {each.repository}") for each in fetched)
+    print_listing(as_json, fetched, (), rows)
     if failures:
         raise Failure("\n".join(failures))
 
@@ -107,11 +104,8 @@ def fetch(name: str, into: Path | None, as_json: bool) -> None:
 def kept(as_json: bool) -> None:
     """List your work that was kept from guests that are gone."""
     found = [{"name": each.name, "folder": each.state().folder, "taken": not each.has_work()} for each in Mirror.kept()]
-    if as_json:
-        print_json(found)
-    else:
-        rows = [(each["name"], each["folder"], "yes" if each["taken"] else "no") for each in found]
-        print_table(("NAME", "FOLDER", "FETCHED OR APPLIED"), rows)
+    rows = [(each["name"], each["folder"], "yes" if each["taken"] else "no") for each in found]
+    print_listing(as_json, found, ("NAME", "FOLDER", "FETCHED OR APPLIED"), rows)
 
 
 @click.command()
