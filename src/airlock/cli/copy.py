@@ -25,34 +25,29 @@ def cp(ctx: click.Context, sources: Sequence[str], target: str) -> None:
         raise click.UsageError("a path is empty; write . for the current folder")
     if any(bool(_IN_GUEST.match(source)) == bool(_IN_GUEST.match(target)) for source in sources):
         raise click.UsageError("write exactly one side as NAME:PATH; ./ in front keeps a name with a colon local")
-    problems = _Problems()
-    for source in sources:
-        try:
-            _copy(source, target, len(sources) > 1, problems)
-        except Failure as failure:
-            problems.report(source, str(failure))
-        except OSError as error:
-            problems.report(source, printable(error))
-    ctx.exit(1 if problems.seen else 0)
+    entering, destination = _split(target)
+    if len(sources) > 1:
+        destination += "/."  # only a folder that exists will do
+    status = 0
 
-
-class _Problems:
-    seen = False
-
-    def report(self, path: str, reason: str) -> None:
-        self.seen = True
+    def report(path: str, reason: str) -> None:
+        nonlocal status
+        status = 1
         for line in f"{printable(path)}: {reason}".split("\n"):
             click.echo(f"airlock: {printable(line)}", err=True)
 
-
-def _copy(source: str, target: str, several: bool, problems: _Problems) -> None:
-    (leaving, path), (entering, destination) = _split(source), _split(target)
-    if several:
-        destination += "/."  # only a folder that exists will do
-    if leaving:
-        copy_out(leaving, path, destination, problems.report)
-    else:
-        copy_in(path, entering, destination, problems.report)
+    for source in sources:
+        leaving, path = _split(source)
+        try:
+            if leaving:
+                copy_out(leaving, path, destination, report)
+            else:
+                copy_in(path, entering, destination, report)
+        except Failure as failure:
+            report(source, str(failure))
+        except OSError as error:
+            report(source, printable(error))
+    ctx.exit(status)
 
 
 def _split(argument: str) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from airlock.cli._access import visible
+from airlock.cli._access import F, visible
 from airlock.cli._deciding import by_option, seconds_of
 from airlock.cli._output import json_option, local_time, print_json, print_table
 from airlock.host.layout import SandboxPaths
@@ -25,8 +25,12 @@ View = dict[str, Any]
 
 _CURRENT = (ProposalState.PENDING, ProposalState.STALE, ProposalState.APPROVED)
 
-id_argument = click.argument("proposal_id", metavar="ID")
-check_option = click.option("--check", is_flag=True, help="Say whether it would work, and change nothing.")
+
+def decision_parameters(command: F) -> F:
+    """What approve, deny and revoke all take."""
+    id_argument = click.argument("proposal_id", metavar="ID")
+    check_option = click.option("--check", is_flag=True, help="Say whether it would work, and change nothing.")
+    return id_argument(by_option(check_option(json_option(command))))
 
 
 @click.command("proposals")
@@ -54,31 +58,22 @@ def list_proposals(name: str | None, past_too: bool, as_json: bool) -> None:
 
 
 @click.command()
-@id_argument
 @click.option("--for", "seconds", metavar="DURATION", callback=seconds_of, help="Such as 8h. Default: until revoked.")
-@by_option
-@check_option
-@json_option
+@decision_parameters
 def approve(proposal_id: str, seconds: int | None, by: str, check: bool, as_json: bool) -> None:
     """Verify a proposal, and allow its destinations at once."""
     _decide(proposal_id, as_json, lambda instance: grants.approve(instance, proposal_id, by, seconds, check))
 
 
 @click.command()
-@id_argument
-@by_option
-@check_option
-@json_option
+@decision_parameters
 def deny(proposal_id: str, by: str, check: bool, as_json: bool) -> None:
     """Turn a proposal down. Repeats of it are counted, and do not come up again."""
     _decide(proposal_id, as_json, lambda instance: grants.deny(instance, proposal_id, by, check))
 
 
 @click.command()
-@id_argument
-@by_option
-@check_option
-@json_option
+@decision_parameters
 def revoke(proposal_id: str, by: str, check: bool, as_json: bool) -> None:
     """Take an approval back. The flows that needed it end at once."""
     _decide(proposal_id, as_json, lambda instance: grants.revoke(instance, proposal_id, by, check))
