@@ -60,7 +60,7 @@ class FakeBackend:
     def restore_snapshot(self, name, snapshot):
         assert self.state is Power.STOPPED
 
-    def run(self, name, argv, stdin="", env=None, timeout=60):
+    def run(self, name, argv, stdin="", timeout=60):
         assert self.state is Power.RUNNING
         return Result(0, "", "")
 

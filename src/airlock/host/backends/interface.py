@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
-from airlock.library.backend import Result
+from airlock.library.backend import Result, capture
 
 GUEST_USER = "agent"
 GUEST_ID = 1000
@@ -123,10 +123,9 @@ class Backend(Protocol):
 
     def delete_snapshot(self, name: str, snapshot: str) -> None: ...
 
-    def run(
-        self, name: str, argv: Sequence[str], stdin: str = "", env: Mapping[str, str] | None = None, timeout: float = 60
-    ) -> Result:
+    def run(self, name: str, argv: Sequence[str], stdin: str = "", timeout: float = 60) -> Result:
         """Run as guest root. Only the end of a long output is kept, and a command that overruns is a Failure."""
+        return capture(self.command(name, argv, {}, user=0, cwd="/", piped=True), stdin, timeout)
 
     def command(
         self, name: str, argv: Sequence[str], env: Mapping[str, str], user: int, cwd: str, piped: bool = False

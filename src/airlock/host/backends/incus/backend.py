@@ -14,8 +14,8 @@ from typing import Any
 from airlock.host import files, layout
 from airlock.host.backends.incus import config
 from airlock.host.backends.incus.config import HASH, MANAGED, Instance
-from airlock.host.backends.interface import Degraded, Drift, HealthChecks, Machine, Power, Snapshot
-from airlock.library.backend import POOL, PROJECT, Failure, Result, call, capture, members_without_pool, query
+from airlock.host.backends.interface import Backend, Degraded, Drift, HealthChecks, Machine, Power, Snapshot
+from airlock.library.backend import POOL, PROJECT, Failure, call, members_without_pool, query
 
 _CLIENT = ("incus", "--project", PROJECT)
 _POOLS_WITH_QUOTAS = ("btrfs", "zfs", "lvm", "lvmcluster", "ceph")
@@ -24,7 +24,7 @@ _BOOT_SECONDS = 300
 _IDS_PER_GUEST = 65536
 
 
-class Incus:
+class Incus(Backend):
     runs_as_owner = False
 
     def health_checks(self) -> HealthChecks:
@@ -125,11 +125,6 @@ class Incus:
 
     def delete_snapshot(self, name: str, snapshot: str) -> None:
         self._change("snapshot", "delete", f"local:{name}", snapshot)
-
-    def run(
-        self, name: str, argv: Sequence[str], stdin: str = "", env: Mapping[str, str] | None = None, timeout: float = 60
-    ) -> Result:
-        return capture(self.command(name, argv, env or {}, user=0, cwd="/"), stdin, timeout)
 
     def command(
         self, name: str, argv: Sequence[str], env: Mapping[str, str], user: int, cwd: str, piped: bool = False

@@ -10,11 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from airlock.host import files
-from airlock.host.backends.interface import Degraded, Drift, HealthChecks, Machine, Power, Snapshot
+from airlock.host.backends.interface import Backend, Degraded, Drift, HealthChecks, Machine, Power, Snapshot
 from airlock.host.backends.lima import config, images, unit
 from airlock.host.backends.lima.config import Settings
 from airlock.host.layout import SandboxPaths
-from airlock.library.backend import Failure, Result, call, capture
+from airlock.library.backend import Failure, call
 
 _BOOT_SECONDS = 600
 _STOP_SECONDS = 60
@@ -26,7 +26,7 @@ _SSH = (
 )
 
 
-class Lima:
+class Lima(Backend):
     runs_as_owner = True
 
     def health_checks(self) -> HealthChecks:
@@ -90,13 +90,13 @@ class Lima:
         if not force and self.power(name) is Power.RUNNING:
             with suppress(Failure):
                 self.run(name, ["poweroff"], timeout=_STOP_SECONDS)
-            self._wait_until_not(name, Power.RUNNING, deadline)
+            self._wait_while_running(name, deadline)
         unit.stop(SandboxPaths(name))
 
     def freeze(self, name: str) -> None:
         """By signal, which unlike a request to QEMU needs no consent from it."""
         unit.signal(SandboxPaths(name), "STOP")
-        if not self._wait_until_not(name, Power.RUNNING, time.monotonic() + _STOP_SECONDS):
+        if not self._wait_while_running(name, time.monotonic() + _STOP_SECONDS):
             raise Failure("the VM's processes did not stop")
 
     def thaw(self, name: str) -> None:
@@ -132,22 +132,20 @@ class Lima:
     def delete_snapshot(self, name: str, snapshot: str) -> None:
         (_snapshots(name) / snapshot).unlink()
 
-    def run(
-        self, name: str, argv: Sequence[str], stdin: str = "", env: Mapping[str, str] | None = None, timeout: float = 60
-    ) -> Result:
-        return capture(_ssh(name, "-T", config.remote_command(argv, env or {}, 0, "/")), stdin, timeout)
-
     def command(
         self, name: str, argv: Sequence[str], env: Mapping[str, str], user: int, cwd: str, piped: bool = False
     ) -> list[str]:
         terminal = "-t" if os.isatty(0) and os.isatty(1) and not piped else "-T"
-        return _ssh(name, terminal, config.remote_command(argv, env, user, cwd))
+        paths = SandboxPaths(name)
+        options = (f"-o{line}" for line in (*_SSH, f"IdentityFile={paths.lima}/key", f"ControlPath={paths.lima}/ssh"))
+        client = ["ssh", "-F", "none", terminal, *options, f"{config.LOGIN}@127.0.0.1"]
+        return ["nsenter", f"--net={paths.vm_namespace}", *client, config.remote_command(argv, env, user, cwd)]
 
     def console_command(self, name: str) -> list[str]:
         raise Failure(f"a Lima sandbox has no console; use `airlock shell {name}`")
 
-    def _wait_until_not(self, name: str, power: Power, deadline: float) -> bool:
-        while self.power(name) is power:
+    def _wait_while_running(self, name: str, deadline: float) -> bool:
+        while self.power(name) is Power.RUNNING:
             if time.monotonic() > deadline:
                 return False
             time.sleep(0.3)
@@ -164,13 +162,6 @@ def _check_version() -> str:
     if not unit.has_kvm():
         raise Degraded(f"{version}, with no usable /dev/kvm: VMs are emulated, which is slow and isolates less")
     return version
-
-
-def _ssh(name: str, terminal: str, command: str) -> list[str]:
-    paths = SandboxPaths(name)
-    options = (f"-o{line}" for line in (*_SSH, f"IdentityFile={paths.lima}/key", f"ControlPath={paths.lima}/ssh"))
-    client = ["ssh", "-F", "none", terminal, *options, f"{config.LOGIN}@127.0.0.1"]
-    return ["nsenter", f"--net={paths.vm_namespace}", *client, command]
 
 
 def _settings_file(name: str) -> Path:
