@@ -10,7 +10,7 @@ import click
 
 from airlock.cli._access import sandbox_argument
 from airlock.cli._output import json_option, print_json, print_table
-from airlock.host.guest import Shell
+from airlock.host.guest.shell import Shell
 from airlock.host.layout import SandboxPaths
 from airlock.host.network.addresses import host_network
 from airlock.host.operations.instance import Instance

@@ -2,8 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from airlock.host.guest import GuestError, Shell, image_registries, install_packages
 from airlock.host.guest.agents import INSTALLERS
+from airlock.host.guest.discovery import image_registries
+from airlock.host.guest.packages import install_packages
+from airlock.host.guest.shell import GuestError, Shell
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process import Failure, Result
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.agents import AGENTS
 

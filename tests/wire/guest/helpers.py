@@ -2,7 +2,8 @@ import subprocess
 from pathlib import Path
 
 from airlock.certificates import new_authority
-from airlock.host.guest import Settings, Shell
+from airlock.host.guest.settings import Settings
+from airlock.host.guest.shell import Shell
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process import Result
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.revision import Revision
 

@@ -6,7 +6,10 @@ from http.server import SimpleHTTPRequestHandler
 
 import pytest
 
-from airlock.host.guest import GuestError, configure, discover_registries, install_packages
+from airlock.host.guest.configuration import configure
+from airlock.host.guest.discovery import discover_registries
+from airlock.host.guest.packages import install_packages
+from airlock.host.guest.shell import GuestError
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.registries import Registry
 from tests.wire.guest.helpers import settings
 

@@ -6,8 +6,11 @@ from dataclasses import replace
 import pytest
 
 from airlock.certificates import new_authority
-from airlock.host.guest import GuestError, configure, create_user, environment, install_agent
-from airlock.host.guest.agents import INSTALLERS
+from airlock.host.guest.agents import INSTALLERS, install_agent
+from airlock.host.guest.configuration import configure
+from airlock.host.guest.provisioning import create_user
+from airlock.host.guest.settings import environment
+from airlock.host.guest.shell import GuestError
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.policy import Credential, GuardPolicy
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.revision import Revision
 from tests.wire.guest.helpers import CA, settings

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from airlock.certificates import new_authority
-from airlock.host import files, guest, layout, mounts, owner
+from airlock.host import files, layout, mounts, owner
 from airlock.host.apply.admission import refusals
+from airlock.host.guest.discovery import discover_registries
 from airlock.host.journal import EventType, HostEvent
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import units
@@ -152,7 +153,7 @@ class Declaration:
         """An instance that stays may grow its disk, and need a registry that only the host's clients can now name."""
         old = record.guest
         unknown = unresolved(sandbox, record.site(self._site).registries) if old.handed_over else []
-        discovered = {**old.discovered, **guest.discover_registries(sandbox.name, unknown)}
+        discovered = {**old.discovered, **discover_registries(sandbox.name, unknown)}
         return replace(old, build=replace(old.build, disk=Build.of(sandbox).disk), discovered=discovered)
 
     def _store(self, instance: Instance, change: Change) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Network, ip_address
 from pathlib import Path
 
-from airlock.host.guest import Shell
+from airlock.host.guest.shell import Shell
 from airlock.host.journal import Reader
 from airlock.host.journal.chain import Record
 from airlock.library.policy import PROXY_PORT, Decision, Question, Reason, Revision, destination

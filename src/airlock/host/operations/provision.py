@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import nullcontext
 
-from airlock.host import files, guest
+from airlock.host import files
+from airlock.host.guest.agents import install_agent
+from airlock.host.guest.configuration import configure
+from airlock.host.guest.discovery import discover_registries, image_registries
+from airlock.host.guest.packages import install_packages, programs_among
+from airlock.host.guest.provisioning import Needs, create_user, provisioning_needs, wait_for_network
+from airlock.host.guest.settings import Settings, environment
+from airlock.host.guest.shell import Shell
 from airlock.host.network.addresses import host_network
 from airlock.host.operations import private_copy
 from airlock.host.operations.entry import Entry
@@ -27,17 +34,17 @@ echo 1 > /proc/sys/net/ipv4/conf/all/route_localnet
 def first_boot(instance: Instance) -> None:
     """Can be repeated from the top until the guest is handed over."""
     instance.require(Step.PROVISION)
-    store, shell = instance.store, guest.Shell(instance.backend, instance.name)
+    store, shell = instance.store, Shell(instance.backend, instance.name)
     sandbox = store.record().sandbox
     prepares = sandbox.agent or sandbox.profile.packages or unresolved(sandbox, load_site().registries)
     instance.stop(force=True)
-    instance.switch(_provisioning_revision(store, guest.Needs(())) if prepares else _own_revision(store))
+    instance.switch(_provisioning_revision(store, Needs(())) if prepares else _own_revision(store))
     instance.start()
-    guest.wait_for_network(shell)
-    guest.create_user(shell)
-    store.progress(discovered=guest.image_registries(shell) | dict(store.record().guest.discovered))
+    wait_for_network(shell)
+    create_user(shell)
+    store.progress(discovered=image_registries(shell) | dict(store.record().guest.discovered))
     if prepares:
-        needs = guest.provisioning_needs(shell, sandbox.agent, _missing_packages(store.record(), shell))
+        needs = provisioning_needs(shell, sandbox.agent, _missing_packages(store.record(), shell))
         _discover(store, [*unresolved(sandbox, {}), *needed_registries(needs.presets)], shell)
         own = _own_revision(store)  # a contradiction shows before the long part
         if needs.presets:
@@ -59,34 +66,34 @@ def pending(record: Record, revision: Revision, vault: Vault) -> list[str]:
 
 def configure_guest(instance: Instance) -> None:
     """Settings, packages and the agent, under whichever policy is in force. The workspace waits for its own policy."""
-    store, shell = instance.store, guest.Shell(instance.backend, instance.name)
+    store, shell = instance.store, Shell(instance.backend, instance.name)
     record = store.record()
     done, sandbox = record.guest, record.sandbox
     waiting = instance.unlocked if done.handed_over else nullcontext
     with waiting():
-        guest.wait_for_network(shell)
+        wait_for_network(shell)
     _configure(instance, shell)
     with waiting():
-        guest.install_packages(shell, _missing_packages(record, shell))
+        install_packages(shell, _missing_packages(record, shell))
     store.progress(packages=tuple(dict.fromkeys([*done.packages, *record.packages])))
     if sandbox.agent not in ("", done.agent):
         with waiting():
-            guest.install_agent(shell, sandbox.agent)
+            install_agent(shell, sandbox.agent)
         store.progress(agent=sandbox.agent)
     if done.handed_over and private_copy.is_due(record):
         private_copy.make(instance)
         _configure(instance, shell)  # for the canary files that lie in it
 
 
-def _missing_packages(record: Record, shell: guest.Shell) -> list[str]:
+def _missing_packages(record: Record, shell: Shell) -> list[str]:
     """An image that has what a private copy needs gets one with no package manager or registry."""
     wanted = [name for name in record.packages if name not in record.guest.packages]
     tools = [name for name in wanted if record.sandbox.workspace and name in ("git", *record.tools)]
-    there = guest.programs_among(shell, tools) if tools else ()
+    there = programs_among(shell, tools) if tools else ()
     return [name for name in wanted if name not in there]
 
 
-def _configure(instance: Instance, shell: guest.Shell) -> None:
+def _configure(instance: Instance, shell: Shell) -> None:
     store = instance.store
     record, revision, vault = store.record(), store.revision(), Vault.of(store)
     if record.guest.settings == (digest := _digest(record, revision, vault)):
@@ -94,18 +101,18 @@ def _configure(instance: Instance, shell: guest.Shell) -> None:
     if record.guest.handed_over:
         files.save(instance.paths.entry, _entry(record, revision, vault))
     with instance.unlocked() if record.guest.handed_over else nullcontext():
-        guest.configure(shell, settings(record, revision, vault))
+        configure(shell, settings(record, revision, vault))
         if revision.ports:
             instance.backend.run(instance.name, ["/bin/sh", "-c", _REACH_LOOPBACK])
     store.progress(settings=digest)
 
 
-def settings(record: Record, revision: Revision, vault: Vault) -> guest.Settings:
+def settings(record: Record, revision: Revision, vault: Vault) -> Settings:
     # The image's own package sources are set up already.
     found = {name: registry for name, registry in record.guest.discovered.items() if name in ("npm", "pypi")}
     waits = private_copy.is_due(record)
     planted = (path for path in revision.canaries.files if not (waits and path.startswith(f"{WORKSPACE}/")))
-    return guest.Settings(
+    return Settings(
         revision=revision,
         ca_certificate=vault.authority.certificate if vault.authority else "",
         ca_bundle=revision.boundary.ca_bundle,
@@ -125,14 +132,14 @@ def _digest(record: Record, revision: Revision, vault: Vault) -> str:
 def _entry(record: Record, revision: Revision, vault: Vault) -> Entry:
     mounted = any(mount.guest_path == WORKSPACE for mount in record.sandbox.profile.mounts)
     return Entry(
-        guest.environment(settings(record, revision, vault)), WORKSPACE if mounted or record.sandbox.workspace else ""
+        environment(settings(record, revision, vault)), WORKSPACE if mounted or record.sandbox.workspace else ""
     )
 
 
-def _discover(store: Store, presets: Iterable[str], shell: guest.Shell) -> None:
+def _discover(store: Store, presets: Iterable[str], shell: Shell) -> None:
     record = store.record()
     unknown = [name for name in presets if name not in record.site(load_site()).registries]
-    store.progress(discovered={**record.guest.discovered, **guest.discover_registries(store.name, unknown, shell)})
+    store.progress(discovered={**record.guest.discovered, **discover_registries(store.name, unknown, shell)})
 
 
 def _own_revision(store: Store) -> Revision:
@@ -140,7 +147,7 @@ def _own_revision(store: Store) -> Revision:
     return draft(record.sandbox, record.site(load_site()), host_network())
 
 
-def _provisioning_revision(store: Store, needs: guest.Needs) -> Revision:
+def _provisioning_revision(store: Store, needs: Needs) -> Revision:
     record = store.record()
     site, sandbox = record.site(load_site()), record.sandbox
     revision = provisioning_revision(
