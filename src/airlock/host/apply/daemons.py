@@ -14,13 +14,9 @@ _ALWAYS = ("airlock-watchdog.service", "airlock.service")
 _PER_SANDBOX = ("airlock-guard@*.service", "airlock-relay@*.service", "airlock-dhcp@*.service")
 
 
+@installing()
 def ensure() -> bool:
     """Whether anything had to be done. A run that is killed after installing is made good by the next."""
-    with installing():
-        return _ensure()
-
-
-def _ensure() -> bool:
     units = sorted(path for path in Path("/etc/systemd/system").glob("airlock*") if path.is_file())
     installed = hashlib.sha256(b"".join([__file__.encode(), *(unit.read_bytes() for unit in units)])).hexdigest()
     running = layout.STATE / "running-release"

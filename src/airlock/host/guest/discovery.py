@@ -9,6 +9,7 @@ import sys
 import tempfile
 import urllib.request
 from collections.abc import Iterable
+from contextlib import suppress
 from http import HTTPStatus
 from http.client import HTTPException
 from urllib.error import HTTPError
@@ -113,8 +114,6 @@ def _usable(urls: Iterable[str]) -> tuple[str, ...]:
     """Those that a policy can name, without user info. A local folder, say, is no registry."""
     usable = []
     for url in urls:
-        try:
+        with suppress(ValueError):
             usable.append(parse_registry_url(re.sub(r"//[^/]*@", "//", url, count=1).rstrip("/")))
-        except ValueError:
-            continue
     return tuple(dict.fromkeys(usable))[:_MAX_URLS]

@@ -18,12 +18,9 @@ class Reserve:
 
     def fill(self) -> None:
         """Raises while the disk has no room for all of it."""
-        descriptor = os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600)
-        try:
-            if os.fstat(descriptor).st_size < SIZE:
-                os.posix_fallocate(descriptor, 0, SIZE)
-        finally:
-            os.close(descriptor)
+        with os.fdopen(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600), "wb") as file:
+            if os.fstat(file.fileno()).st_size < SIZE:
+                os.posix_fallocate(file.fileno(), 0, SIZE)
 
     def spend_on(self, write: Callable[[], None]) -> None:
         """Give space back in small steps, since whatever filled the disk will take the rest."""

@@ -76,12 +76,9 @@ class Store(Files):
     @contextlib.contextmanager
     def lock(self, name: str, *, wait: bool = True) -> Iterator[None]:
         """Excludes other threads as well as other processes. Raises BlockingIOError if it may not wait."""
-        descriptor = os.open(self.folder / f".{name}.lock", os.O_CREAT | os.O_RDWR, 0o600)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        with os.fdopen(os.open(self.folder / f".{name}.lock", os.O_CREAT | os.O_RDWR, 0o600), "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
             yield
-        finally:
-            os.close(descriptor)
 
 
 def _is_number(stem: str) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from airlock.library import policy
+
 from .chain import Record
 
 
@@ -12,9 +14,7 @@ def outcome(record: Record) -> str:
 
 def destination(record: Record) -> str:
     host = str(record.get("host") or record.get("address", ""))
-    if not record.get("port"):
-        return host
-    return f"[{host}]:{record['port']}" if ":" in host else f"{host}:{record['port']}"
+    return policy.destination(host, record.get("port") or None)
 
 
 def describe(record: Record) -> str:

@@ -14,6 +14,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path, PurePath
 
 from airlock.host.handles import is_folder, opened
@@ -92,14 +93,12 @@ def _entries(path: Path, folder: int, owner: Owner) -> dict[str, bool]:
 
 
 def _capped(found: Iterable[Path]) -> list[Path]:
-    kept: list[Path] = []
-    for path in found:
-        if len(kept) == MAX_CHECKOUTS:
-            raise Refused(
-                f"it holds more than {MAX_CHECKOUTS} checkouts, such as {path}, too many to protect;"
-                " name a folder further down, or remove some"
-            )
-        kept.append(path)
+    kept = list(islice(found, MAX_CHECKOUTS + 1))
+    if len(kept) > MAX_CHECKOUTS:
+        raise Refused(
+            f"it holds more than {MAX_CHECKOUTS} checkouts, such as {kept[-1]}, too many to protect;"
+            " name a folder further down, or remove some"
+        )
     return kept
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath, PurePosixPath
 
@@ -223,11 +223,9 @@ class MountChecker:
 
 def _exists(path: PurePath, folder: int) -> bool:
     """Refuses a path with a link in it."""
-    try:
-        with walked(path, folder):
-            return True
-    except FileNotFoundError:
-        return False
+    with suppress(FileNotFoundError), walked(path, folder):
+        return True
+    return False
 
 
 def _check_guest_path(path: PurePosixPath) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path, PurePath
 from typing import TypeVar
 
 from airlock.host import files, layout
+from airlock.host.handles import opened
 from airlock.host.mounts.calls import acting_as
 from airlock.host.owner import Owner
 
@@ -83,9 +84,5 @@ def folders_above(paths: Iterable[P]) -> set[P]:
 
 def listing(folder: int) -> dict[str, bool]:
     """Its names in order, and whether each is a folder. A link is none."""
-    readable = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=folder)
-    try:
-        with os.scandir(readable) as entries:
-            return dict(sorted((entry.name, entry.is_dir(follow_symlinks=False)) for entry in entries))
-    finally:
-        os.close(readable)
+    with opened(".", folder, os.O_RDONLY | os.O_DIRECTORY) as readable, os.scandir(readable) as entries:
+        return dict(sorted((entry.name, entry.is_dir(follow_symlinks=False)) for entry in entries))
