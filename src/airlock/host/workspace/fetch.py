@@ -67,7 +67,7 @@ def view(mirror: Mirror, path: str) -> Iterator[Git]:
     if refs is None:
         raise Failure(f"{mirror.name} has no repository at /workspace/{path}")
     with tempfile.TemporaryDirectory() as folder:
-        git = Git.new(Path(folder), mirror.object_format)
+        git = Git.new(Path(folder), mirror.git.object_format())
         Path(folder, "objects/info/alternates").write_text(f"{mirror.path}/objects\n")
         if mirror.shallow.exists():
             Path(folder, "shallow").write_text(mirror.shallow.read_text())

@@ -123,6 +123,9 @@ class Git:
                 complaint.seek(max(0, complaint.tell() - _MAX_COMPLAINT))
                 raise self._failure(arguments, complaint.read())
 
+    def object_format(self) -> str:
+        return self.run("rev-parse", "--show-object-format")
+
     def empty_tree(self) -> str:
         return self.run("hash-object", "-t", "tree", "--stdin")
 

@@ -45,7 +45,7 @@ class Step:
 class Merge:
     def __init__(self, mirror: Mirror, folder: Folder, changes: Sequence[Change], staging: Path) -> None:
         self._git, self._folder, self._staging = mirror.git, folder, staging
-        self._algorithm = mirror.object_format
+        self._algorithm = mirror.git.object_format()
         self.steps: list[Step] = []
         self.conflicts: dict[str, str] = {}  # by path
         for number, change in enumerate(changes):

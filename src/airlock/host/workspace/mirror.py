@@ -11,8 +11,8 @@ from __future__ import annotations
 import os
 import shutil
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -86,10 +86,6 @@ class Mirror:
         return "." in self.name
 
     @property
-    def object_format(self) -> str:
-        return self.git.run("rev-parse", "--show-object-format")
-
-    @property
     def git(self) -> Git:
         return Git.bare(self.path)
 
@@ -119,11 +115,9 @@ class Mirror:
     def amend(self, **changes: Any) -> None:
         self.save(replace(self.state(), **changes))
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> AbstractContextManager[object]:
         """One lock for a sandbox's mirror and all that were kept of it."""
-        with files.locked(self.path.with_name(f".{self.name.partition('.')[0]}.lock")):
-            yield
+        return files.locked(self.path.with_name(f".{self.name.partition('.')[0]}.lock"))
 
     def create(self, object_format: str) -> None:
         self.path.mkdir()

@@ -13,7 +13,8 @@ _CLEAR_LINE = "\r\033[K"
 
 class Progress:
     def __init__(self, subject: str) -> None:
-        self._subject, self._shown, self._sent = printable(subject), "", 0
+        self._subject, self._shown = printable(subject), ""
+        self.sent = self.total = 0  # bytes
         self._on_terminal = os.isatty(_STDERR)
 
     def show(self, step: str) -> None:
@@ -25,19 +26,18 @@ class Progress:
         if self._on_terminal:
             os.write(_STDERR, _CLEAR_LINE.encode())
 
-    def reading(self, file: IO[bytes], total: int) -> _Counted:
-        return _Counted(file, self, total)
-
-    def advance(self, sent: int, total: int) -> None:
-        self._sent += sent
-        self.show(f"sending, {100 * self._sent // total}% of {total / (1 << 20):,.1f} MiB")
+    def advance(self, sent: int) -> None:
+        self.sent += sent
+        self.show(f"sending, {100 * self.sent // self.total}% of {self.total / (1 << 20):,.1f} MiB")
 
 
-class _Counted:
-    def __init__(self, file: IO[bytes], progress: Progress, total: int) -> None:
-        self._file, self._progress, self._total = file, progress, total
+class Counted:
+    """A file whose reading advances the progress."""
+
+    def __init__(self, file: IO[bytes], progress: Progress) -> None:
+        self._file, self._progress = file, progress
 
     def read(self, size: int = -1, /) -> bytes:
         data = self._file.read(size)
-        self._progress.advance(len(data), self._total)
+        self._progress.advance(len(data))
         return data

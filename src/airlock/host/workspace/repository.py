@@ -30,10 +30,6 @@ class Repository:
             raise Failure(f"the repository in {self.work_tree} has its files in {top}; unset its core.worktree")
 
     @cached_property
-    def object_format(self) -> str:
-        return self.git.run("rev-parse", "--show-object-format")
-
-    @cached_property
     def head(self) -> str:
         """Empty before the first commit."""
         return self.git.ask("rev-parse", "--quiet", "--verify", "HEAD")

@@ -22,7 +22,7 @@ from airlock.host.workspace.changes import SUBMODULE, entries
 from airlock.host.workspace.folder import Folder
 from airlock.host.workspace.git import CHUNK, lines, quoted
 from airlock.host.workspace.mirror import AS_THEY_ARE, TOP, Mirror, State
-from airlock.host.workspace.progress import Progress
+from airlock.host.workspace.progress import Counted, Progress
 from airlock.host.workspace.repository import Repository, author, config_text
 from airlock.host.workspace.source import Source
 from airlock.library.backend import Failure
@@ -36,7 +36,7 @@ Member = tuple[str, str | Path]  # a name in the stream, and its text or the fil
 def send(source: Source, mirror: Mirror, room: int, stream: IO[bytes], progress: Progress) -> None:
     """`room` is what the guest has free. Nothing is sent of a copy that cannot fit."""
     source.require_room(source.size + source.history_size, mirror.room(), "the host's disk", "free some space")
-    formats = {each.object_format for each in source.repositories} or {"sha1"}
+    formats = {each.git.object_format() for each in source.repositories} or {"sha1"}
     if len(formats) > 1:
         raise Failure(f"{source.folder} holds both SHA-1 and SHA-256 repositories; have git ignore the odd ones")
     mirror.create(object_format := formats.pop())
@@ -64,15 +64,15 @@ def send(source: Source, mirror: Mirror, room: int, stream: IO[bytes], progress:
     )
     files.flush(mirror.packs)
     mirror.save(state)
-    total = packed + sum((source.folder / path).stat().st_size for path in whole)
+    progress.total = packed + sum((source.folder / path).stat().st_size for path in whole)
     stream.write(b"\n")  # until this line, the guest takes the end of the stream for a refusal
     with tarfile.open(fileobj=stream, mode="w|", bufsize=CHUNK, format=tarfile.GNU_FORMAT) as archive:
         for name, content in _members(source, mirror, object_format):
-            _add(archive, name, content, progress, total)
+            _add(archive, name, content, progress)
         for path in whole:
-            _add(archive, f"workspace/{path}", source.folder / path, progress, total)
+            _add(archive, f"workspace/{path}", source.folder / path, progress)
         # Last, so that a stream that was cut runs nothing.
-        _add(archive, "setup.sh", _setup(source, state, packs, whole), progress, total)
+        _add(archive, "setup.sh", _setup(source, state, packs, whole), progress)
     progress.show(f"checking out {len(source.files):,} files")
 
 
@@ -142,7 +142,7 @@ def _setup(source: Source, state: State, packs: list[str], whole: list[str]) -> 
     return lines(map(shlex.join, calls))
 
 
-def _add(archive: tarfile.TarFile, name: str, content: str | Path, progress: Progress, total: int) -> None:
+def _add(archive: tarfile.TarFile, name: str, content: str | Path, progress: Progress) -> None:
     member = tarfile.TarInfo(name)
     member.mtime = int(time.time())
     if isinstance(content, str):
@@ -152,4 +152,4 @@ def _add(archive: tarfile.TarFile, name: str, content: str | Path, progress: Pro
         with Folder(content.parent).reading(content.name) as file:
             status = os.fstat(file.fileno())
             member.size, member.mode = status.st_size, 0o755 if status.st_mode & stat.S_IXUSR else 0o644
-            archive.addfile(member, progress.reading(file, total))
+            archive.addfile(member, Counted(file, progress))
