@@ -88,8 +88,8 @@ def fetch(name: str, into: Path | None, as_json: bool) -> None:
     for mirror in mirrors:
         try:
             with mirror.locked():
-                if mirror == mirrors[-1] or mirror.has_work():
-                    fetched += _fetch(mirror, into, name if mirror == mirrors[-1] else mirror.name)
+                if mirror is mirrors[-1] or mirror.has_work():
+                    fetched += _fetch(mirror, into, name if mirror is mirrors[-1] else mirror.name)
         except Failure as failure:
             failures.append(str(failure))
     sweep()
@@ -161,7 +161,8 @@ def _character(character: str) -> str:
 def _point_out(mirror: Mirror, found: Sequence[changes.Change]) -> None:
     _list("Tools run or obey these unasked, so read them first:", changes.run_unasked(found, mirror.state().hooks))
     _list("These are links, so see where they lead:", changes.links(found))
-    earlier = [each.name for each in Mirror.kept(mirror.name.partition(".")[0]) if each != mirror and each.has_work()]
+    of_sandbox = Mirror.kept(mirror.name.partition(".")[0])
+    earlier = [each.name for each in of_sandbox if each.path != mirror.path and each.has_work()]
     _list("More work is kept from earlier guests. `airlock diff`, `apply` and `fetch` take these names:", earlier)
 
 

@@ -64,9 +64,15 @@ class State:
         return {*self.copied, *self.fetched, *self.tips(), self.original, self.applied, self.files, self.head} - {""}
 
 
-@dataclass(frozen=True)
 class Mirror:
-    path: Path
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.name = path.name
+        self.is_kept = "." in path.name
+        self.git = Git.bare(path)
+        self.packs = path / "objects/pack"
+        self.shallow = path / "shallow"
+        self._state_file = path / "state.json"
 
     @classmethod
     def named(cls, name: str) -> Mirror:
@@ -76,30 +82,6 @@ class Mirror:
     def kept(cls, name: str = "*") -> list[Mirror]:
         """The oldest first. No sandbox has a dot in its name."""
         return [cls(state.parent) for state in sorted(layout.workspaces(os.geteuid()).glob(f"{name}.*/state.json"))]
-
-    @property
-    def name(self) -> str:
-        return self.path.name
-
-    @property
-    def is_kept(self) -> bool:
-        return "." in self.name
-
-    @property
-    def git(self) -> Git:
-        return Git.bare(self.path)
-
-    @property
-    def packs(self) -> Path:
-        return self.path / "objects/pack"
-
-    @property
-    def shallow(self) -> Path:
-        return self.path / "shallow"
-
-    @property
-    def _state_file(self) -> Path:
-        return self.path / "state.json"
 
     def exists(self) -> bool:
         return self._state_file.exists()
