@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from importlib.resources import files
 
 from airlock.host import layout
@@ -11,16 +12,13 @@ from airlock.text import printable
 SEND, RECEIVE = ((files(__package__) / "scripts" / name).read_text() for name in ("send.sh", "receive.sh"))
 
 
-class Script(GuestProcess):
+class Script(GuestProcess, AbstractContextManager["Script"]):
     """A running script. Once its `with` block has ended, `status` and `quoted_errors` tell how it went."""
 
     def __init__(self, sandbox: str, text: str, *arguments: str) -> None:
         super().__init__(
             [layout.COMMAND, "exec", sandbox, "--", "/bin/sh", "-c", text, "airlock", *arguments], KEEP_START
         )
-
-    def __enter__(self) -> Script:
-        return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is KeyboardInterrupt:  # which a guest can ignore, so it is not waited for

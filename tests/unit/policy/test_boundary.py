@@ -64,10 +64,9 @@ def test_an_embedded_ipv4_address_is_judged_as_itself(form):
 
 def test_the_address_filter_denies_exactly_what_is_blocked():
     built = revision(boundary=BOUNDARY | {"host_services": {"a.host": "127.0.0.1:80"}})
-    lists = address_filter(built, HOST, ["127.0.0.53"])
-    deny = netaddr.IPSet(lists.deny)
+    allow, deny = (netaddr.IPSet(value.split()) for value in address_filter(built, HOST, ["127.0.0.53"]))
     assert all((address in deny) == (address in BLOCKED) for address in edges())
-    assert netaddr.IPSet(lists.allow) == netaddr.IPSet(["127.0.0.1", "127.0.0.53", built.link.cidr, built.link.cidr6])
+    assert allow == netaddr.IPSet(["127.0.0.1", "127.0.0.53", built.link.cidr, built.link.cidr6])
 
 
 def test_a_denial_names_the_address_and_the_range():

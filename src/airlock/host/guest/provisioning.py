@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
 
 from airlock.host.backends.interface import GUEST_ID, GUEST_USER
 from airlock.library.policy import AllowRule
@@ -15,17 +14,12 @@ from .shell import HOME, Shell
 _NETWORK_SECONDS = 120
 
 
-@dataclass(frozen=True)
-class Needs:
-    presets: tuple[str, ...]
-    rules: tuple[AllowRule, ...] = ()
-
-
-def provisioning_needs(shell: Shell, agent: str, packages: Collection[str]) -> Needs:
+def provisioning_needs(shell: Shell, agent: str, packages: Collection[str]) -> tuple[list[str], Sequence[AllowRule]]:
+    """The presets, and the rules beside them."""
     if agent:
         installer = INSTALLERS[agent]
-        return Needs((package_manager(shell), *installer.presets), installer.rules)
-    return Needs((package_manager(shell),) if packages else ())
+        return [package_manager(shell), *installer.presets], installer.rules
+    return ([package_manager(shell)] if packages else []), ()
 
 
 def create_user(shell: Shell) -> None:

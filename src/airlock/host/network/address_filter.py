@@ -6,22 +6,16 @@ It knows no ports, and does not look at an IPv4 address that is embedded in an I
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from airlock.library.compiler import IPV4_MAPPED, AddressMap
 from airlock.library.policy import HostNetwork, Revision
 
 
-@dataclass(frozen=True)
-class AddressFilter:
-    """For IPAddressAllow and IPAddressDeny. Allow wins, and what is in neither passes."""
+def address_filter(revision: Revision, host_network: HostNetwork, needed: Iterable[str]) -> tuple[str, str]:
+    """The values of IPAddressAllow and IPAddressDeny. Allow wins, and what is in neither passes.
 
-    allow: tuple[str, ...]
-    deny: tuple[str, ...]
-
-
-def address_filter(revision: Revision, host_network: HostNetwork, needed: Iterable[str] = ()) -> AddressFilter:
-    """`needed` are the addresses that only the host can find out: its resolvers, and the upstream proxy's."""
+    `needed` are the addresses that only the host can find out: its resolvers, and the upstream proxy's.
+    """
     from netaddr import IPSet  # only here, since the watchdog and most commands load this module and never call it
 
     boundary, ranges = revision.boundary, AddressMap(revision.boundary, host_network)
@@ -30,4 +24,4 @@ def address_filter(revision: Revision, host_network: HostNetwork, needed: Iterab
     allow = IPSet(address.partition("%")[0] for address in allowed)
     reserved = IPSet(ranges.reserved.cidrs) - IPSet(ranges.public.cidrs) - IPSet(map(str, IPV4_MAPPED))
     deny = IPSet(ranges.never.cidrs) | reserved
-    return AddressFilter(tuple(map(str, allow.iter_cidrs())), tuple(map(str, deny.iter_cidrs())))
+    return " ".join(map(str, allow.iter_cidrs())), " ".join(map(str, deny.iter_cidrs()))

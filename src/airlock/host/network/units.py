@@ -84,11 +84,8 @@ def _drop_in(unit: str, text: str) -> bool:
 
 
 def _guard_settings(paths: SandboxPaths, revision: Revision, host_network: HostNetwork) -> str:
-    addresses = address_filter(revision, host_network, _needed_addresses(revision))
-    return (
-        f"[Service]\nUser={namespace.short_name(paths)}\n"
-        f"IPAddressAllow={' '.join(addresses.allow)}\nIPAddressDeny={' '.join(addresses.deny)}\n"
-    )
+    allow, deny = address_filter(revision, host_network, _needed_addresses(revision))
+    return f"[Service]\nUser={namespace.short_name(paths)}\nIPAddressAllow={allow}\nIPAddressDeny={deny}\n"
 
 
 def _needed_addresses(revision: Revision) -> list[str]:

@@ -10,7 +10,7 @@ from airlock.host.guest.agents import install_agent
 from airlock.host.guest.configuration import configure
 from airlock.host.guest.discovery import discover_registries, image_registries
 from airlock.host.guest.packages import install_packages, programs_among
-from airlock.host.guest.provisioning import Needs, create_user, provisioning_needs, wait_for_network
+from airlock.host.guest.provisioning import create_user, provisioning_needs, wait_for_network
 from airlock.host.guest.settings import Settings, environment
 from airlock.host.guest.shell import Shell
 from airlock.host.network.addresses import host_network
@@ -21,7 +21,7 @@ from airlock.host.state.states import Step
 from airlock.host.state.store import Record, Store, load_site
 from airlock.host.state.vault import Vault
 from airlock.library.compiler import draft, provisioning_revision, unresolved
-from airlock.library.policy import Revision
+from airlock.library.policy import AllowRule, Revision
 from airlock.library.profile import WORKSPACE, needed_registries
 
 # Lets a published port reach a server that listens on 127.0.0.1.
@@ -38,17 +38,17 @@ def first_boot(instance: Instance) -> None:
     sandbox = store.record().sandbox
     prepares = sandbox.agent or sandbox.profile.packages or unresolved(sandbox, load_site().registries)
     instance.stop(force=True)
-    instance.switch(_provisioning_revision(store, Needs(())) if prepares else _own_revision(store))
+    instance.switch(_provisioning_revision(store) if prepares else _own_revision(store))
     instance.start()
     wait_for_network(shell)
     create_user(shell)
     store.progress(discovered=image_registries(shell) | dict(store.record().guest.discovered))
     if prepares:
-        needs = provisioning_needs(shell, sandbox.agent, _missing_packages(store.record(), shell))
-        _discover(store, [*unresolved(sandbox, {}), *needed_registries(needs.presets)], shell)
+        presets, rules = provisioning_needs(shell, sandbox.agent, _missing_packages(store.record(), shell))
+        _discover(store, [*unresolved(sandbox, {}), *needed_registries(presets)], shell)
         own = _own_revision(store)  # a contradiction shows before the long part
-        if needs.presets:
-            instance.switch(_provisioning_revision(store, needs))
+        if presets:
+            instance.switch(_provisioning_revision(store, presets, rules))
             configure_guest(instance)
         instance.stop()
         instance.switch(own)
@@ -147,7 +147,7 @@ def _own_revision(store: Store) -> Revision:
     return draft(record.sandbox, record.site(load_site()), host_network())
 
 
-def _provisioning_revision(store: Store, needs: Needs) -> Revision:
+def _provisioning_revision(store: Store, presets: Iterable[str] = (), rules: Iterable[AllowRule] = ()) -> Revision:
     record = store.record()
     site, sandbox = record.site(load_site()), record.sandbox
     revision = provisioning_revision(
@@ -155,8 +155,8 @@ def _provisioning_revision(store: Store, needs: Needs) -> Revision:
         sandbox.profile.network,
         site.boundary,
         site.registries,
-        presets=needs.presets,
-        rules=needs.rules,
+        presets=presets,
+        rules=rules,
         host_network=host_network(),
     )
     Vault.of(store).require(revision.secret_names)
