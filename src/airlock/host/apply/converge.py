@@ -48,9 +48,8 @@ def _converge(sandbox: Sandbox, request: Request) -> Outcome:
         one_play = files.locked(paths.lock.with_suffix(".converge.lock"))
         with one_play, lifecycle.holding(paths, sandbox.backend) as instance:
             for action in list(_actions(instance, sandbox, request)):
-                outcome = replace(
-                    outcome, changed=outcome.changed or bool(action.take), lines=outcome.lines + action.lines
-                )
+                changed = outcome.changed or bool(action.take)
+                outcome = replace(outcome, changed=changed, lines=outcome.lines + action.lines)
                 if action.take and not request.check:
                     action.take()
             return replace(outcome, hash=instance.store.revision().hash if instance.paths.state.exists() else "")
@@ -94,9 +93,8 @@ def _create_actions(instance: Instance, sandbox: Sandbox, resumes: bool) -> Iter
         old = (*_keep_work_lines(instance.store.find_record()), "delete the old instance") if exists else ()
         yield Action((*old, f"create a {sandbox.type} from {sandbox.image}"), partial(lifecycle.create, instance))
     software = [*sandbox.profile.packages, *filter(None, [sandbox.agent])]
-    yield Action(
-        (f"provision it{' with ' * bool(software)}{', '.join(software)}",), partial(provision.first_boot, instance)
-    )
+    step = f"provision it with {', '.join(software)}" if software else "provision it"
+    yield Action((step,), partial(provision.first_boot, instance))
     if sandbox.state == "started":
         yield Action(("start it", *private_copy.copying(sandbox)), partial(lifecycle.start, instance))
     else:

@@ -101,9 +101,8 @@ class _Walk:
             else:
                 self._unread += 1
                 seq = self.seq + self._unread
-                fault, what = (
-                    (Fault.EDITED, "fails its hash") if line.endswith(b"\n") else (Fault.CUT_OFF, "has no end")
-                )
+                is_whole = line.endswith(b"\n")
+                fault, what = (Fault.EDITED, "fails its hash") if is_whole else (Fault.CUT_OFF, "has no end")
                 self.find(fault, seq, f"the line in the place of record {seq} {what}")
         self._missing(Fault.CUT_OFF, range(self.seq + self._unread + 1, self.anchor.head.seq + 1))
         for gap in self._gaps:

@@ -150,9 +150,8 @@ class Journal:
 
     def _go_on(self, head: Head, damage: str) -> Head:
         self._damage = damage
-        return self._write(
-            tail.fresh_segment(self._store, head), "journal", [HostEvent(EventType.JOURNAL_TAMPERED, damage)]
-        )
+        alarm = HostEvent(EventType.JOURNAL_TAMPERED, damage)
+        return self._write(tail.fresh_segment(self._store, head), "journal", [alarm])
 
     def _write(self, head: Head, source: Source, entries: Sequence[Event | HostEvent]) -> Head:
         path, end, time, lines = self._store.segment(head.segment), head.end, chain.now(), []

@@ -102,9 +102,8 @@ class MountChecker:
         self._home = _real(owner.home)
         self._untrusted = guest_written()
         built_in = (*CREDENTIALS, *AGENT_LOGINS, *BACKEND_STATE, *KERNEL, *map(str, _airlock_state()))
-        self._denied = self._denied_paths(self._policy.deny_paths, "denyPaths") | self._denied_paths(
-            built_in, "the built-in list"
-        )
+        self._denied = self._denied_paths(self._policy.deny_paths, "denyPaths")
+        self._denied |= self._denied_paths(built_in, "the built-in list")
 
     def share(self, mount: Mount) -> Share:
         written = self._expand(mount.host_path)

@@ -65,9 +65,8 @@ def approve(instance: Instance, proposal_id: str, actor: str, seconds: int | Non
         grant = Grant(proposal.id, proposal.rules, actor, time.time() + seconds if seconds else None)
         widened = amend(revision, network, grants=[*_other_grants(revision, proposal), grant], opened=revision.opened)
         event = _event(EventType.APPROVED, proposal, actor, f"for {seconds} s" if seconds else "until revoked")
-        _switch(
-            instance, widened, event, replace(proposal, state=ProposalState.APPROVED, decided_by=actor, seconds=seconds)
-        )
+        approved = replace(proposal, state=ProposalState.APPROVED, decided_by=actor, seconds=seconds)
+        _switch(instance, widened, event, approved)
     return True
 
 
@@ -92,10 +91,8 @@ def revoke(instance: Instance, proposal_id: str, actor: str, check: bool = False
         return False
     if not check:
         stored = instance.store.stored_revision()
-        narrowed, event = (
-            replace(stored, grants=_other_grants(stored, proposal)),
-            _event(EventType.REVOKED, proposal, actor),
-        )
+        narrowed = replace(stored, grants=_other_grants(stored, proposal))
+        event = _event(EventType.REVOKED, proposal, actor)
         _switch(instance, narrowed, event, replace(proposal, state=ProposalState.REVOKED, decided_by=actor))
     return True
 

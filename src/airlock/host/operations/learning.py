@@ -121,9 +121,8 @@ def _suggestions(tally: _Tally, decider: Decider) -> Iterator[Suggestion]:
         wanted = [
             port for port in sorted(seen or {GUESSED_PORT}) if decider.connect(host, port).reason is Reason.OPENED
         ]
-        reached, denied = (
-            sum(counter[host, port] for port in (0, *wanted)) for counter in (tally.reached, tally.denied)
-        )
+        reached = sum(tally.reached[host, port] for port in (0, *wanted))
+        denied = sum(tally.denied[host, port] for port in (0, *wanted))
         with suppress(ValueError):  # a name that DNS takes and an allow entry does not
             if wanted:
                 yield Suggestion(str(AllowRule(parse_host(host), tuple(wanted))), reached, denied, not seen)

@@ -87,9 +87,8 @@ class Probe:
             return _status(not expected.allowed), f"denied ({reason})"
         if record["verdict"] == "error":
             return _status(expected.allowed), f"allowed, but the destination failed ({reason})"
-        return _status(expected.allowed), "allowed" + (
-            f", and answered {answer[1]}" if answer and question.method else ""
-        )
+        answered = f", and answered {answer[1]}" if answer and question.method else ""
+        return _status(expected.allowed), f"allowed{answered}"
 
     def _recorded(self, question: Question, seconds: float) -> Record | None:
         """The sandbox's own traffic goes on meanwhile, so the record must be this attempt's in every field."""

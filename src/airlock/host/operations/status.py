@@ -12,7 +12,7 @@ from airlock.host.operations import incident
 from airlock.host.operations.instance import Instance
 from airlock.host.state.states import State
 from airlock.host.state.store import Record
-from airlock.library.profile import with_name
+from airlock.library.profile import Mount, with_name
 from airlock.protocol.control import Usage
 from airlock.protocol.lease import LeaseStatus
 
@@ -62,6 +62,10 @@ def _cause(record: Record, state: State, lease: LeaseStatus) -> str:
     return lease.cause if state is State.CUT else ""
 
 
+def _describe(mount: Mount) -> str:
+    return f"{mount.host_path} at {mount.guest_path or mount.host_path}{'' if mount.writable else ', read-only'}"
+
+
 def _status(instance: Instance, lease: LeaseStatus) -> Status:
     store, state = instance.store, instance.state(lease.open)
     record, revision, quarantine = store.record(), store.revision(), store.quarantine()
@@ -91,12 +95,7 @@ def _status(instance: Instance, lease: LeaseStatus) -> Status:
         disk=machine.disk,
         processes=machine.processes,
         workspace=with_name(sandbox.workspace.host_path, instance.name) if sandbox.workspace else "",
-        mounts=tuple(
-            f"{each.host_path} at {each.guest_path or each.host_path}{'' if each.writable else ', read-only'}".replace(
-                "{{.Name}}", instance.name
-            )
-            for each in sandbox.profile.mounts
-        ),
+        mounts=tuple(_describe(mount).replace("{{.Name}}", instance.name) for mount in sandbox.profile.mounts),
         ports=tuple(f"{port.listener} to {port.guest}" for port in revision.ports),
         usage=lease.usage,
     )

@@ -70,11 +70,8 @@ def receive(store: Store, events: Iterable[Event]) -> None:
             if entries and event.base_hash == revision.base_hash and not revision.provisioning:
                 asked = Proposal(_new_id(), entries, event.base_hash, printable(event.detail), time.time(), event.count)
                 filed += [asked] if _file(by_id, asked, revision) else []
-        past = [
-            each
-            for each in by_id.values()
-            if _state_of(each, revision) not in (ProposalState.PENDING, ProposalState.APPROVED)
-        ]
+        current = (ProposalState.PENDING, ProposalState.APPROVED)
+        past = [each for each in by_id.values() if _state_of(each, revision) not in current]
         for proposal in past[:-MAX_PAST]:
             del by_id[proposal.id]
     if proposed := [HostEvent(EventType.PROPOSED, subject=each.id, entries=each.entries) for each in filed]:

@@ -90,11 +90,8 @@ class Merge:
         for step in self.steps:
             if step.change.new and not step.found:
                 for parent in parents(step.path):
-                    if (
-                        (status := self._folder.status(parent))
-                        and not is_folder(status)
-                        and parent not in self._deleted
-                    ):
+                    status = self._folder.status(parent)
+                    if status and not is_folder(status) and parent not in self._deleted:
                         kind = "link" if stat.S_ISLNK(status.st_mode) else "file"
                         yield step.path, f"your {parent} is a {kind}, and the guest's is a folder"
                 if is_folder(self._folder.status(step.path)) and not self._empties(step.path):
@@ -143,10 +140,8 @@ class Merge:
     def _merge_lines(self, step: Step) -> None:
         status = self._git.attempt("merge-file", "--quiet", str(step.new), f"{step.new}.base", str(step.old)).returncode
         if status:  # the number of conflicts, or -1
-            both = "you and the guest both changed"
-            self.conflicts[step.path] = (
-                f"{both} the same lines" if 0 < status < 128 else f"{both} it, and it is not text"
-            )
+            what = "the same lines" if 0 < status < 128 else "it, and it is not text"
+            self.conflicts[step.path] = f"you and the guest both changed {what}"
 
 
 def _require_mergeable(old: Entry | None, ours: Entry | None, new: Entry | None) -> None:
