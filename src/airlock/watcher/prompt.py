@@ -80,8 +80,6 @@ def request_body(settings: Watcher, activity: str) -> str:
     if settings.api == "anthropic":
         body = {"max_tokens": MAX_REPLY_TOKENS, "system": INSTRUCTIONS, "messages": [user]}
     else:
-        body = {
-            "max_completion_tokens": MAX_REPLY_TOKENS,
-            "messages": [{"role": "system", "content": INSTRUCTIONS}, user],
-        }
+        system = {"role": "system", "content": INSTRUCTIONS}
+        body = {"max_completion_tokens": MAX_REPLY_TOKENS, "messages": [system, user]}
     return json.dumps({"model": settings.model, **body})

@@ -92,11 +92,9 @@ class Probe:
 
     def _recorded(self, question: Question, seconds: float) -> Record | None:
         """The sandbox's own traffic goes on meanwhile, so the record must be this attempt's in every field."""
-        wanted = {"host": question.host, "port": question.port}
+        wanted = {"host": question.host, "port": question.port, "kind": "connect"}
         if question.method:
             wanted |= {"kind": "request", "method": question.method, "path": question.target}
-        else:
-            wanted |= {"kind": "connect"}
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
             for record in self._journal.read():
