@@ -8,7 +8,7 @@ from datetime import datetime
 
 import click
 
-from airlock.library.policy import encode
+from airlock.library.codec import encode
 from airlock.text import printable as printable
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -20,7 +20,8 @@ from airlock.host.network.addresses import host_network
 from airlock.host.state.store import Store
 from airlock.host.state.vault import Vault
 from airlock.library.backend import Failure
-from airlock.library.policy import SCHEME_PORTS, Question, decode, encode, is_address, parse_allow_entry, parse_host
+from airlock.library.codec import decode, encode
+from airlock.library.policy import SCHEME_PORTS, Question, is_address, parse_allow_entry, parse_host
 from airlock.protocol.explain import Explanation, Query
 
 _PORTS = SCHEME_PORTS | {"ssh": 22}
@@ -105,6 +106,3 @@ def _ask(query: Query) -> Explanation:
     if done.returncode:
         raise Failure(f"Guard's checks could not be run ({done.stderr.strip()[-200:]}); run site.yml to install them")
     return decode(Explanation, json.loads(done.stdout))
-
-
-COMMANDS = [explain]

@@ -16,7 +16,7 @@ from airlock.host.layout import SandboxPaths
 from airlock.host.operations import lifecycle, quarantine
 from airlock.host.operations.instance import Instance
 from airlock.host.state.states import State
-from airlock.library.policy import decode
+from airlock.library.codec import decode
 
 
 @click.group(hidden=True)

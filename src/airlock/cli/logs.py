@@ -17,7 +17,7 @@ from airlock.host.journal import EventType, HostEvent, Reader, Record
 from airlock.host.journal.wording import describe, outcome
 from airlock.host.layout import SandboxPaths
 from airlock.library.backend import Failure
-from airlock.library.policy import encode
+from airlock.library.codec import encode
 from airlock.protocol.events import Event, Kind, Verdict
 
 POLL_SECONDS = 0.25

@@ -19,7 +19,7 @@ from airlock.host.state import proposals
 from airlock.host.state.proposals import ProposalState
 from airlock.host.state.store import Store
 from airlock.library.backend import Failure
-from airlock.library.policy import encode
+from airlock.library.codec import encode
 
 View = dict[str, Any]
 

@@ -8,7 +8,8 @@ from __future__ import annotations
 import json
 import sys
 
-from airlock.library.policy import Decision, Question, Reason, decode, destination, encode
+from airlock.library.codec import decode, encode
+from airlock.library.policy import Decision, Question, Reason, destination
 from airlock.protocol.explain import Explanation, Query
 
 from .checks import connection

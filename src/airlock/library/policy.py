@@ -49,11 +49,9 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.pol
     read_policy,
 )
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.revision import Grant, Revision
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile import codec
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.allow import (
     SCHEME_PORTS,
     AllowRule,
     parse_allow_entry,
     parse_host,
 )
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.codec import decode, encode

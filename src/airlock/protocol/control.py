@@ -9,7 +9,8 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from airlock.library.policy import HostNetwork, Revision, codec
+from airlock.library import codec
+from airlock.library.policy import HostNetwork, Revision
 
 MAX_COMMAND = 64 * 1024 * 1024
 MAX_STATUS = 4096

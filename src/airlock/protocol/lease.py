@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from airlock.library.policy import decode, encode
+from airlock.library.codec import decode, encode
 from airlock.protocol.control import Usage
 
 

@@ -21,7 +21,7 @@ from __future__ import annotations
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from airlock.host.state.store import QuarantineRecord
+from airlock.protocol.quarantine import QuarantineRecord
 
 
 class Phase(StrEnum):

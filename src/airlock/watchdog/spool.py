@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from airlock.host import files
 from airlock.host.layout import SandboxPaths
-from airlock.host.state.store import QuarantineRecord
+from airlock.protocol.quarantine import QuarantineRecord
 
 
 @dataclass(frozen=True)

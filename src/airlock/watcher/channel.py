@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass, field
 
-from airlock.library.policy import ACTIONS, codec
+from airlock.library import codec
+from airlock.library.policy import ACTIONS
 
 FINE, FAILED = "none", "failed"
 MAX_ANSWER = 8192

@@ -9,7 +9,7 @@ import pytest
 from airlock.cli.explain import parse_question
 from airlock.guard.config import Config
 from airlock.guard.explain import explain
-from airlock.library.policy import encode
+from airlock.library.codec import encode
 from airlock.protocol.explain import Query
 from tests.unit.checks import scripts
 from tests.unit.checks.scripts import FORGE, PLACEHOLDER, TOOLS, Script

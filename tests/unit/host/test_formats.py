@@ -7,8 +7,9 @@ import pytest
 
 from airlock.host import files, layout
 from airlock.host.operations.entry import Entry
-from airlock.host.state.store import QuarantineRecord, Record, Store
+from airlock.host.state.store import Record, Store
 from airlock.host.state.vault import Vault
+from airlock.protocol.quarantine import QuarantineRecord
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process import Failure
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.deployment import Site
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.revision import Revision

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from airlock.host.state.store import QuarantineRecord
+from airlock.protocol.quarantine import QuarantineRecord
 from airlock.watchdog import machine
 from airlock.watchdog.machine import AlarmRaised, Do, On
 from tests.unit.watchdog.world import World

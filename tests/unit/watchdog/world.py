@@ -7,7 +7,7 @@ between them. The watchdog can be killed after any command.
 
 from collections import deque
 
-from airlock.host.state.store import QuarantineRecord
+from airlock.protocol.quarantine import QuarantineRecord
 from airlock.watchdog import machine
 from airlock.watchdog.machine import AlarmRaised, Do, Facts, Failed, On
 

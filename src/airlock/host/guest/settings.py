@@ -7,7 +7,8 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from airlock.library.policy import PROXY_PORT, Revision, encode
+from airlock.library.codec import encode
+from airlock.library.policy import PROXY_PORT, Revision
 from airlock.library.profile import Registry
 
 from . import clients, first_run

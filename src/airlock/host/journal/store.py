@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from airlock.host.files import flush
-from airlock.library.policy import codec
+from airlock.library import codec
 
 from .chain import FORMAT, Head
 

@@ -15,7 +15,8 @@ from pathlib import Path
 
 from airlock.host import files
 from airlock.host.journal import EventType, HostEvent, Reader, wording
-from airlock.host.state.store import QuarantineRecord, Store, load_site
+from airlock.host.state.store import Store, load_site
+from airlock.protocol.quarantine import QuarantineRecord
 from airlock.text import printable
 
 LAST_RECORDS = 50

@@ -14,8 +14,9 @@ from airlock.host.network.gate import Gate
 from airlock.host.operations import incident, lifecycle
 from airlock.host.operations.instance import Instance
 from airlock.host.state.states import Step
-from airlock.host.state.store import QuarantineRecord, Store
+from airlock.host.state.store import Store
 from airlock.library.backend import Failure
+from airlock.protocol.quarantine import QuarantineRecord
 
 
 def new_record(cause: str, actor: str, pause: bool = False) -> QuarantineRecord:

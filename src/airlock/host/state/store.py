@@ -16,6 +16,7 @@ from airlock.library.backend import Failure
 from airlock.library.compiler import Site
 from airlock.library.policy import Revision
 from airlock.library.profile import Registry, Sandbox
+from airlock.protocol.quarantine import QuarantineRecord
 
 
 @dataclass(frozen=True)
@@ -90,18 +91,6 @@ class Record:
     def site(self, site: Site) -> Site:
         """The host's settings, with the registries that this guest found out."""
         return replace(site, registries={**self.guest.discovered, **site.registries})
-
-
-@dataclass(frozen=True)
-class QuarantineRecord:
-    """While this exists, the sandbox is quarantined."""
-
-    incident: str
-    cause: str
-    actor: str
-    time: float
-    pause: bool = False  # cut and frozen, with no snapshot or report
-    contained: bool = False  # every step after the cut is done
 
 
 def expiry(sandbox: Sandbox) -> float | None:
