@@ -16,6 +16,7 @@ from pathlib import Path
 from airlock.host import files
 from airlock.host.journal import EventType, HostEvent, Reader, wording
 from airlock.host.state.store import Store, load_site
+from airlock.library.profile import with_name
 from airlock.protocol.quarantine import QuarantineRecord
 from airlock.text import printable
 
@@ -66,7 +67,7 @@ def _time(quarantine: QuarantineRecord) -> str:
 def _lines(store: Store, quarantine: QuarantineRecord, steps: Sequence[str]) -> list[str]:
     record, name = store.record(), store.name
     last = deque(Reader(store.paths.journal).read(), maxlen=LAST_RECORDS)
-    written = [mount.host_path.replace("{{.Name}}", name) for mount in record.sandbox.profile.mounts if mount.writable]
+    written = [with_name(mount.host_path, name) for mount in record.sandbox.profile.mounts if mount.writable]
     return [
         f"The sandbox {name} on {socket.gethostname()} was quarantined at {_time(quarantine)}.",
         "",

@@ -95,7 +95,7 @@ def _status(instance: Instance, lease: LeaseStatus) -> Status:
         disk=machine.disk,
         processes=machine.processes,
         workspace=with_name(sandbox.workspace.host_path, instance.name) if sandbox.workspace else "",
-        mounts=tuple(_describe(mount).replace("{{.Name}}", instance.name) for mount in sandbox.profile.mounts),
+        mounts=tuple(with_name(_describe(mount), instance.name) for mount in sandbox.profile.mounts),
         ports=tuple(f"{port.listener} to {port.guest}" for port in revision.ports),
         usage=lease.usage,
     )
