@@ -14,7 +14,7 @@ from pathlib import Path
 
 import uvloop
 
-from airlock.protocol import control
+from airlock.protocol import control, to_line
 
 from .io.listeners import Listeners
 from .server import Guard
@@ -54,7 +54,7 @@ async def _serve(state: Path, fifo: int, sockets: list[socket.socket]) -> None:
 async def _serve_control(guard: Guard, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     try:
         while line := await reader.readline():
-            writer.write(control.status_line(_execute(guard, line)))
+            writer.write(to_line(_execute(guard, line)))
             await writer.drain()
     except (OSError, ValueError):
         pass  # the sender has gone, or its line is longer than any command

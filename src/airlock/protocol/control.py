@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from airlock.library import codec
 from airlock.library.policy import HostNetwork, Revision
+from airlock.protocol import to_line
 
 MAX_COMMAND = 64 * 1024 * 1024
 MAX_STATUS = 4096
@@ -79,7 +80,7 @@ class Status:
 
 
 def command_line(command: Command) -> bytes:
-    return _line({type(command).__name__.lower(): codec.encode(command)})
+    return to_line({type(command).__name__.lower(): command})
 
 
 def parse_command(line: bytes) -> Command:
@@ -89,10 +90,6 @@ def parse_command(line: bytes) -> Command:
         return codec.decode(_COMMANDS[name], data)
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise ValueError(f"not a command of this version ({type(error).__name__}); restart Guard") from None
-
-
-def status_line(status: Status) -> bytes:
-    return _line(codec.encode(status))
 
 
 def parse_status(line: bytes) -> Status:
@@ -107,7 +104,3 @@ def parse_status(line: bytes) -> Status:
     if any(type(text) is not str for text in texts) or any(type(n) is not int or not 0 <= n < 2**63 for n in numbers):
         raise ValueError("Guard's status has a field of the wrong type")
     return status
-
-
-def _line(data: object) -> bytes:
-    return json.dumps(data, separators=(",", ":")).encode() + b"\n"

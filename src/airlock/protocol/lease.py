@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Mapping
 from dataclasses import dataclass
 
-from airlock.library.codec import decode, encode
 from airlock.protocol.control import Usage
 
 
@@ -23,15 +20,3 @@ class LeaseStatus:
     stamp: str = ""  # of the stored files that Guard enforces
     link_lost: bool = False
     usage: Usage | None = None
-
-
-def line(message: LeaseRequest | Mapping[str, LeaseStatus]) -> bytes:
-    return json.dumps(encode(message)).encode() + b"\n"
-
-
-def parse_request(text: bytes) -> LeaseRequest:
-    return decode(LeaseRequest, json.loads(text))
-
-
-def parse_answer(text: bytes) -> dict[str, LeaseStatus]:
-    return {name: decode(LeaseStatus, data) for name, data in json.loads(text).items()}

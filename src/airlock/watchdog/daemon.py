@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import os
 import socket
 import sys
@@ -13,8 +14,9 @@ from airlock.host.layout import SandboxPaths
 from airlock.host.mounts.calls import mount_points
 from airlock.host.network.addresses import host_network
 from airlock.library.backend import Failure
-from airlock.protocol import lease
-from airlock.protocol.lease import LeaseStatus
+from airlock.library.codec import decode
+from airlock.protocol import to_line
+from airlock.protocol.lease import LeaseRequest, LeaseStatus
 from airlock.watchdog import metrics
 from airlock.watchdog.config import ConfigCache
 from airlock.watchdog.jobs import start_due_jobs
@@ -60,14 +62,14 @@ class Watchdog:
 
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(OSError, ValueError):
-            request = lease.parse_request(await reader.readline())
+            request = decode(LeaseRequest, json.loads(await reader.readline()))
             if request.wake:
                 self._scan()
             monitors = {name: self._monitors.get(name) for name in request.names}
             for monitor in filter(None, monitors.values() if request.wake else ()):
                 monitor.wake()
             statuses = {name: monitor.status() if monitor else LeaseStatus() for name, monitor in monitors.items()}
-            writer.write(lease.line(statuses))
+            writer.write(to_line(statuses))
             await writer.drain()
 
     async def _follow_addresses(self) -> None:

@@ -17,6 +17,7 @@ from airlock.host.journal import EventType, HostEvent, Reader
 from airlock.host.layout import SandboxPaths
 from airlock.library.backend import Failure
 from airlock.library.policy import ACTIONS, Boundary, Watcher, hosts
+from airlock.protocol import to_line
 from airlock.watchdog.config import ConfigCache
 from airlock.watchdog.thresholds import Alarm
 from airlock.watcher import channel, prompt
@@ -137,7 +138,7 @@ async def _consult(question: Question, reserved: int) -> Answer:
         return Answer(FAILED, f"airlock-watcher.socket takes no connection: {error.strerror}", 0)
     try:
         with contextlib.closing(writer):
-            writer.write(channel.line(question))
+            writer.write(to_line(question))
             return channel.parse_answer(await asyncio.wait_for(reader.readline(), channel.TIMEOUT))
     except (OSError, ValueError):
         return Answer(FAILED, "the watcher's process gave no valid answer in time", reserved)

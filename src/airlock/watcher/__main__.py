@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import sys
 
+from airlock.protocol import to_line
 from airlock.watcher.ask import ask
-from airlock.watcher.channel import Question, line
+from airlock.watcher.channel import Question
 
 if question := sys.stdin.buffer.readline():
-    sys.stdout.buffer.write(line(ask(Question(**json.loads(question)))))
+    sys.stdout.buffer.write(to_line(ask(Question(**json.loads(question)))))

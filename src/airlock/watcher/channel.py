@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass, field
 
-from airlock.library import codec
 from airlock.library.policy import ACTIONS
 
 FINE, FAILED = "none", "failed"
@@ -30,10 +29,6 @@ class Answer:
     verdict: str  # FINE, FAILED or one of ACTIONS; there is no word for allowing anything
     remark: str  # only ever journalled
     tokens: int
-
-
-def line(message: Question | Answer) -> bytes:
-    return json.dumps(codec.encode(message)).encode() + b"\n"
 
 
 def parse_answer(text: bytes) -> Answer:

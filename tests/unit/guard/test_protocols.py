@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from airlock.protocol import control, events
+from airlock.protocol import control, events, to_line
 from airlock.protocol.events import Event, Kind, Verdict
 from tests.unit.policy.helpers import NO_HOST, revision
 
@@ -71,6 +71,6 @@ def test_commands_arrive_whole_and_show_no_secret():
 @pytest.mark.parametrize("change", [{"digest": 7}, {"usage": control.Usage(tokens=-1)}, {"usage": control.Usage("1")}])
 def test_a_status_with_a_field_of_the_wrong_type_is_refused(change):
     good = control.Status("digest", "stamp", control.Usage(1, 2, 3, 4, 5))
-    assert control.parse_status(control.status_line(good)) == good
+    assert control.parse_status(to_line(good)) == good
     with pytest.raises(ValueError, match="wrong type"):
-        control.parse_status(control.status_line(dataclasses.replace(good, **change)))
+        control.parse_status(to_line(dataclasses.replace(good, **change)))

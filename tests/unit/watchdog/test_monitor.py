@@ -17,7 +17,7 @@ from airlock.host.journal import Journal, Reader
 from airlock.host.operations import quarantine
 from airlock.host.operations.instance import Instance
 from airlock.library.compiler import KEEP_LEASE
-from airlock.protocol import control
+from airlock.protocol import control, to_line
 from airlock.protocol.control import Configure, Status, Usage
 from airlock.protocol.events import Event, Kind, Verdict
 from airlock.watchdog import jobs, monitor
@@ -148,7 +148,7 @@ class Bench:
             while line := await reader.readline():
                 if isinstance(command := control.parse_command(line), Configure):
                     self.status = Status(command.revision.digest, command.stamp, Usage())
-                writer.write(control.status_line(self.status))
+                writer.write(to_line(self.status))
         writer.close()
 
 

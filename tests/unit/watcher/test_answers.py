@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from airlock.protocol import to_line
 from airlock.watcher import channel, prompt
 from airlock.watcher.ask import judge, most_tokens
 from airlock.watcher.channel import Question
@@ -51,7 +52,7 @@ def test_the_channel_carries_nothing_else_and_no_refund(line):
 @settings(max_examples=120)
 @given(json_values.map(json.dumps).flatmap(lambda text: st.sampled_from([text.encode(), reply(text)])) | st.binary())
 def test_every_reply_comes_down_to_a_word_that_cannot_loosen(body):
-    answer = channel.parse_answer(channel.line(judge(QUESTION, 200, body)))
+    answer = channel.parse_answer(to_line(judge(QUESTION, 200, body)))
     assert answer.verdict in WORDS
 
 

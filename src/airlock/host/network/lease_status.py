@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import socket
 import time
 from collections.abc import Callable, Collection
 
 from airlock.host import layout
 from airlock.library.backend import Failure
-from airlock.protocol import lease
+from airlock.library.codec import decode
+from airlock.protocol import to_line
 from airlock.protocol.lease import LeaseRequest, LeaseStatus
 
 WAIT_SECONDS = 90  # long enough for the watchdog to replace a Guard that hangs
@@ -19,11 +21,12 @@ def lease_statuses(names: Collection[str], wake: bool = False) -> dict[str, Leas
         with socket.socket(socket.AF_UNIX) as watchdog:
             watchdog.settimeout(3)
             watchdog.connect(str(layout.watchdog_socket()))
-            watchdog.sendall(lease.line(LeaseRequest(tuple(names), wake)))
-            return lease.parse_answer(watchdog.makefile("rb").readline())
+            watchdog.sendall(to_line(LeaseRequest(tuple(names), wake)))
+            answer = json.loads(watchdog.makefile("rb").readline())
     except (OSError, ValueError):
         silent = LeaseStatus(cause="the watchdog does not answer; see `systemctl status airlock-watchdog`")
         return dict.fromkeys(names, silent)
+    return {name: decode(LeaseStatus, status) for name, status in answer.items()}
 
 
 def wait_for(name: str, done: Callable[[LeaseStatus], bool], goal: str) -> None:
