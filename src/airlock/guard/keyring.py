@@ -60,7 +60,7 @@ class Keyring:
             if _HEADER_VALUE.fullmatch(value):
                 self._keys[name] = _Key(placeholder, value, substitutes(value, placeholder))
 
-    def swap(self, headers: Headers, target: str, bound: Sequence[Credential]) -> Swap:
+    def swap(self, headers: Headers, query: str, bound: Sequence[Credential]) -> Swap:
         """Refuses if a placeholder is out of place, or if a bound host is shown anybody else's key."""
         passed, rest, used, echoes = [], [], [], dict[bytes, bytes]()
         named = {credential.header.encode() for credential in bound}
@@ -78,8 +78,8 @@ class Keyring:
         for name, value in rest if bound else ():
             if _takes_a_key(name, bound) and value.lower() not in _NO_KEY:
                 raise _foreign(f"the header {name.decode()}", bound)
-        if bound and "?" in target:
-            self._refuse_keys_in_query(target.partition("?")[2], bound)
+        if bound and query:
+            self._refuse_keys_in_query(query, bound)
         for entry in bound:
             echoes |= self._keys[entry.name].echoes if entry.name in self._keys else {}
         return Swap(tuple(passed), ", ".join(dict.fromkeys(used)), echoes)

@@ -32,4 +32,4 @@ class Credentials(Stage):
             head.headers = without(head.headers, b"set-cookie")  # a session that the real key opened
 
     def _work_out(self, head: Request) -> Swap:
-        return self.exchange.config.keyring.swap(head.headers, head.target, self.exchange.decision.credentials)
+        return self.exchange.config.keyring.swap(head.headers, head.query, self.exchange.decision.credentials)

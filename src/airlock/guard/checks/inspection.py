@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ..inspectors import git
 from ..inspectors.calls import Calls
-from ..inspectors.interface import Head, Rewriter
+from ..inspectors.interface import Rewriter
 from ..messages import Chunk, Request, Response
 from .stage import Stage
 
@@ -17,7 +17,7 @@ class GitRules(Stage):
 
     def request_head(self, head: Request) -> None:
         rules = self.exchange.decision.git
-        self._push = git.begin(rules, _view(head))
+        self._push = git.begin(rules, head)
         self.terms = (rules,) if self._push else ()
 
     def request_body(self, chunk: Chunk) -> None:
@@ -34,9 +34,9 @@ class CallRules(Stage):
         return bool(self.exchange.decision.mcp or self.exchange.decision.graphql)
 
     def request_head(self, head: Request) -> None:
-        decision, view = self.exchange.decision, _view(head)
-        is_push = bool(decision.git) and git.is_push(view)  # the stage above refuses any other body
-        self._calls = Calls(view, decision.mcp, decision.graphql, binary=is_push)
+        decision = self.exchange.decision
+        is_push = bool(decision.git) and git.is_push(head)  # the stage above refuses any other body
+        self._calls = Calls(head.copy(), decision.mcp, decision.graphql, binary=is_push)  # a copy never gets the key
         self.terms = tuple(filter(None, (decision.mcp, decision.graphql)))
 
     def request_body(self, chunk: Chunk) -> None:
@@ -50,7 +50,3 @@ class CallRules(Stage):
         if self._rewriter:
             chunk.data = self._rewriter.feed(chunk.data, chunk.end)
         return (chunk,)
-
-
-def _view(head: Request) -> Head:
-    return Head(head.method, head.target, head.headers, head.websocket)

@@ -4,11 +4,11 @@ import re
 
 from airlock.library.policy import GraphqlRules, McpRules, Reason
 
-from ..messages import Headers
+from ..messages import Headers, Request
 from ..refusal import Refusal
 from . import watch
 from .coding import Decoder
-from .interface import Head, Rewriter, in_text, unreadable
+from .interface import Rewriter, in_text, unreadable
 from .mcp import Mcp
 from .message import Inspector, Message, as_text, is_binary
 
@@ -27,7 +27,7 @@ _NARROW = "if this is not such a call, give the rule its hosts and paths"
 class Calls:
     """A body is held whole and parsed. One that is binary goes at once, and one past the bound goes on under watch."""
 
-    def __init__(self, head: Head, mcp: McpRules | None, graphql: GraphqlRules | None, binary: bool) -> None:
+    def __init__(self, head: Request, mcp: McpRules | None, graphql: GraphqlRules | None, binary: bool) -> None:
         """`binary` says that the body is known to be, whatever its first bytes look like."""
         if head.websocket:
             raise in_text(Reason.UPGRADE_REFUSED, "an upgraded connection could carry MCP or GraphQL calls unseen")

@@ -3,8 +3,8 @@
 import zlib
 from collections.abc import Iterator
 
-from ..messages import Headers
-from .interface import unreadable, values
+from ..messages import Headers, values
+from .interface import unreadable
 
 CODINGS = (b"gzip", b"x-gzip", b"deflate")
 _PIECE = 64 * 1024

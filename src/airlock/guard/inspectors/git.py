@@ -6,10 +6,11 @@ from urllib.parse import unquote
 
 from airlock.library.policy import Decision, GitRule, Reason, git_push, is_ambiguous, loose_segments
 
+from ..messages import Request
 from ..refusal import LocalResponse, Refusal
 from .coding import Decoder
 from .fields import from_form
-from .interface import Head, capped, in_text, unreadable
+from .interface import capped, in_text, unreadable
 from .pktline import FLUSH, CommandReader, Commands, on_band, packet
 
 MAX_HELD = 1 << 20  # Room for some thousands of refs.
@@ -20,7 +21,7 @@ _LFS_OBJECT = re.compile(r"\.git/(?:info/lfs|gitlab-lfs)/objects/[0-9a-f]{64}(?:
 _GIT_FILES = frozenset({"refs", "packed-refs", "head", "objects", "hooks"})
 
 
-def begin(rules: Sequence[GitRule], head: Head) -> "Push | None":
+def begin(rules: Sequence[GitRule], head: Request) -> "Push | None":
     """The inspector, if this is a push. What no body could make right is refused now, in the text that git prints."""
     push = is_push(head)
     if push or any(_SERVICE in str(name).lower() for name in from_form(head.query).all("service")):
@@ -31,21 +32,21 @@ def begin(rules: Sequence[GitRule], head: Head) -> "Push | None":
     return Push(rules, head) if push else None
 
 
-def is_push(head: Head) -> bool:
+def is_push(head: Request) -> bool:
     """By the most lenient reading of the path."""
     segments = loose_segments(head.path)
     named = head.method not in _READS and any(segment.startswith(_SERVICE) for segment in segments)
     return named or _SERVICE in segments or _SERVICE in head.content_type
 
 
-def _repository(head: Head) -> str:
+def _repository(head: Request) -> str:
     """By the strictest reading: any other spelling is a name that no rule has."""
     found = _PUSH_PATH.fullmatch(head.path)
     plain = head.query in ("", f"service={_SERVICE}") and "%2f" not in head.path.lower()
     return unquote(found[1]) if found and plain else "a repository in this spelling"
 
 
-def _writes_files(rules: Sequence[GitRule], head: Head) -> bool:
+def _writes_files(rules: Sequence[GitRule], head: Request) -> bool:
     """The dumb protocol pushes by WebDAV, and any PUT into a repository can move a ref."""
     if head.method in _READS:
         return False
@@ -61,7 +62,7 @@ def _writes_files(rules: Sequence[GitRule], head: Head) -> bool:
 
 
 class Push:
-    def __init__(self, rules: Sequence[GitRule], head: Head) -> None:
+    def __init__(self, rules: Sequence[GitRule], head: Request) -> None:
         self._rules = rules
         self._repository = _repository(head)
         self._decoder = Decoder(head.headers)

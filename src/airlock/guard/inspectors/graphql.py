@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from airlock.library.policy import Decision, GraphqlRules, Reason, graphql_field, graphql_operation, loose_segments
 
+from ..messages import Request
 from ..refusal import Refusal
 from .documents import MAX_TOKENS, chosen_operation, looks_like_document, may_open_document
 from .fields import Fields, from_json
-from .interface import Head, capped, in_json, unreadable
+from .interface import capped, in_json, unreadable
 from .message import Markers, Message
 
 MAX_BATCH = 100
@@ -25,7 +26,7 @@ class Graphql:
     def __init__(self, rules: GraphqlRules) -> None:
         self._rules = rules
 
-    def claims(self, head: Head) -> bool:
+    def claims(self, head: Request) -> bool:
         posted_to_endpoint = head.method == "POST" and loose_segments(head.path)[-1:] == ["graphql"]
         return bool(self._rules.paths) or posted_to_endpoint or "application/graphql" in head.content_type
 

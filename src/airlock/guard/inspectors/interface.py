@@ -6,49 +6,11 @@ unchanged. It raises a Refusal in the protocol's own words.
 """
 
 import json
-from dataclasses import dataclass
 from typing import Protocol
 
 from airlock.library.policy import Reason
 
-from ..messages import Headers
 from ..refusal import LocalResponse, Refusal
-
-
-@dataclass(frozen=True)
-class Head:
-    """A decrypted request that the method and path rules allow. `target` is the path and query as sent."""
-
-    method: str
-    target: str
-    headers: Headers
-    websocket: bool
-
-    @property
-    def path(self) -> str:
-        return self.target.partition("?")[0]
-
-    @property
-    def query(self) -> str:
-        return self.target.partition("?")[2]
-
-    @property
-    def content_type(self) -> str:
-        """Every Content-Type that was sent, since servers differ on which one counts."""
-        return ",".join(values(self.headers, b"content-type")).lower()
-
-    @property
-    def is_form(self) -> bool:
-        return "urlencoded" in self.content_type or "multipart" in self.content_type
-
-    @property
-    def may_be_form(self) -> bool:
-        """Rack reads a body with no type as a form."""
-        return self.is_form or not self.content_type
-
-
-def values(headers: Headers, name: bytes) -> list[str]:
-    return [value.decode("latin-1").strip() for key, value in headers if key == name]
 
 
 def capped(text: str) -> str:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from airlock.library.policy import Decision, McpRules, Reason, mcp_method, mcp_tool
 
-from ..messages import Headers
+from ..messages import Headers, Request, values
 from ..refusal import Refusal
 from .fields import Fields
-from .interface import Head, Rewriter, capped, in_json, unreadable, values
+from .interface import Rewriter, capped, in_json, unreadable
 from .listing import EventListing, JsonListing
 from .message import Markers, Message
 
@@ -32,7 +32,7 @@ class Mcp:
         self._rules = rules
         self._lists_tools = False
 
-    def claims(self, head: Head) -> bool:
+    def claims(self, head: Request) -> bool:
         return bool(self._rules.paths) or any(name in _OWN_HEADERS for name, _ in head.headers)
 
     def recognises(self, message: Message) -> bool:
@@ -54,7 +54,7 @@ class Mcp:
         detail = f"l7.mcp: {problem.rule}"
         return in_json(Reason.UNINSPECTABLE, detail, problem.status, _error(None, _INVALID_REQUEST, detail))
 
-    def may_list_tools(self, head: Head) -> bool:
+    def may_list_tools(self, head: Request) -> bool:
         """A result can also arrive on a GET stream, when the client resumes a broken one."""
         listens = head.method == "GET" and "text/event-stream" in ",".join(values(head.headers, b"accept")).lower()
         return self._lists_tools or listens

@@ -6,14 +6,14 @@ import re
 from dataclasses import dataclass
 from typing import Protocol
 
+from ..messages import Request
 from ..refusal import Refusal
 from .fields import Fields, from_form, from_json
-from .interface import Head
 
 
 @dataclass(frozen=True)
 class Message:
-    head: Head
+    head: Request
     url: Fields
     has_body: bool
     text: str  # Empty when the body is binary, or too large to hold.
@@ -21,7 +21,7 @@ class Message:
     form: Fields  # The text as a form.
 
     @classmethod
-    def read(cls, head: Head, body: bytes | None) -> "Message":
+    def read(cls, head: Request, body: bytes | None) -> "Message":
         """`body` is None when there is one that will not be read."""
         text = as_text(body or b"")
         members = from_json(text)
@@ -46,7 +46,7 @@ class Inspector(Protocol):
 
     markers: Markers
 
-    def claims(self, head: Head) -> bool:
+    def claims(self, head: Request) -> bool:
         """Whether the head alone says that this is the protocol, so that any other body is refused."""
 
     def recognises(self, message: Message) -> bool: ...

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+
 import dns.exception
 import dns.message
 import dns.opcode
@@ -36,9 +38,11 @@ class Resolver:
             return None
         if len(self._answers) >= _REMEMBERED:
             self._answers.clear()
-        if (known := self._answers.get(wire[2:])) and self._admits():
-            self._guard.reporter.record(known[1])
-            return wire[:2] + known[0]
+        if known := self._answers.get(wire[2:]):
+            with contextlib.suppress(Refusal):  # it comes again below, and is answered there
+                self._guard.admit_lookup()
+                self._guard.reporter.record(known[1])
+                return wire[:2] + known[0]
         try:
             response = dns.message.make_response(dns.message.from_wire(wire), recursion_available=True)
         except (dns.exception.DNSException, ValueError):
@@ -71,10 +75,3 @@ class Resolver:
             if address == config.names[SHARED_SLOT]:
                 event = event._replace(detail="No address is left for this name alone; only TLS and HTTP reach it.")
         return event._replace(reason=decision.reason, rule=decision.rule)
-
-    def _admits(self) -> bool:
-        try:
-            self._guard.admit_lookup()
-        except Refusal:
-            return False
-        return True

@@ -143,7 +143,7 @@ class Carrier:
         pipeline, (host, port, _), head = self._pipeline, self._pipeline.to, self._pipeline.request
         if not host:  # it was refused before its host was worked out
             host = (pipeline.config.model_host if pipeline.outside else canonical_host(head.authority)) or ""
-        path = head.target.partition("?")[0] if head.target.startswith("/") else ""  # a URL may hold a password
+        path = head.path if head.target.startswith("/") else ""  # a URL may hold a password
         where = host, port, pipeline.address, head.method[:32], path[:_MAX_PATH]
         return Event(kind, Verdict.ALLOW, reason, *where, credential=credential, rule=rule)
 

@@ -23,7 +23,7 @@ _SHAPE = f'Send {{"allow": ["HOST:PORT"], "reason": "WHY"}}, with 1 to {MAX_ENTR
 
 async def serve(guard: Guard, request: Request, guest: GuestSide, checked: Callable[[], Awaitable[Chunk]]) -> None:
     """`checked` gives the next chunk of the body that the pipeline has passed."""
-    route = request.method, request.target.partition("?")[0]
+    route = request.method, request.path
     if route == ("POST", "/proposals"):
         response = _propose(guard, await _body(guest, checked))
     elif route in (("GET", "/"), ("HEAD", "/")):

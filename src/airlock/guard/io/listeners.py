@@ -5,8 +5,6 @@ from __future__ import annotations
 import asyncio
 import resource
 import socket
-from collections.abc import Callable, Coroutine
-from typing import Any
 
 from airlock.library.policy import link
 from airlock.protocol.events import Event, Kind, Verdict
@@ -22,8 +20,6 @@ DNS_IDLE_SECONDS = 30
 _BATCH = 32
 _SO_ORIGINAL_DST = 80
 
-Handler = Callable[[Channel, socket.socket], Coroutine[Any, Any, None]]
-
 
 class Listeners:
     def __init__(self, guard: Guard) -> None:
@@ -38,14 +34,13 @@ class Listeners:
             sock.setblocking(False)
             self._loop.add_reader(sock.fileno(), self._answer_datagram, sock)
             return
-        by_port = {link.DNS_PORT: self._dns, link.TUNNEL_PORT: self._redirected, link.PROXY_PORT: self._proxied}
         tune(sock)
-        self._listen(sock, self._brokered if sock.family == socket.AF_UNIX else by_port[sock.getsockname()[1]])
+        self._listen(sock, None if sock.family == socket.AF_UNIX else sock.getsockname()[1])
 
-    def _listen(self, listener: socket.socket, handler: Handler) -> None:
-        self._loop.add_reader(listener.fileno(), self._accept, listener, handler)
+    def _listen(self, listener: socket.socket, port: int | None) -> None:
+        self._loop.add_reader(listener.fileno(), self._accept, listener, port)
 
-    def _accept(self, listener: socket.socket, handler: Handler) -> None:
+    def _accept(self, listener: socket.socket, port: int | None) -> None:
         for _ in range(_BATCH):
             try:
                 sock, _ = listener.accept()
@@ -53,12 +48,12 @@ class Listeners:
                 return
             except OSError:  # out of descriptors, and the listener would stay ready
                 self._loop.remove_reader(listener.fileno())
-                self._loop.call_later(0.1, self._listen, listener, handler)
+                self._loop.call_later(0.1, self._listen, listener, port)
                 return
             sock.setblocking(False)
-            self._start(Channel(self._poller, sock), sock, handler)
+            self._start(Channel(self._poller, sock), sock, port)
 
-    def _start(self, channel: Channel, sock: socket.socket, handler: Handler) -> None:
+    def _start(self, channel: Channel, sock: socket.socket, port: int | None) -> None:
         guard = self._guard
         try:
             guard.admit_connection(self._room)
@@ -72,25 +67,21 @@ class Listeners:
             if not task.cancelled() and (error := task.exception()) and not isinstance(error, OSError):
                 guard.fault(error)
 
-        guard.add_connection(task := self._loop.create_task(handler(channel, sock)))
+        guard.add_connection(task := self._loop.create_task(self._serve(channel, sock, port)))
         task.add_done_callback(finished)
 
-    async def _redirected(self, channel: Channel, sock: socket.socket) -> None:
-        if sock.family == socket.AF_INET:
-            aimed = sock.getsockopt(socket.IPPROTO_IP, _SO_ORIGINAL_DST, 16)
-            address = socket.inet_ntop(socket.AF_INET, aimed[4:8])
-        else:
-            aimed = sock.getsockopt(socket.IPPROTO_IPV6, _SO_ORIGINAL_DST, 28)
-            address = socket.inet_ntop(socket.AF_INET6, aimed[8:24])
-        await ClientConnection(self._guard, self._dialer, channel).redirected(address, int.from_bytes(aimed[2:4]))
+    async def _serve(self, channel: Channel, sock: socket.socket, port: int | None) -> None:
+        client = ClientConnection(self._guard, self._dialer, channel)
+        if port == link.TUNNEL_PORT:
+            await client.redirected(*_original_destination(sock))
+        elif port == link.PROXY_PORT:
+            await client.proxied()
+        elif port == link.DNS_PORT:
+            await self._serve_dns(channel)
+        elif port is None:
+            await client.brokered()
 
-    async def _proxied(self, channel: Channel, _: socket.socket) -> None:
-        await ClientConnection(self._guard, self._dialer, channel).proxied()
-
-    async def _brokered(self, channel: Channel, _: socket.socket) -> None:
-        await ClientConnection(self._guard, self._dialer, channel).brokered()
-
-    async def _dns(self, channel: Channel, _: socket.socket) -> None:
+    async def _serve_dns(self, channel: Channel) -> None:
         data = b""
         while True:
             async with asyncio.timeout(DNS_IDLE_SECONDS):
@@ -112,3 +103,9 @@ class Listeners:
                 sock.sendto(reply, sender)
         except OSError:
             pass  # nothing had come after all, or the lease has run out; a client asks again
+
+
+def _original_destination(sock: socket.socket) -> tuple[str, int]:
+    level, start, end = (socket.IPPROTO_IP, 4, 8) if sock.family == socket.AF_INET else (socket.IPPROTO_IPV6, 8, 24)
+    sockaddr = sock.getsockopt(level, _SO_ORIGINAL_DST, 28)
+    return socket.inet_ntop(sock.family, sockaddr[start:end]), int.from_bytes(sockaddr[2:4])
