@@ -1,7 +1,5 @@
 """A sandbox's certificate authority, and the certificates with which Guard answers for the hosts that it decrypts."""
 
-from __future__ import annotations
-
 import functools
 import ipaddress
 import os

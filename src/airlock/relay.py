@@ -5,8 +5,6 @@
 It tries the guest's address and then the guest's loopback, where development servers listen.
 """
 
-from __future__ import annotations
-
 import asyncio
 import os
 import socket

@@ -1,7 +1,5 @@
 """What a model request may cost, and what its reply says that it did, for Anthropic, OpenAI and Gemini. No I/O."""
 
-from __future__ import annotations
-
 import json
 import re
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The `airlock` command: which verbs there are, and who may use each."""
 
-from __future__ import annotations
-
 import importlib
 import os
 import sys

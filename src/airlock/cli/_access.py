@@ -1,7 +1,5 @@
 """An owner's verbs run as root, so every sandbox name passes this check first."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from typing import TypeVar

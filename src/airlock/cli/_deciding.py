@@ -1,7 +1,5 @@
 """Options of the verbs that record a person's decision."""
 
-from __future__ import annotations
-
 import click
 
 from airlock.cli._access import actor, caller

@@ -1,7 +1,5 @@
 """What the verbs that delete a guest's files share."""
 
-from __future__ import annotations
-
 import click
 
 from airlock.host.layout import SandboxPaths

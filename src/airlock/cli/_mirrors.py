@@ -1,7 +1,5 @@
 """Finding the mirrors that a name stands for. Root becomes their owner first, so it has no other rights in them."""
 
-from __future__ import annotations
-
 import os
 import pwd
 import re

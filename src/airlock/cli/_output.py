@@ -1,7 +1,5 @@
 """Printing for people and for programs."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Sequence
 from datetime import datetime

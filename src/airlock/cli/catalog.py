@@ -1,7 +1,5 @@
 """`airlock presets` and `airlock packages`: the names that a profile can use."""
 
-from __future__ import annotations
-
 import click
 
 from airlock.cli._output import json_option, print_listing

@@ -1,7 +1,5 @@
 """airlock cp."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """airlock doctor."""
 
-from __future__ import annotations
-
 import click
 
 from airlock.cli._output import json_option, print_listing

@@ -1,7 +1,5 @@
 """airlock exec, shell, console."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """`airlock explain`: what Guard's checks say of one request, and which rule says so."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -3,8 +3,6 @@
 A fetch is served from the mirror, so it brings only what has been checked. A push goes to git in the guest.
 """
 
-from __future__ import annotations
-
 import codecs
 import os
 import subprocess

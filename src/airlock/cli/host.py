@@ -1,7 +1,5 @@
 """airlock host: what the modules and the systemd units call. It is not for people, and may change in any release."""
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Callable

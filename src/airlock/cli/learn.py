@@ -1,7 +1,5 @@
 """airlock open, suggest."""
 
-from __future__ import annotations
-
 import time
 
 import click

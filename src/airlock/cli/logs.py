@@ -1,7 +1,5 @@
 """`airlock logs` and `airlock audit`."""
 
-from __future__ import annotations
-
 import itertools
 import time
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """airlock start, stop, rm."""
 
-from __future__ import annotations
-
 import click
 
 from airlock.cli._access import actor, sandbox_argument

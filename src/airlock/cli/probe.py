@@ -1,7 +1,5 @@
 """`airlock probe`: try the policy from inside the guest."""
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Iterator
 from dataclasses import astuple

@@ -1,7 +1,5 @@
 """airlock proposals, approve, deny, revoke."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Any
 

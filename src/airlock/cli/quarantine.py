@@ -1,7 +1,5 @@
 """airlock quarantine, release."""
 
-from __future__ import annotations
-
 import click
 
 from airlock.cli._access import sandbox_argument

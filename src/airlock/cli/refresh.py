@@ -1,7 +1,5 @@
 """airlock refresh: root's part of `diff`, `apply` and `fetch`. It is not for people."""
 
-from __future__ import annotations
-
 import click
 
 from airlock.cli._access import sandbox_argument

@@ -1,7 +1,5 @@
 """`airlock report`: what every sandbox on this host did lately. playbooks/report.yml makes a page of it."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass

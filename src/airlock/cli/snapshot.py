@@ -1,7 +1,5 @@
 """airlock snapshot."""
 
-from __future__ import annotations
-
 import time
 
 import click

@@ -1,7 +1,5 @@
 """airlock ssh-config. SSH rides on `airlock exec`, so the guest needs no port and no running server."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import click

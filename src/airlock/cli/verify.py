@@ -1,7 +1,5 @@
 """`airlock verify`: check a policy file. It needs no host."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """airlock diff, apply, fetch, kept, discard. They run as the owner, on the mirror; only `refresh` needs root."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import sys

@@ -1,7 +1,5 @@
 """Runs one of scripts/ in a guest, through `airlock exec`, and keeps the guest away from the caller's terminal."""
 
-from __future__ import annotations
-
 from contextlib import AbstractContextManager
 from importlib.resources import files
 

@@ -6,8 +6,6 @@ receive.sh touches the target only if that has arrived, so a copy that fails or 
 Folders travel open to their owner, since BusyBox tar cannot fill a read-only one. `finish` gives them their true modes.
 """
 
-from __future__ import annotations
-
 import io
 import os
 import shlex

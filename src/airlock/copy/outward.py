@@ -5,8 +5,6 @@ whole until the guest has finished. Until then everything waits in a spool file 
 and a copy that fails or is killed leaves nothing behind.
 """
 
-from __future__ import annotations
-
 import os
 import stat
 import tempfile

@@ -5,8 +5,6 @@ thing or the whole new one. No link is followed, only files and links are ever r
 merged into unless it is named. As with `cp -r`, what cannot be written is reported and the rest goes on.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 import stat

@@ -1,7 +1,5 @@
 """`python -m airlock.guard`: takes its descriptors from systemd, and its orders from the control socket."""
 
-from __future__ import annotations
-
 import asyncio
 import functools
 import gc

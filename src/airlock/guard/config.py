@@ -3,8 +3,6 @@
 It is replaced whole and never changed. Nothing may keep an old one, or a rotated key would stay in memory.
 """
 
-from __future__ import annotations
-
 import base64
 import functools
 from ipaddress import IPv4Network

@@ -4,8 +4,6 @@ Bytes and tokens are counted before they move, and nothing else runs between a c
 ever passed, however many flows race for what is left.
 """
 
-from __future__ import annotations
-
 import time
 from collections import deque
 from collections.abc import Callable

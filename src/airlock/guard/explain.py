@@ -3,8 +3,6 @@
 It is a process of its own, with no privileges, because root runs none of Guard's code. Nothing has been spent in it.
 """
 
-from __future__ import annotations
-
 import json
 import sys
 

@@ -1,7 +1,5 @@
 """A flow is anything that Guard carries and a new policy can end: a request, a tunnel or a decrypted connection."""
 
-from __future__ import annotations
-
 from airlock.library.policy import Decider, Reason
 
 from .config import Config

@@ -4,8 +4,6 @@ At a bound host, every place that is known to take a key must hold the sandbox's
 a guest could send data to a stranger's account there.
 """
 
-from __future__ import annotations
-
 import base64
 import re
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Finding known values in a stream, however it is cut into pieces. No I/O."""
 
-from __future__ import annotations
-
 import base64
 import json
 import string

@@ -1,7 +1,5 @@
 """The one way in which Guard says no."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from airlock.library.policy import Decision, Reason

@@ -5,8 +5,6 @@ touched or the watchdog cuts, every flow ends. A new config ends the flows that 
 under it. A flow is ended by cancelling its task, with the reason.
 """
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import gc

@@ -1,7 +1,5 @@
 """Atomic, synced writes, versioned documents and locks."""
 
-from __future__ import annotations
-
 import fcntl
 import json
 import os

@@ -1,7 +1,5 @@
 """A command in a guest, on pipes. Of its error output only 4 KiB are kept, so that it can fill no memory."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from subprocess import PIPE, Popen, TimeoutExpired

@@ -4,8 +4,6 @@ A guest that shares a folder with the host may swap any name in it for a link at
 entry of an open folder and follows no link, and what was checked is then used through its descriptor.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 import stat

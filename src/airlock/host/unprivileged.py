@@ -1,7 +1,5 @@
 """Doing a job with an owner's rights and no others."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import select

@@ -1,9 +1,6 @@
 """Building, verifying, planning and compiling a revision."""
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile.artifacts import (
-    bindings,
-    nftables,
-)
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile.artifacts import bindings, nftables
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile.dhcp import dhcp_config
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile.ruleset import KEEP_LEASE
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.addresses import IPV4_MAPPED, AddressMap

@@ -3,8 +3,6 @@
 Every command is answered with a `Status`, in order. Guard starts knowing nothing and refusing everything.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -4,8 +4,6 @@ Guard parses hostile bytes, so whoever reads its events distrusts them: `parse` 
 No event holds a header value, a query or a body. Text may be a guest's; escape it wherever it is shown.
 """
 
-from __future__ import annotations
-
 import enum
 import json
 import re

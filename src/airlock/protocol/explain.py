@@ -1,7 +1,5 @@
 """What `airlock explain` asks of Guard's checks, and what they answer: one JSON document each way."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from airlock.library.policy import Question, Reason

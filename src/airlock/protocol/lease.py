@@ -1,7 +1,5 @@
 """What `airlock` asks the watchdog on its root-only socket, and what the watchdog answers: one JSON line each way."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from airlock.protocol.control import Usage

@@ -1,7 +1,5 @@
 """What the watchdog knows about one sandbox, running or not."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 from dataclasses import dataclass

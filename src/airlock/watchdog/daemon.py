@@ -1,7 +1,5 @@
 """Keeps one monitor for each airlock, answers `airlock`, and starts the jobs that are due."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import os

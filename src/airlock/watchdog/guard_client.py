@@ -1,7 +1,5 @@
 """The watchdog's end of one Guard's control socket."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Callable
 

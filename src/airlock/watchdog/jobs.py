@@ -1,7 +1,5 @@
 """Work that is slow or needs Incus. systemd runs it apart from the watchdog, which starts it until it is done."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 

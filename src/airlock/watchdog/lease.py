@@ -5,8 +5,6 @@ was loaded. Its modification time is the lease's end on the monotonic clock, or 
 data. The file never appears with another time.
 """
 
-from __future__ import annotations
-
 import asyncio
 import os
 import time

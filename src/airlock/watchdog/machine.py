@@ -16,8 +16,6 @@ What must stay true:
 - Every row that leaves RUNNING ends the kernel's lease, and `step` has the cut journalled. Only RENEWED enters it.
 """
 
-from __future__ import annotations
-
 from enum import StrEnum, auto
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Prometheus metrics, as a textfile for node_exporter. Every label is a sandbox's name or from a closed list."""
 
-from __future__ import annotations
-
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping

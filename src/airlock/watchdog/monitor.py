@@ -4,8 +4,6 @@ A command that need not wait is done inside `_handle`, so a cut waits for no dis
 heartbeat's task. Each sandbox has its own, so a slow one delays no other.
 """
 
-from __future__ import annotations
-
 import asyncio
 import time
 import traceback

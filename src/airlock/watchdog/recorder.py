@@ -1,7 +1,5 @@
 """From Guard's FIFO, and from the watchdog itself, into the journal and the proposals. Nothing blocks the loop."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 from collections import deque

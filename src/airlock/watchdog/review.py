@@ -1,7 +1,5 @@
 """The watchdog's side of the watcher: what is new in the journal, the token budget, and what to do with an answer."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import dataclasses

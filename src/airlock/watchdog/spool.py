@@ -4,8 +4,6 @@ A quarantine record waits here from before the cut until `quarantine.impose` has
 stopped. The replaced paths that were reported last as long as the airlock, since the next start protects them again.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from airlock.host import files

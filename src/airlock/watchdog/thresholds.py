@@ -1,7 +1,5 @@
 """The operator's optional thresholds on denials and volume. No I/O."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Answer one question: systemd connects standard input and output to the watchdog."""
 
-from __future__ import annotations
-
 import json
 import sys
 

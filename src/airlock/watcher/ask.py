@@ -1,7 +1,5 @@
 """One request to the model, and its reply boiled down to an Answer. This runs with no privileges."""
 
-from __future__ import annotations
-
 import base64
 import contextlib
 import http.client

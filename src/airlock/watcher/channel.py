@@ -1,7 +1,5 @@
 """What passes between the watchdog and the watcher's process: one line each way."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """What the model is shown: a bounded summary of Guard's records. No I/O."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field

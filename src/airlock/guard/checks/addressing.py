@@ -1,7 +1,5 @@
 """Gives each request one host, port and path, however it reached Guard. Every other name in it must be that host."""
 
-from __future__ import annotations
-
 import re
 
 from airlock.library.policy import SCHEME_PORTS, Reason, hosts

@@ -4,8 +4,6 @@ The most that it may spend is reserved before it leaves, and replaced at the end
 Under a budget, the body is held until that reservation can be worked out.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 

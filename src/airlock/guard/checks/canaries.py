@@ -1,7 +1,5 @@
 """A request that holds a planted value is refused, and that refusal stops all of the sandbox's traffic."""
 
-from __future__ import annotations
-
 from ..messages import Chunk, Request
 from .stage import Stage
 

@@ -4,8 +4,6 @@ A connection is tunnelled only if the policy allows its host and port and has no
 speaks HTTP in the clear, or is decrypted, goes through the pipeline, one request at a time.
 """
 
-from __future__ import annotations
-
 import enum
 import re
 from collections.abc import Callable, Sequence

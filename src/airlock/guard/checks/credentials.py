@@ -1,7 +1,5 @@
 """Refuses a placeholder that is out of place and a stranger's key, and puts the real key in as the request leaves."""
 
-from __future__ import annotations
-
 from ..keyring import Swap
 from ..messages import Chunk, Request, Response, without
 from ..patterns import substitutes

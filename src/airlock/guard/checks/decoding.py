@@ -1,7 +1,5 @@
 """If any stage reads the response, it is asked for with no compression, and inflated or refused if it has some."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from airlock.library.policy import Reason

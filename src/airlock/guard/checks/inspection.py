@@ -1,7 +1,5 @@
 """Holds a request's body until the inspectors have checked it against the git, MCP and GraphQL rules."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from ..inspectors import git

@@ -1,7 +1,5 @@
 """A request against the limits on rate, concurrency and bytes. One that is refused for its head counts towards none."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from airlock.library.policy import INTERNAL

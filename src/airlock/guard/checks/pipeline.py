@@ -5,8 +5,6 @@ sees every part, and the first refusal ends the exchange. So a stage can narrow 
 something past another. Guard and `airlock explain` both run this list.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 from itertools import chain
 

@@ -1,7 +1,5 @@
 """A real key that the origin sends back, in a header, a body or a trailer, never reaches the guest."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from ..inspectors import frames

@@ -1,7 +1,5 @@
 """Asks the policy about the host, method and path, and refuses the ways of making a server read others."""
 
-from __future__ import annotations
-
 import re
 import string
 from urllib.parse import quote, unquote_plus

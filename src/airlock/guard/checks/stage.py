@@ -1,7 +1,5 @@
 """The interface of every check on an HTTP exchange, and what the checks of one exchange share."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Hashable, Iterable, Mapping
 from types import MappingProxyType

@@ -1,7 +1,5 @@
 """What a connection's first bytes are, however they were split. No I/O."""
 
-from __future__ import annotations
-
 import enum
 import re
 from dataclasses import dataclass

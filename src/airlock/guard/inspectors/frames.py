@@ -1,7 +1,5 @@
 """Where the messages of a WebSocket or gRPC response end. No I/O."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 # From the bytes of a frame's header so far: the length of what follows it, or None until the header is whole.

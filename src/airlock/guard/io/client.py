@@ -1,7 +1,5 @@
 """One connection from the guest: reads its first bytes, asks how to carry it, and does so."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import functools

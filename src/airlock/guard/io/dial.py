@@ -1,7 +1,5 @@
 """The only place where Guard connects to anything. It dials the very addresses that the checks have passed."""
 
-from __future__ import annotations
-
 import asyncio
 import functools
 import itertools

@@ -1,7 +1,5 @@
 """Answers DNS with synthetic addresses. It forwards nothing, so a question carries nothing out."""
 
-from __future__ import annotations
-
 import contextlib
 
 import dns.exception

@@ -1,7 +1,5 @@
 """Carries one HTTP request and its response through the pipeline, streaming both ways, in any version of HTTP."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Coroutine
 from typing import Any

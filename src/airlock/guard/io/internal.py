@@ -1,7 +1,5 @@
 """http://guard.internal/: shows the guest its own policy and last denials, and takes proposals. It approves nothing."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Awaitable, Callable
 

@@ -1,7 +1,5 @@
 """Guard's sockets, which systemd made inside the airlock, and what is done with each thing that arrives on them."""
 
-from __future__ import annotations
-
 import asyncio
 import resource
 import socket

@@ -1,7 +1,5 @@
 """The real addresses of names that are already allowed."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import socket

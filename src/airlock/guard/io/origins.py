@@ -4,8 +4,6 @@ None is shared with another, or used again under a later config. An idle one is 
 its parser and its HTTP/2 header table still hold the key that it carried.
 """
 
-from __future__ import annotations
-
 import asyncio
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Carries one direction of a tunnel. It runs on callbacks, since a task's wake-up would double the cost of a packet."""
 
-from __future__ import annotations
-
 import asyncio
 import fcntl
 import os

@@ -1,7 +1,5 @@
 """How a refusal reads to an HTTP client, and sending a response of Guard's own."""
 
-from __future__ import annotations
-
 import json
 from http import HTTPStatus
 from urllib.parse import quote

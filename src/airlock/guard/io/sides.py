@@ -3,8 +3,6 @@
 A side raises OSError when its peer is gone or breaks the protocol.
 """
 
-from __future__ import annotations
-
 from typing import Protocol
 
 from ..messages import Headers, Request, Response

@@ -1,7 +1,5 @@
 """One TLS session, with no I/O: records in, plain bytes out, and back."""
 
-from __future__ import annotations
-
 import contextlib
 import ssl
 

@@ -1,7 +1,5 @@
 """Carries a connection unread, once its first bytes have been checked."""
 
-from __future__ import annotations
-
 import asyncio
 
 from airlock.protocol.events import Event, Kind, Verdict

@@ -4,8 +4,6 @@ They are cells of a mapped file, so the kernel has each change at once and a kil
 `sync` makes them survive the host's own crash too.
 """
 
-from __future__ import annotations
-
 import mmap
 import os
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Synthetic addresses. A name keeps its address for the sandbox's life, and no address ever goes to a second name."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from ipaddress import IPv4Address, IPv4Network, ip_address

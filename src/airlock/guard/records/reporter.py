@@ -1,7 +1,5 @@
 """Writes events to the FIFO, folding repeats, and knows when nobody is reading them."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 from collections import Counter, deque

@@ -1,7 +1,5 @@
 """What this host, and what it already holds, forbids a declaration to ask for."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from airlock.host import backends

@@ -1,7 +1,5 @@
 """The instance modules: bring each instance to what was declared, and say which steps that takes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial

@@ -1,7 +1,5 @@
 """The role watchdog's last step: the daemons run, and on the code and units that are installed."""
 
-from __future__ import annotations
-
 import hashlib
 import subprocess
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The module guard_config: check each sandbox against this host, store it and put its policy in force."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace

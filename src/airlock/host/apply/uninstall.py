@@ -1,7 +1,5 @@
 """Taking Airlock off a host. Journals, kept work, incident reports, people's folders and Incus stay."""
 
-from __future__ import annotations
-
 import shutil
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """What runs a guest: Incus or Lima, behind `interface.Backend`. Only this package tells them apart."""
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Iterable
 

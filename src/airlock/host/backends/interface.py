@@ -1,7 +1,5 @@
 """What Airlock asks of a backend. Code outside this package uses nothing else, and never asks which backend it has."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum

@@ -1,7 +1,5 @@
 """Installing each agent's CLI."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Settings that point git, pip, npm and apt at the registries, with placeholders for their credentials."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Iterable, Mapping
 

@@ -1,7 +1,5 @@
 """Writes a sandbox's settings into its guest, in one command that can be repeated."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Iterator, Mapping

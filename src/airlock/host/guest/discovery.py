@@ -1,7 +1,5 @@
 """Which registries a site uses, read from its clients' own settings. The guest needs no network for this."""
 
-from __future__ import annotations
-
 import html
 import re
 import subprocess

@@ -1,7 +1,5 @@
 """What each agent needs in order to start work without a question, and without calls that Guard would refuse."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 

@@ -1,7 +1,5 @@
 """Packages on apt, dnf and apk."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from airlock.library.profile import MANAGERS, native_packages

@@ -1,7 +1,5 @@
 """A guest's first steps, and what its provisioning policy must allow."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 
 from airlock.host.backends.interface import GUEST_ID, GUEST_USER

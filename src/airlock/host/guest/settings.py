@@ -1,7 +1,5 @@
 """What a guest is told, and the environment that follows from it. No real secret belongs here."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Mapping

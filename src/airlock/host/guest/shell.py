@@ -1,7 +1,5 @@
 """Calls the functions in scripts/ as a guest's root, and distrusts what comes back."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """What a stretch of a journal adds up to, in a bounded size whatever the guest did. No I/O."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Checking a whole journal against its chain and its anchor. It changes nothing."""
 
-from __future__ import annotations
-
 import contextlib
 import enum
 import hashlib

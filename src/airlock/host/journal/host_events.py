@@ -1,7 +1,5 @@
 """What the host itself records. Guard reports `Event`s, which cannot spell any of this."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass

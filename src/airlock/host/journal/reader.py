@@ -1,7 +1,5 @@
 """Reading records in order, with no lock, while writers append, rotate and prune."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Disk space set aside, so that the host can still record why it cut a sandbox when the disk is full."""
 
-from __future__ import annotations
-
 import errno
 import os
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Pruning the oldest segment. The host's own records in it are kept, so a guest cannot flood them away."""
 
-from __future__ import annotations
-
 import dataclasses
 import hashlib
 from dataclasses import dataclass

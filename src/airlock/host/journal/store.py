@@ -1,7 +1,5 @@
 """A journal's files: its segments, the host's records kept from pruned ones, and the anchor."""
 
-from __future__ import annotations
-
 import contextlib
 import fcntl
 import hashlib

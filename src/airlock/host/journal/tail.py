@@ -1,7 +1,5 @@
 """Finding the end of the chain from a head that is trusted, since other processes append too."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from . import chain

@@ -1,7 +1,5 @@
 """A record in words. The result holds a guest's text as it is: escape it for wherever it is shown."""
 
-from __future__ import annotations
-
 from airlock.library import policy
 
 from .chain import Record

@@ -1,7 +1,5 @@
 """Staging: each permitted source is bind-mounted under a folder of root's, which is all that a backend sees."""
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Collection

@@ -3,8 +3,6 @@
 They need Linux 5.12 and glibc 2.36.
 """
 
-from __future__ import annotations
-
 import ctypes
 import errno
 import os

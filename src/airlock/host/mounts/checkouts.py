@@ -9,8 +9,6 @@ read-only, which staging pins. Any other name the guest could replace, so the mo
 the whole tree: the walk follows no link, has limits, and refuses what it cannot see into. All of it runs as the owner.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress

@@ -5,8 +5,6 @@ the hooks with `core.hooksPath`, and any of these may be a link. This module fol
 owner's rights. Git itself only parses the text of a settings file: it never runs in the checkout, nor as root.
 """
 
-from __future__ import annotations
-
 import os
 import subprocess
 from collections.abc import Iterator

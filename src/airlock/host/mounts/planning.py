@@ -1,7 +1,5 @@
 """The mount policy: which of a sandbox's mounts may be made on this host. Changes nothing."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress

@@ -1,7 +1,5 @@
 """Finding and opening a mount's source as its owner, in folders that a guest may have written to."""
 
-from __future__ import annotations
-
 import errno
 import os
 from collections.abc import Collection, Iterable, Iterator

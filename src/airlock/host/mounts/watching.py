@@ -6,8 +6,6 @@ did it, so a path that another running sandbox was free to write is excused. The
 because the path stays replaced after that other sandbox has stopped. A record that cannot be read excuses nothing.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The mount policy, applied to a workspace that is copied into the guest and never mounted."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path

@@ -3,8 +3,6 @@
 It knows no ports, and does not look at an IPv4 address that is embedded in an IPv6 one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from airlock.library.compiler import IPV4_MAPPED, AddressMap

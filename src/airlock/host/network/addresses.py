@@ -1,7 +1,5 @@
 """The host's own addresses and links, which the boundary keeps from every guest."""
 
-from __future__ import annotations
-
 import json
 from ipaddress import ip_network
 

@@ -1,7 +1,5 @@
 """The kernel's side of one airlock: its lease, its ruleset and its link. Only loading a ruleset forks."""
 
-from __future__ import annotations
-
 import fcntl
 import socket
 import struct

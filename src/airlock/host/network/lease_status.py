@@ -1,7 +1,5 @@
 """Asking the watchdog whether sandboxes hold their leases."""
 
-from __future__ import annotations
-
 import json
 import socket
 import time

@@ -1,7 +1,5 @@
 """The airlock itself: a network namespace with no route out, and the guest's only link."""
 
-from __future__ import annotations
-
 import ctypes
 import hashlib
 import os

@@ -1,7 +1,5 @@
 """One sandbox's systemd units, and the settings that differ from sandbox to sandbox."""
 
-from __future__ import annotations
-
 import re
 import shutil
 import socket

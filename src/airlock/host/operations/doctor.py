@@ -1,7 +1,5 @@
 """What `airlock doctor` looks at."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Callable, Iterator

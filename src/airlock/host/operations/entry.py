@@ -3,8 +3,6 @@
 Agent loops do this all day, so it reads two files and loads none of the policy code.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A person's decision on a proposal. Callers hold the sandbox's lock."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import dataclass, replace
 

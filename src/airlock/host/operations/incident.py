@@ -1,7 +1,5 @@
 """Telling people about a quarantine: a report in plain text, and the operator's webhook."""
 
-from __future__ import annotations
-
 import json
 import socket
 import ssl

@@ -1,7 +1,5 @@
 """Finding out what a task needs: a short open window, and allow entries drafted from the journal."""
 
-from __future__ import annotations
-
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator

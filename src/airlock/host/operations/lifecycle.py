@@ -1,7 +1,5 @@
 """What people and playbooks ask of one sandbox. Callers hold its lock."""
 
-from __future__ import annotations
-
 import shutil
 import signal
 import time

@@ -3,8 +3,6 @@
 The lock is let go while a guest works, so that it cannot hold up its own quarantine or a tighter policy.
 """
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress

@@ -1,7 +1,5 @@
 """Makes one attempt from inside a guest, and holds what the guest and the journal show against the policy."""
 
-from __future__ import annotations
-
 import enum
 import re
 import time

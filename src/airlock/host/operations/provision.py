@@ -1,7 +1,5 @@
 """A guest's first boot, and keeping its settings and software current afterwards. There is no open window."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from contextlib import nullcontext
 

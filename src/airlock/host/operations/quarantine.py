@@ -1,7 +1,5 @@
 """Quarantine: record and cut at once, then freeze, snapshot and report. Only `release` lifts it."""
 
-from __future__ import annotations
-
 import time
 from contextlib import closing, suppress
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """`require_signed_image`: an OpenSSH signature over an image's digest, by one of the boundary's signers."""
 
-from __future__ import annotations
-
 import subprocess
 import tempfile
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Snapshots hold a guest's files. Restoring one brings back no device, policy or budget."""
 
-from __future__ import annotations
-
 import re
 
 from airlock.host.journal import EventType, HostEvent

@@ -1,7 +1,5 @@
 """What `airlock list` and `airlock status` tell."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -3,8 +3,6 @@
 An id is random, and the entries and reason filed under it never change, so it means what its reader saw.
 """
 
-from __future__ import annotations
-
 import secrets
 import time
 from collections.abc import Iterable, Iterator

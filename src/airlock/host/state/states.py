@@ -5,8 +5,6 @@ that was killed cannot leave a wrong one behind. Each command calls `require` be
 narrowing a policy are no steps: every state permits them.
 """
 
-from __future__ import annotations
-
 from enum import StrEnum
 
 from airlock.host import files

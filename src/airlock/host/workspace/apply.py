@@ -5,8 +5,6 @@ those before it. Signals wait meanwhile. After SIGKILL or a power cut each file 
 finishes the job, since a change that the owner has already is no step.
 """
 
-from __future__ import annotations
-
 import os
 import shutil
 import signal

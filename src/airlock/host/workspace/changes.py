@@ -1,7 +1,5 @@
 """What the guest changed in the files, and which of those changes a person should read first."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterable

@@ -4,8 +4,6 @@ That is the files as copied or last applied. But commits travel too, by `git pus
 fetched. Both sides have what such a commit changed, so for those files the changes count from that commit.
 """
 
-from __future__ import annotations
-
 import tempfile
 from pathlib import Path
 

@@ -4,8 +4,6 @@ It adds objects and those refs, and changes nothing else. It deletes no ref: one
 guest of the same name left, is renamed.
 """
 
-from __future__ import annotations
-
 import hashlib
 import re
 import tempfile

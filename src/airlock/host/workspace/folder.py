@@ -1,7 +1,5 @@
 """The owner's folder by descriptor: each name is opened in turn and no link is followed, whoever made it and when."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import stat

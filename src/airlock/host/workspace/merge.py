@@ -3,8 +3,6 @@
 The new content of each file, and a copy of the old, wait in a staging folder under the step's number.
 """
 
-from __future__ import annotations
-
 import os
 import shutil
 import stat

@@ -1,7 +1,5 @@
 """One line on a terminal that says how far a copy has come. Anywhere else it prints nothing."""
 
-from __future__ import annotations
-
 import os
 from typing import IO
 

@@ -3,8 +3,6 @@
 The pack waits in a folder of its own until it has passed every check, so a refused one leaves nothing behind.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

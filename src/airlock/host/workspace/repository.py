@@ -1,7 +1,5 @@
 """One of the owner's repositories, and the part of it that a guest gets."""
 
-from __future__ import annotations
-
 import os
 import pwd
 import re

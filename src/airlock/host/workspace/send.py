@@ -4,8 +4,6 @@ The stream holds each repository's .git, ready made, and the packs as they are, 
 files out. Git that reads the owner's files or objects does so with the mirror's settings, which name no filter.
 """
 
-from __future__ import annotations
-
 import io
 import os
 import secrets

@@ -1,7 +1,5 @@
 """What is in the owner's folder: its repositories, and the files that git does not ignore. Changes nothing."""
 
-from __future__ import annotations
-
 import functools
 import os
 import re

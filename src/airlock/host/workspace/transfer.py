@@ -1,7 +1,5 @@
 """Root's part in a transfer: it starts a script in the guest, and hands the pipes to a process of the owner's."""
 
-from __future__ import annotations
-
 import importlib.resources
 import time
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Guard as an HTTP/1.1 server: one request at a time, in order."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus

@@ -1,7 +1,5 @@
 """Guard as an HTTP/1.1 client."""
 
-from __future__ import annotations
-
 import contextlib
 
 from ...messages import UPGRADED, Request, Response

@@ -1,7 +1,5 @@
 """httptools' callbacks gathered into messages, within bounds. No I/O."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field

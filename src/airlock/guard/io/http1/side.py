@@ -1,7 +1,5 @@
 """What the guest's side and the origin's side of an HTTP/1.1 exchange have in common."""
 
-from __future__ import annotations
-
 import abc
 
 from ...messages import Headers, Spelling

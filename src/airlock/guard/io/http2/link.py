@@ -3,8 +3,6 @@
 A stream's window reopens only when its data is taken, so a slow reader slows the sender and memory stays flat.
 """
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 

@@ -1,7 +1,5 @@
 """The Incus backend, through the daemon's API and the `incus` client."""
 
-from __future__ import annotations
-
 import functools
 import json
 import re

@@ -1,7 +1,5 @@
 """A Machine as Incus configuration, and how an instance differs from it. No I/O."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

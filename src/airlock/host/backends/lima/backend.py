@@ -1,7 +1,5 @@
 """Lima behind the Backend interface."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import time

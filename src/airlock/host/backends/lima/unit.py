@@ -1,7 +1,5 @@
 """Where Lima's host agent and QEMU run: one systemd unit with its own root folder, users and network."""
 
-from __future__ import annotations
-
 import platform
 import shutil
 import stat
