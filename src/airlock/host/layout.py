@@ -36,18 +36,35 @@ def sandboxes() -> list[SandboxPaths]:
     return [SandboxPaths(record.parent.name) for record in sorted(STATE.glob("sandboxes/*/sandbox.json"))]
 
 
-@dataclass(frozen=True)
+@dataclass
 class SandboxPaths:
     name: str
 
-    @property
-    def state(self) -> Path:
-        """Root's alone, and removed with the sandbox."""
-        return STATE / "sandboxes" / self.name
+    def __post_init__(self) -> None:
+        name = self.name
 
-    @property
-    def quarantine(self) -> Path:
-        return self.state / "quarantine.json"
+        self.state = STATE / "sandboxes" / name  # root's alone, and removed with the sandbox
+        self.quarantine = self.state / "quarantine.json"
+        self.entry = self.state / "entry.json"
+        self.guard_state = STATE.parent / "private/airlock-guard" / name  # Guard's StateDirectory
+        self.lima = STATE / "lima" / name  # exists for a Lima instance, and holds its disk and snapshots
+
+        self.journal = LOGS / name
+        self.journal_anchor = STATE / "anchors" / name
+        self.incidents = STATE / "incidents" / name
+
+        self.run = RUN / name
+        self.control_socket = self.run / "control.sock"
+        self.broker_socket = self.run / "broker.sock"
+        self.events = self.run / "events"
+        self.watched = self.run / "watched"  # exists while the airlock is built and wants a lease
+        self.lock = RUN / f".{name}.lock"
+        # Holds the user's own folders as bind mounts, so it lies apart from all that is ever deleted.
+        self.staging = RUN.with_name("airlock-mounts") / name
+
+        self.namespace = Path(f"/run/netns/airlock-{name}")
+        # Where a Lima sandbox's QEMU runs. No sandbox has a dot in its name.
+        self.vm_namespace = Path(f"{self.namespace}.vm")
 
     def spooled(self, incident: str, pause: bool) -> Path:
         """A quarantine record that the watchdog has yet to store."""
@@ -55,68 +72,3 @@ class SandboxPaths:
 
     def all_spooled(self) -> list[Path]:
         return sorted(RUN.glob(f".{self.name}.incident-*"))
-
-    @property
-    def entry(self) -> Path:
-        return self.state / "entry.json"
-
-    @property
-    def guard_state(self) -> Path:
-        """Guard's StateDirectory."""
-        return STATE.parent / "private/airlock-guard" / self.name
-
-    @property
-    def journal(self) -> Path:
-        return LOGS / self.name
-
-    @property
-    def journal_anchor(self) -> Path:
-        return STATE / "anchors" / self.name
-
-    @property
-    def incidents(self) -> Path:
-        return STATE / "incidents" / self.name
-
-    @property
-    def staging(self) -> Path:
-        """Holds the user's own folders as bind mounts, so it lies apart from all that is ever deleted."""
-        return RUN.with_name("airlock-mounts") / self.name
-
-    @property
-    def run(self) -> Path:
-        return RUN / self.name
-
-    @property
-    def control_socket(self) -> Path:
-        return self.run / "control.sock"
-
-    @property
-    def broker_socket(self) -> Path:
-        return self.run / "broker.sock"
-
-    @property
-    def events(self) -> Path:
-        return self.run / "events"
-
-    @property
-    def watched(self) -> Path:
-        """Exists while the airlock is built and wants a lease."""
-        return self.run / "watched"
-
-    @property
-    def lock(self) -> Path:
-        return RUN / f".{self.name}.lock"
-
-    @property
-    def namespace(self) -> Path:
-        return Path("/run/netns") / f"airlock-{self.name}"
-
-    @property
-    def vm_namespace(self) -> Path:
-        """Where a Lima sandbox's QEMU runs. No sandbox has a dot in its name."""
-        return self.namespace.with_name(f"{self.namespace.name}.vm")
-
-    @property
-    def lima(self) -> Path:
-        """Exists for a Lima instance, and holds its disk and snapshots."""
-        return STATE / "lima" / self.name
