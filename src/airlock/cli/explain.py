@@ -19,7 +19,7 @@ from airlock.host.state.store import Store
 from airlock.host.state.vault import Vault
 from airlock.library.backend import Failure
 from airlock.library.codec import decode, encode
-from airlock.library.policy import SCHEME_PORTS, Question, is_address, parse_allow_entry, parse_host
+from airlock.library.policy import SCHEME_PORTS, Question, hosts, parse_allow_entry, parse_host
 from airlock.protocol.explain import Explanation, Query
 
 _PORTS = SCHEME_PORTS | {"ssh": 22}
@@ -78,7 +78,7 @@ def parse_question(words: tuple[str, ...], address: str | None) -> Question:
         entry = parse_allow_entry(url)
         if len(entry.ports) > 1:
             raise ValueError("give one port")
-        usual = 443 if address or is_address(entry.domain) else None
+        usual = 443 if address or hosts.is_address(entry.domain) else None
         return Question(entry.domain, entry.ports[0] if entry.ports else usual, address=address)
     parts = urlsplit(url if "://" in url else f"https://{url}")
     host, port = parse_host(parts.hostname or ""), parts.port or _PORTS.get(parts.scheme)

@@ -7,7 +7,7 @@ import json
 import sys
 
 from airlock.library.codec import decode, encode
-from airlock.library.policy import Decision, Question, Reason, destination
+from airlock.library.policy import Decision, Question, Reason, hosts
 from airlock.protocol.explain import Explanation, Query
 
 from .checks import connection
@@ -52,7 +52,7 @@ def _head(query: Query) -> Request:
     """As Guard's own parser reads it."""
     question, parser = query.question, Parser(requests=True)
     given = {line.partition(":")[0].lower() for line in query.headers}
-    usual = {"host": destination(question.host, question.port), "content-length": len(query.body or "")}
+    usual = {"host": hosts.destination(question.host, question.port), "content-length": len(query.body or "")}
     lines = [f"{question.method} {question.target} HTTP/1.1", *query.headers]
     lines += [f"{name}: {value}" for name, value in usual.items() if name not in given and value]
     parser.feed("\r\n".join([*lines, "", ""]).encode("latin-1", "replace"))

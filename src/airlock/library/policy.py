@@ -1,14 +1,8 @@
 """What is enforced, and the Decider that answers for it."""
 
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import l7
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.decider import Decider
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.decision import Decision, Question
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.l7 import (
-    git_push,
-    graphql_field,
-    graphql_operation,
-    mcp_method,
-    mcp_tool,
-)
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.reasons import Reason
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema import hosts, link
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.boundary import (
@@ -25,22 +19,8 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.con
     Watcher,
     read_guard,
 )
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.hosts import (
-    INTERNAL,
-    canonical_host,
-    destination,
-    is_address,
-)
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.l7 import GitRule, GraphqlRules, McpRules
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.link import (
-    GATE,
-    GATE_MAC,
-    LEASE_MARK,
-    LEASE_PORT,
-    PROXY_PORT,
-    REVOKE_MARK,
-    Link,
-)
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.link import GATE, GATE_MAC, Link
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.paths import is_ambiguous, loose_segments
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.policy import (
     Credential,

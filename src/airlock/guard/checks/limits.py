@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from airlock.library.policy import INTERNAL
+from airlock.library.policy import hosts
 
 from ..messages import Chunk, Request, Response, size
 from .stage import Stage
@@ -12,7 +12,7 @@ class Limits(Stage):
     _head = _body = 0  # the bytes that leave at departure; trailers count as a head
 
     def applies(self) -> bool:
-        return self.exchange.to.host != INTERNAL
+        return self.exchange.to.host != hosts.INTERNAL
 
     def request_head(self, head: Request) -> None:
         self._head = len(head.method) + len(head.target) + len(head.authority) + size(head.headers)

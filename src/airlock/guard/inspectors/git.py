@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from urllib.parse import unquote
 
-from airlock.library.policy import Decision, GitRule, Reason, git_push, is_ambiguous, loose_segments
+from airlock.library.policy import Decision, GitRule, Reason, is_ambiguous, l7, loose_segments
 
 from ..messages import Request
 from ..refusal import LocalResponse, Refusal
@@ -25,7 +25,7 @@ def begin(rules: Sequence[GitRule], head: Request) -> "Push | None":
     """The inspector, if this is a push. What no body could make right is refused now, in the text that git prints."""
     push = is_push(head)
     if push or any(_SERVICE in str(name).lower() for name in from_form(head.query).all("service")):
-        if not (decision := git_push(rules, _repository(head))).allowed:
+        if not (decision := l7.git_push(rules, _repository(head))).allowed:
             raise in_text(decision.reason, capped(decision.rule))
     elif _writes_files(rules, head):
         raise in_text(Reason.GIT_BYPASS, capped(f"l7.git allows no {head.method} here; push with git's smart protocol"))
@@ -92,7 +92,7 @@ class Push:
 
     def _check(self, commands: Commands) -> None:
         decisions = [
-            git_push(self._rules, self._repository, update.ref, delete=update.deletes) for update in commands.updates
+            l7.git_push(self._rules, self._repository, update.ref, delete=update.deletes) for update in commands.updates
         ]
         denial = next((decision for decision in decisions if not decision.allowed), None)
         if denial is None:

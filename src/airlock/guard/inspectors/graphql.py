@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 
-from airlock.library.policy import Decision, GraphqlRules, Reason, graphql_field, graphql_operation, loose_segments
+from airlock.library.policy import Decision, GraphqlRules, Reason, l7, loose_segments
 
 from ..messages import Request
 from ..refusal import Refusal
@@ -54,8 +54,8 @@ class Graphql:
             if message.url.one("operationName") not in (None, "", operation.name):
                 raise unreadable("the URL and the body name different operations")
             tokens -= operation.tokens
-            yield graphql_operation(self._rules, operation.name, operation.kind)
-            yield from (graphql_field(self._rules, name) for name in operation.root_fields)
+            yield l7.graphql_operation(self._rules, operation.name, operation.kind)
+            yield from (l7.graphql_field(self._rules, name) for name in operation.root_fields)
 
 
 def _is_document(message: Message) -> bool:

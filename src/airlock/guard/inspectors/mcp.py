@@ -3,7 +3,7 @@
 import base64
 from dataclasses import dataclass
 
-from airlock.library.policy import Decision, McpRules, Reason, mcp_method, mcp_tool
+from airlock.library.policy import Decision, McpRules, Reason, l7
 
 from ..messages import Headers, Request, values
 from ..refusal import Refusal
@@ -66,13 +66,15 @@ class Mcp:
         return JsonListing(self._allows_tool) if self._lists_tools and "json" in kind else None
 
     def _allows_tool(self, name: str) -> bool:
-        return mcp_tool(self._rules, name).allowed
+        return l7.mcp_tool(self._rules, name).allowed
 
     def _decide(self, call: Call) -> Decision:
         if call.method is None:
             return Decision(Reason.ALLOWED, "an answer to the server calls nothing")
-        decision = mcp_method(self._rules, call.method)
-        return mcp_tool(self._rules, call.name or "") if decision.allowed and call.method == "tools/call" else decision
+        decision = l7.mcp_method(self._rules, call.method)
+        if decision.allowed and call.method == "tools/call":
+            return l7.mcp_tool(self._rules, call.name or "")
+        return decision
 
 
 def _names_method(fields: Fields) -> bool:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any
 
-from airlock.library.policy import INTERNAL, Reason, canonical_host
+from airlock.library.policy import Reason, hosts
 from airlock.protocol.events import Event, Kind, Verdict
 
 from ..checks.pipeline import Pipeline
@@ -34,7 +34,7 @@ class Carrier:
         try:
             with self._guard.carrying(pipeline):
                 self._check_head()
-                if pipeline.to.host == INTERNAL:
+                if pipeline.to.host == hosts.INTERNAL:
                     await internal.serve(self._guard, pipeline.request, self._guest, self._checked)
                 else:
                     await self._carry(await self._checked())
@@ -140,7 +140,7 @@ class Carrier:
     def _event(self, kind: Kind, reason: str = "", rule: str = "", credential: str = "") -> Event:
         pipeline, (host, port, _), head = self._pipeline, self._pipeline.to, self._pipeline.request
         if not host:  # it was refused before its host was worked out
-            host = (pipeline.config.model_host if pipeline.outside else canonical_host(head.authority)) or ""
+            host = (pipeline.config.model_host if pipeline.outside else hosts.canonical_host(head.authority)) or ""
         path = head.path if head.target.startswith("/") else ""  # a URL may hold a password
         where = host, port, pipeline.address, head.method[:32], path[:_MAX_PATH]
         return Event(kind, Verdict.ALLOW, reason, *where, credential=credential, rule=rule)

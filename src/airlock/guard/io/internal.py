@@ -3,7 +3,7 @@
 import json
 from collections.abc import Awaitable, Callable
 
-from airlock.library.policy import INTERNAL, Reason, document, meaning, parse_allow_entry
+from airlock.library.policy import Reason, document, hosts, meaning, parse_allow_entry
 from airlock.protocol.events import MAX_ENTRIES, Event, Kind, Verdict, fits_entry
 
 from ..config import Config
@@ -63,7 +63,8 @@ def _propose(guard: Guard, body: bytes) -> LocalResponse:
     guard.reporter.record(
         Event(Kind.PROPOSAL, Verdict.ALLOW, Reason.PROPOSAL, detail=reason, entries=entries, base_hash=base_hash)
     )
-    note = f"Nothing changes until an operator approves. Approved entries appear under grants at http://{INTERNAL}/"
+    url = f"http://{hosts.INTERNAL}/"
+    note = f"Nothing changes until an operator approves. Approved entries appear under grants at {url}"
     return _json(202, {"proposed": entries, "base_hash": base_hash, "note": note})
 
 

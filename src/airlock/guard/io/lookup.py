@@ -5,7 +5,7 @@ import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
-from airlock.library.policy import Reason, is_address
+from airlock.library.policy import Reason, hosts
 
 from ..refusal import Refusal
 
@@ -23,7 +23,7 @@ class Lookups:
 
     async def addresses(self, host: str, servers: tuple[str, ...], again: bool = False) -> list[str]:
         """From `servers`, or with none as the host itself resolves. With `again`, no earlier answer will do."""
-        if is_address(host):
+        if hosts.is_address(host):
             return [host]
         answer = self._recent.get((host, servers))
         if answer is None or (again and answer.done()):

@@ -4,7 +4,7 @@ import json
 from http import HTTPStatus
 from urllib.parse import quote
 
-from airlock.library.policy import INTERNAL, Reason
+from airlock.library.policy import Reason, hosts
 
 from ..messages import Response
 from ..refusal import LocalResponse, Refusal
@@ -14,10 +14,10 @@ _ERROR_TYPES = {403: "permission_error", 413: "request_too_large", 429: "rate_li
 _GRPC_STATUS = {400: b"3", 413: b"8", 429: b"8"}
 _GOOGLE_STATUS = {403: "PERMISSION_DENIED", 429: "RESOURCE_EXHAUSTED"}
 HOW_TO_PROPOSE = (
-    f"To propose a change, which an operator must approve: curl http://{INTERNAL}/proposals "
+    f"To propose a change, which an operator must approve: curl http://{hosts.INTERNAL}/proposals "
     """-d '{"allow": ["HOST:PORT"], "reason": "WHY"}'"""
 )
-_HOW_TO_LOOK = f"See this sandbox's policy, and how to propose a change, at http://{INTERNAL}/"
+_HOW_TO_LOOK = f"See this sandbox's policy, and how to propose a change, at http://{hosts.INTERNAL}/"
 
 
 async def send(guest: GuestSide, response: LocalResponse) -> None:

@@ -5,7 +5,7 @@ import os
 from ipaddress import IPv4Address, IPv4Network, ip_address
 from pathlib import Path
 
-from airlock.library.policy import INTERNAL, Reason
+from airlock.library.policy import Reason, hosts
 
 from ..refusal import Refusal
 
@@ -30,7 +30,8 @@ class Names:
         os.ftruncate(self._fd, len(stored))
         self._size = len(stored)
         self._names = stored[len(_HEADER) :].decode("ascii").splitlines()
-        self._slots = {INTERNAL: _INTERNAL_SLOT} | {name: slot for slot, name in enumerate(self._names, _FIRST_SLOT)}
+        self._slots = {hosts.INTERNAL: _INTERNAL_SLOT}
+        self._slots |= {name: slot for slot, name in enumerate(self._names, _FIRST_SLOT)}
 
     def __len__(self) -> int:
         return len(self._names)
@@ -49,7 +50,7 @@ class Names:
             return address
         slot = int(aimed) - int(network.network_address)
         if slot in (_INTERNAL_SLOT, SHARED_SLOT):
-            return INTERNAL if slot == _INTERNAL_SLOT else ""
+            return hosts.INTERNAL if slot == _INTERNAL_SLOT else ""
         if not 0 <= slot - _FIRST_SLOT < len(self):
             raise Refusal(Reason.UNKNOWN_ADDRESS)
         return self._names[slot - _FIRST_SLOT]

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Iterable, Mapping
 
-from airlock.library.policy import Credential, destination
+from airlock.library.policy import Credential, hosts
 from airlock.library.profile import Registry
 
 GITCONFIG = "/etc/airlock/gitconfig"
@@ -37,7 +37,7 @@ def index_url(registry: Registry, placeholders: Mapping[str, str]) -> str:
 def gitconfig(credentials: Iterable[Credential], placeholders: Mapping[str, str]) -> str:
     """The empty helper clears any other, so that git neither asks one for a password nor stores this one."""
     return _GIT_OVER_HTTP1 + "".join(
-        f'[credential "https://{destination(host, credential.port)}"]\n'
+        f'[credential "https://{hosts.destination(host, credential.port)}"]\n'
         "\tusername = x-access-token\n"
         "\thelper =\n"
         f'\thelper = "!f() {{ echo password={placeholders[credential.from_env]}; }}; f"\n'

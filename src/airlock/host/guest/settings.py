@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from airlock.library.codec import encode
-from airlock.library.policy import PROXY_PORT, Revision
+from airlock.library.policy import Revision, link
 from airlock.library.profile import Registry
 
 from . import clients, first_run
@@ -54,7 +54,7 @@ def client_environment(settings: Settings) -> dict[str, str]:
     """The part that Airlock's own installers run with."""
     variables = dict.fromkeys(_TRUST_VARIABLES, BUNDLE) | clients.variables(settings.registries, settings.placeholders)
     if settings.revision.dns_disabled:
-        proxy = f"http://{settings.revision.link.gate}:{PROXY_PORT}"
+        proxy = f"http://{settings.revision.link.gate}:{link.PROXY_PORT}"
         proxies = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "localhost,127.0.0.1,::1"}
         variables |= proxies | {name.upper(): value for name, value in proxies.items()} | {"NODE_USE_ENV_PROXY": "1"}
     return variables

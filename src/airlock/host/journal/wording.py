@@ -1,6 +1,6 @@
 """A record in words. The result holds a guest's text as it is: escape it for wherever it is shown."""
 
-from airlock.library import policy
+from airlock.library.policy import hosts
 
 from .chain import Record
 
@@ -12,7 +12,7 @@ def outcome(record: Record) -> str:
 
 def destination(record: Record) -> str:
     host = str(record.get("host") or record.get("address", ""))
-    return policy.destination(host, record.get("port") or None)
+    return hosts.destination(host, record.get("port") or None)
 
 
 def describe(record: Record) -> str:

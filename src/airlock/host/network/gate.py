@@ -9,12 +9,13 @@ from ipaddress import IPv6Network
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import namespace
 from airlock.library.backend import Failure, call
-from airlock.library.policy import GATE, LEASE_MARK, LEASE_PORT, REVOKE_MARK, Link
+from airlock.library.policy import GATE, Link, link
 
 _NETLINK_NETFILTER = 12
 _GET_GENERATION = struct.pack("=IHHII4x", 20, 0x0A10, 1, 0, 0)  # NFT_MSG_GETGEN
 _SIOCGIFFLAGS, _SIOCSIFFLAGS, _IFF_UP = 0x8913, 0x8914, 1
 _IFREQ = struct.Struct("16sH22x")
+_ROUTE_SECONDS = 600
 
 # Closed connections would otherwise let a flood fill the table that the whole host shares.
 _SHORT_MEMORY = {"netfilter/nf_conntrack_tcp_timeout_time_wait": 5, "netfilter/nf_conntrack_udp_timeout": 10}
@@ -32,11 +33,11 @@ class Gate:
         self._netfilter.close()
 
     def renew(self) -> None:
-        self._signal(LEASE_MARK)
+        self._signal(link.LEASE_MARK)
 
     def revoke(self) -> None:
         with suppress(PermissionError):  # a ruleset that drops this was tampered with, and its link goes down
-            self._signal(REVOKE_MARK)
+            self._signal(link.REVOKE_MARK)
 
     def generation(self) -> int:
         """Grows by one with every edit of the namespace's nftables, and not with renewals."""
@@ -74,23 +75,24 @@ class Gate:
             self.set_up(False)
         self.revoke()
 
-    def advertise(self, link: Link, seconds: int = 600) -> None:
+    def advertise(self, addresses: Link) -> None:
         """Give the guest an IPv6 address and route, if the link has IPv6. dnsmasq could, but only with capabilities."""
-        if not link.ipv6:
+        if not addresses.ipv6:
             return
-        router = struct.pack("!BBHBBHII", 134, 0, 0, 64, 0, seconds, 0, 0)
-        prefix = struct.pack("!BBBBIII", 3, 4, 64, 0xC0, seconds, seconds, 0) + IPv6Network(link.cidr6)[0].packed
+        router = struct.pack("!BBHBBHII", 134, 0, 0, 64, 0, _ROUTE_SECONDS, 0, 0)
+        prefix = struct.pack("!BBBBIII", 3, 4, 64, 0xC0, _ROUTE_SECONDS, _ROUTE_SECONDS, 0)
+        network = IPv6Network(addresses.cidr6)[0].packed
         with (
             namespace.entered(self._paths),
             socket.socket(socket.AF_INET6, socket.SOCK_RAW | socket.SOCK_NONBLOCK, socket.IPPROTO_ICMPV6) as sender,
             suppress(OSError),  # the guest's end is not up yet
         ):
             sender.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_MULTICAST_HOPS, 255)
-            sender.sendto(router + prefix, ("ff02::1", 0, 0, socket.if_nametoindex(GATE)))
+            sender.sendto(router + prefix + network, ("ff02::1", 0, 0, socket.if_nametoindex(GATE)))
 
     def _signal(self, mark: int) -> None:
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_MARK, mark)
-        self._socket.sendto(b"", ("127.0.0.1", LEASE_PORT))
+        self._socket.sendto(b"", ("127.0.0.1", link.LEASE_PORT))
 
     def _flags(self) -> int:
         return int(_IFREQ.unpack(fcntl.ioctl(self._socket, _SIOCGIFFLAGS, _IFREQ.pack(GATE.encode(), 0)))[1])

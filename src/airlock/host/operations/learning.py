@@ -14,7 +14,7 @@ from airlock.host.operations.instance import Instance
 from airlock.host.state.states import Step
 from airlock.library.backend import Failure
 from airlock.library.compiler import amend
-from airlock.library.policy import AllowRule, Decider, HostNetwork, Reason, Revision, canonical_host, parse_host
+from airlock.library.policy import AllowRule, Decider, HostNetwork, Reason, Revision, hosts, parse_host
 
 MAX_OPEN_HOURS = 4
 MAX_SUGGESTIONS = 200
@@ -69,7 +69,8 @@ class _Tally:
 
     def add(self, record: Record) -> None:
         self.since = self.since or record["time"]
-        counter, key = self._counter(record), (canonical_host(record.get("host", "")) or "", record.get("port", 0))
+        counter = self._counter(record)
+        key = (hosts.canonical_host(record.get("host", "")) or "", record.get("port", 0))
         if counter is not None and key[0] and (key in counter or len(counter) < _MAX_COUNTED):
             counter[key] += record.get("count", 1)
 

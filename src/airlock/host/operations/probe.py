@@ -10,7 +10,7 @@ from pathlib import Path
 from airlock.host.guest.shell import Shell
 from airlock.host.journal import Reader
 from airlock.host.journal.chain import Record
-from airlock.library.policy import PROXY_PORT, Decision, Question, Reason, Revision, destination
+from airlock.library.policy import Decision, Question, Reason, Revision, hosts, link
 
 _RECORD_SECONDS = 10
 _DIAL_SECONDS = 50  # a tunnel is recorded only once Guard has dialled, or has given up
@@ -50,8 +50,8 @@ class Probe:
     def _call(self, question: Question) -> tuple[str, ...]:
         if question.port is None:
             return ("look_up", question.host + ".")
-        where, gate = destination(question.host, question.port), self._revision.link.gate
-        proxy = destination(gate, PROXY_PORT) if self._revision.dns_disabled else ""
+        where, gate = hosts.destination(question.host, question.port), self._revision.link.gate
+        proxy = hosts.destination(gate, link.PROXY_PORT) if self._revision.dns_disabled else ""
         head = f" HTTP/1.1\r\nHost: {where}\r\nUser-Agent: airlock-probe\r\nConnection: close\r\n\r\n"
         request = f"{question.method} {question.target}{head}" if question.method else ""
         if question.scheme == "https":
@@ -59,7 +59,7 @@ class Probe:
         if not proxy:
             return ("send", question.host, str(question.port), request)
         start = f"{question.method} http://{where}{question.target}" if request else f"CONNECT {where}"
-        return ("send", gate, str(PROXY_PORT), start + head)
+        return ("send", gate, str(link.PROXY_PORT), start + head)
 
     def _check_look_up(self, expected: Decision, output: str) -> tuple[Status, str]:
         try:
