@@ -75,7 +75,7 @@ class Calls:
         self._held = None
         sent = bytes(held)
         if opaque:
-            self._check(Message.read(self._head, None))
+            self._check(Message(self._head, None))
         else:
             self._check_text(sent, whole)
         return sent
@@ -85,7 +85,7 @@ class Calls:
         whole = whole and sum(map(body.count, b"{[&;%")) <= MAX_PARTS
         if not whole and self._claimants:
             raise unreadable(f"a call may have {_BOUNDS}", status=413)
-        message = Message.read(self._head, body if whole else None)
+        message = Message(self._head, body if whole else None)
         self._check(message)
         self._start_watching(body, whole, parsed=message.members is not None)
 

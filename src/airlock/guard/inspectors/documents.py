@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from graphql import GraphQLError, language
 
@@ -28,14 +27,6 @@ _UNFINISHED = re.compile(rf'{_PREAMBLE}(?:\{{{_GAP})?\Z|{_GAP}"""', re.DOTALL)
 _ODD_LINE_END = re.compile(r"[\u2028\u2029]|\r(?!\n)")
 
 
-@dataclass(frozen=True)
-class Operation:
-    kind: str
-    name: str | None
-    root_fields: tuple[str, ...]
-    tokens: int
-
-
 def looks_like_document(text: str, *, in_field: bool = False) -> bool:
     """Tells GraphQL, even with a syntax error that some server would forgive, from the `query` of a search API."""
     return "{" in text and bool(_OPENING.match(text) or (in_field and _TYPE_OPENING.match(text)))
@@ -45,22 +36,54 @@ def may_open_document(start: str) -> bool:
     return bool(_OPENING.match(start) or _UNFINISHED.match(start))
 
 
-def chosen_operation(text: str, name: str | None, max_tokens: int) -> Operation:
-    document = _parse(text, max_tokens)
-    operations = [each for each in document.definitions if isinstance(each, language.OperationDefinitionNode)]
-    fragments = {
-        each.name.value: each for each in document.definitions if isinstance(each, language.FragmentDefinitionNode)
-    }
-    if len(operations) + len(fragments) != len(document.definitions):
-        raise unreadable("the document may hold only operations and fragments, each named once")
-    chosen = [each for each in operations if name is None or _name(each) == name]
-    if len(chosen) != 1:
-        raise unreadable("operationName must choose exactly one operation of the document")
-    (operation,) = chosen
-    walk = _Walk(fragments)
-    walk.height(operation.selection_set, MAX_DEPTH)
-    fields = tuple(dict.fromkeys(walk.root_fields(operation.selection_set, set())))
-    return Operation(operation.operation.value, _name(operation), fields, document.token_count)
+class Operation:
+    """The one that `name` chooses from a document. Each fragment is visited once, however often it is spread."""
+
+    def __init__(self, text: str, name: str | None, max_tokens: int) -> None:
+        document = _parse(text, max_tokens)
+        operations = [each for each in document.definitions if isinstance(each, language.OperationDefinitionNode)]
+        self._fragments = {
+            each.name.value: each for each in document.definitions if isinstance(each, language.FragmentDefinitionNode)
+        }
+        if len(operations) + len(self._fragments) != len(document.definitions):
+            raise unreadable("the document may hold only operations and fragments, each named once")
+        chosen = [each for each in operations if name is None or _name(each) == name]
+        if len(chosen) != 1:
+            raise unreadable("operationName must choose exactly one operation of the document")
+        (operation,) = chosen
+        self._heights: dict[int, int] = {}
+        self._height(operation.selection_set, MAX_DEPTH)
+        self.kind, self.name, self.tokens = operation.operation.value, _name(operation), document.token_count
+        self.root_fields = tuple(dict.fromkeys(self._root_fields(operation.selection_set, set())))
+
+    def _height(self, selections: language.SelectionSetNode | None, room: int) -> int:
+        """Count levels of selections, a fragment being one. A cycle of fragments runs out of room."""
+        if selections is None:
+            return 0
+        if id(selections) not in self._heights and room > 0:
+            below = (self._height(self._inside(each), room - 1) for each in selections.selections)
+            self._heights[id(selections)] = 1 + max(below, default=0)
+        if self._heights.get(id(selections), 1) > room:
+            raise unreadable(f"the document is more than {MAX_DEPTH} levels deep")
+        return self._heights[id(selections)]
+
+    def _root_fields(self, selections: language.SelectionSetNode | None, seen: set[int]) -> Iterator[str]:
+        """Real names, not aliases. Type conditions and directives are ignored, since only the server can apply them."""
+        if selections is None or id(selections) in seen:
+            return
+        seen.add(id(selections))
+        for each in selections.selections:
+            if isinstance(each, language.FieldNode):
+                yield each.name.value
+            else:
+                yield from self._root_fields(self._inside(each), seen)
+
+    def _inside(self, selection: language.SelectionNode) -> language.SelectionSetNode | None:
+        if isinstance(selection, language.FieldNode | language.InlineFragmentNode):
+            return selection.selection_set
+        if isinstance(selection, language.FragmentSpreadNode) and selection.name.value in self._fragments:
+            return self._fragments[selection.name.value].selection_set
+        raise unreadable("the document spreads a fragment that it does not define")
 
 
 def _name(operation: language.OperationDefinitionNode) -> str | None:
@@ -78,40 +101,3 @@ def _parse(text: str, max_tokens: int) -> language.DocumentNode:
         place = "".join(f" (line {at.line}, column {at.column})" for at in error.locations or ())
         bounds = f"{MAX_LENGTH >> 10} KiB and {MAX_TOKENS} tokens"
         raise unreadable(f"the document is not valid GraphQL within {bounds}{place}") from None
-
-
-class _Walk:
-    """Visits each fragment once, however often it is spread."""
-
-    def __init__(self, fragments: dict[str, language.FragmentDefinitionNode]) -> None:
-        self._fragments = fragments
-        self._heights: dict[int, int] = {}
-
-    def height(self, selections: language.SelectionSetNode | None, room: int) -> int:
-        """Count levels of selections, a fragment being one. A cycle of fragments runs out of room."""
-        if selections is None:
-            return 0
-        if id(selections) not in self._heights and room > 0:
-            below = (self.height(self._inside(each), room - 1) for each in selections.selections)
-            self._heights[id(selections)] = 1 + max(below, default=0)
-        if self._heights.get(id(selections), 1) > room:
-            raise unreadable(f"the document is more than {MAX_DEPTH} levels deep")
-        return self._heights[id(selections)]
-
-    def root_fields(self, selections: language.SelectionSetNode | None, seen: set[int]) -> Iterator[str]:
-        """Real names, not aliases. Type conditions and directives are ignored, since only the server can apply them."""
-        if selections is None or id(selections) in seen:
-            return
-        seen.add(id(selections))
-        for each in selections.selections:
-            if isinstance(each, language.FieldNode):
-                yield each.name.value
-            else:
-                yield from self.root_fields(self._inside(each), seen)
-
-    def _inside(self, selection: language.SelectionNode) -> language.SelectionSetNode | None:
-        if isinstance(selection, language.FieldNode | language.InlineFragmentNode):
-            return selection.selection_set
-        if isinstance(selection, language.FragmentSpreadNode) and selection.name.value in self._fragments:
-            return self._fragments[selection.name.value].selection_set
-        raise unreadable("the document spreads a fragment that it does not define")

@@ -7,7 +7,7 @@ from airlock.library.policy import Decision, GraphqlRules, Reason, l7, loose_seg
 
 from ..messages import Request
 from ..refusal import Refusal
-from .documents import MAX_TOKENS, chosen_operation, looks_like_document, may_open_document
+from .documents import MAX_TOKENS, Operation, looks_like_document, may_open_document
 from .fields import Fields, from_json
 from .interface import capped, in_json, unreadable
 from .message import Markers, Message
@@ -50,7 +50,7 @@ class Graphql:
     def _decisions(self, message: Message) -> Iterator[Decision]:
         tokens = MAX_TOKENS  # For the whole batch.
         for request in _requests(message):
-            operation = chosen_operation(*_document_and_name(request), max_tokens=tokens)
+            operation = Operation(*_document_and_name(request), max_tokens=tokens)
             if message.url.one("operationName") not in (None, "", operation.name):
                 raise unreadable("the URL and the body name different operations")
             tokens -= operation.tokens

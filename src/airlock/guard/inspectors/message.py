@@ -11,22 +11,14 @@ from ..refusal import Refusal
 from .fields import Fields, from_form, from_json
 
 
-@dataclass(frozen=True)
 class Message:
-    head: Request
-    url: Fields
-    has_body: bool
-    text: str  # Empty when the body is binary, or too large to hold.
-    members: list[object] | None  # The text as JSON.
-    form: Fields  # The text as a form.
-
-    @classmethod
-    def read(cls, head: Request, body: bytes | None) -> "Message":
+    def __init__(self, head: Request, body: bytes | None) -> None:
         """`body` is None when there is one that will not be read."""
-        text = as_text(body or b"")
-        members = from_json(text)
-        form = from_form(text) if members is None or head.may_be_form else Fields()
-        return cls(head, from_form(head.query), body != b"", text, members, form)
+        self.head, self.has_body = head, body != b""
+        self.url = from_form(head.query)
+        self.text = as_text(body or b"")  # Empty when the body is binary, or too large to hold.
+        self.members = from_json(self.text)
+        self.form = from_form(self.text) if self.members is None or head.may_be_form else Fields()
 
     @property
     def is_batch(self) -> bool:
