@@ -115,21 +115,19 @@ class Calls:
                 inspector.check(message)
 
     def _start_watching(self, body: bytes, whole: bool, parsed: bool) -> None:
-        patterns = [watch.in_multipart] if "multipart" in self._head.content_type else []
+        patterns = [watch.IN_MULTIPART] if "multipart" in self._head.content_type else []
         text = "" if parsed else as_text(body)
         if text and _JSON_OPENING.match(text):
-            patterns.append(watch.in_json)
+            patterns.append(watch.IN_JSON)
         if not whole and self._head.may_be_form:
-            patterns.append(watch.in_form)
+            patterns.append(watch.IN_FORM)
         if not whole and (
             opener := next((inspector for inspector in self._inspectors if inspector.may_open(text)), None)
         ):
             self._speaker = opener
             raise unreadable(f"a call may have {_BOUNDS}; {_NARROW}", status=413)
         if patterns:
-            self._watch = watch.Watch(
-                [(inspector, pattern(inspector.markers)) for inspector in self._inspectors for pattern in patterns]
-            )
+            self._watch = watch.Watch(self._inspectors, patterns)
             self._search(self._watch, body)
 
     def _stream(self, data: bytes) -> bytes:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from typing import ClassVar
 
 from airlock.library.policy import Decision, GraphqlRules, Reason, l7, loose_segments
 
@@ -10,7 +11,7 @@ from ..refusal import Refusal
 from .documents import MAX_TOKENS, Operation, looks_like_document, may_open_document
 from .fields import Fields, from_json
 from .interface import capped, in_json, unreadable
-from .message import Markers, Message
+from .message import Message
 
 MAX_BATCH = 100
 _STORED = ("documentId", "doc_id", "queryId")  # Ways to name a document that the server keeps.
@@ -18,10 +19,10 @@ _NEEDS_TEXT = "a persisted query cannot be checked; send the document itself"
 
 
 class Graphql:
-    markers = Markers(
-        json=rb"""(?:query|persistedquery|documentid)["']?\n?(?:[/#]|[:=]\n?[^{\n])|sha256hash["':]""",
-        field=rb"query|operations|extensions|documentid",
-    )
+    markers: ClassVar = {
+        b"json": rb"""(?:query|persistedquery|documentid)["']?\n?(?:[/#]|[:=]\n?[^{\n])|sha256hash["':]""",
+        b"field": rb"query|operations|extensions|documentid",
+    }
 
     def __init__(self, rules: GraphqlRules) -> None:
         self._rules = rules

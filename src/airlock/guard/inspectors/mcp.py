@@ -2,6 +2,7 @@
 
 import base64
 from dataclasses import dataclass
+from typing import ClassVar
 
 from airlock.library.policy import Decision, McpRules, Reason, l7
 
@@ -10,7 +11,7 @@ from ..refusal import Refusal
 from .fields import Fields
 from .interface import Rewriter, capped, in_json, unreadable
 from .listing import EventListing, JsonListing
-from .message import Markers, Message
+from .message import Message
 
 MAX_BATCH = 100
 _INVALID_REQUEST, _NO_SUCH_METHOD, _INVALID_PARAMS = -32600, -32601, -32602
@@ -26,7 +27,10 @@ class Call:
 
 
 class Mcp:
-    markers = Markers(json=rb"""jsonrpc["']?\n?[:=/#]|method["']?\n?(?:[/#]|[:=]\n?["']?\w+/)""", field=rb"jsonrpc")
+    markers: ClassVar = {
+        b"json": rb"""jsonrpc["']?\n?[:=/#]|method["']?\n?(?:[/#]|[:=]\n?["']?\w+/)""",
+        b"field": rb"jsonrpc",
+    }
 
     def __init__(self, rules: McpRules) -> None:
         self._rules = rules

@@ -3,8 +3,7 @@
 import codecs
 import json
 import re
-from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from ..messages import Request
 from ..refusal import Refusal
@@ -25,18 +24,11 @@ class Message:
         return self.text.lstrip().startswith("[")
 
 
-@dataclass(frozen=True)
-class Markers:
-    """What gives a protocol away in a body that cannot be parsed. They match text as `watch.Watch` flattens it."""
-
-    json: bytes
-    field: bytes
-
-
 class Inspector(Protocol):
     """The rules of one protocol whose calls are whole requests."""
 
-    markers: Markers
+    # What gives the protocol away in a body that cannot be parsed. They match text as `watch.Watch` flattens it.
+    markers: ClassVar[dict[bytes, bytes]]
 
     def claims(self, head: Request) -> bool:
         """Whether the head alone says that this is the protocol, so that any other body is refused."""

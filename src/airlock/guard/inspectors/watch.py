@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from .message import Inspector, Markers
+from .message import Inspector
 
 # Dropping NULs turns the ASCII in UTF-16 and UTF-32 into plain ASCII. Line ends stay, as no JSON string holds one.
 _BLANKS = b"\0 \t\v\f"
@@ -13,27 +13,19 @@ _ESCAPES = [re.compile(opener + rb"([0-7][0-9a-f])") for opener in (rb"\\(?:u00|
 _BACKSLASH = re.compile(rb'\\(?!")')  # One before a quote stays: it tells a key from a word quoted inside a string.
 _OVERLAP = 512  # Longer than any marker with every letter escaped.
 
-
-def in_json(markers: Markers) -> bytes:
-    """A key, quoted or not: some parsers take JSON with comments, single quotes and bare words."""
-    return rb"[\"'{,;/\n](?:%s)" % markers.json
-
-
-def in_form(markers: Markers) -> bytes:
-    return rb"[&;][\[+]*(?:%s)[\[\]]*=" % markers.field
-
-
-def in_multipart(markers: Markers) -> bytes:
-    """A part of that name, or one whose name is encoded (RFC 2231, RFC 2047)."""
-    name = rb"(?:%s)(?![\w-])" % markers.field
-    return rb";\n?name\n?(?:\*|=\n?[\"'\[]*(?:=\?|%s))" % name
+# Where a marker counts. Each inspector's `markers` fill in `json` and `field`.
+# A key, quoted or not: some parsers take JSON with comments, single quotes and bare words.
+IN_JSON = rb"[\"'{,;/\n](?:%(json)s)"
+IN_FORM = rb"[&;][\[+]*(?:%(field)s)[\[\]]*="
+# A part of that name, or one whose name is encoded (RFC 2231, RFC 2047).
+IN_MULTIPART = rb";\n?name\n?(?:\*|=\n?[\"'\[]*(?:=\?|(?:%(field)s)(?![\w-])))"
 
 
 class Watch:
     """Searches a stream for patterns, in constant memory, blind to case, blanks, escapes and where pieces end."""
 
-    def __init__(self, patterns: Sequence[tuple[Inspector, bytes]]) -> None:
-        self._patterns = [(inspector, re.compile(pattern)) for inspector, pattern in patterns]
+    def __init__(self, inspectors: Sequence[Inspector], patterns: Sequence[bytes]) -> None:
+        self._patterns = [(each, re.compile(pattern % each.markers)) for each in inspectors for pattern in patterns]
         self._tail = b"&"  # So that a form's first field looks like the others.
 
     def find(self, data: bytes) -> Inspector | None:
