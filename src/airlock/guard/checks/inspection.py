@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from ..inspectors import git
 from ..inspectors.calls import Calls
-from ..inspectors.interface import Rewriter
+from ..inspectors.listing import Listing
 from ..messages import Chunk, Request, Response
 from .stage import Stage
 
@@ -26,7 +26,7 @@ class GitRules(Stage):
 class CallRules(Stage):
     """It also drops the tools that may not be called from an MCP server's list."""
 
-    _rewriter: Rewriter | None = None
+    _listing: Listing | None = None
 
     def applies(self) -> bool:
         return bool(self.exchange.decision.mcp or self.exchange.decision.graphql)
@@ -39,12 +39,14 @@ class CallRules(Stage):
 
     def request_body(self, chunk: Chunk) -> None:
         chunk.become(self._calls.feed(chunk.data, chunk.end))
-        self.exchange.reads_response |= self._calls.rewrites
+        if mcp := self._calls.mcp:  # which knows once the head may go
+            self.exchange.reads_response |= mcp.may_list_tools(self.exchange.request)
 
     def response_head(self, head: Response) -> None:
-        self._rewriter = self._calls.rewriter(head.headers) if self._calls.rewrites else None
+        if (mcp := self._calls.mcp) and mcp.may_list_tools(self.exchange.request):
+            self._listing = mcp.listing(head.headers)
 
     def response_body(self, chunk: Chunk) -> Iterable[Chunk]:
-        if self._rewriter:
-            chunk.data = self._rewriter.feed(chunk.data, chunk.end)
+        if self._listing:
+            chunk.data = self._listing.feed(chunk.data, chunk.end)
         return (chunk,)

@@ -4,11 +4,11 @@ import re
 
 from airlock.library.policy import GraphqlRules, McpRules, Reason
 
-from ..messages import Headers, Request
+from ..messages import Request
 from ..refusal import Refusal
 from . import watch
 from .coding import Decoder
-from .interface import Rewriter, in_text, unreadable
+from .interface import in_text, unreadable
 from .mcp import Mcp
 from .message import Inspector, Message, as_text, is_binary
 
@@ -31,8 +31,8 @@ class Calls:
         """`binary` says that the body is known to be, whatever its first bytes look like."""
         if head.websocket:
             raise in_text(Reason.UPGRADE_REFUSED, "an upgraded connection could carry MCP or GraphQL calls unseen")
-        self._head, self._binary, self._mcp = head, binary, Mcp(mcp) if mcp else None
-        self._inspectors: list[Inspector] = [self._mcp] if self._mcp else []
+        self._head, self._binary, self.mcp = head, binary, Mcp(mcp) if mcp else None
+        self._inspectors: list[Inspector] = [self.mcp] if self.mcp else []
         if graphql:
             from .graphql import Graphql  # large, and most sandboxes never need it
 
@@ -52,14 +52,6 @@ class Calls:
             return self._stream(data) if self._held is None else self._hold(self._held, data, end)
         except Refusal as refusal:
             raise (refusal if refusal.response else self._speaker.reword(refusal)) from None
-
-    @property
-    def rewrites(self) -> bool:
-        """Whether `rewriter` may want the response. It is known once the head may go."""
-        return self._mcp is not None and self._mcp.may_list_tools(self._head)
-
-    def rewriter(self, headers: Headers) -> Rewriter | None:
-        return self._mcp.rewriter(headers) if self._mcp else None
 
     def _hold(self, held: bytearray, data: bytes, end: bool) -> bytes | None:
         if data and not held:

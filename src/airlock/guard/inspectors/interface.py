@@ -6,7 +6,6 @@ unchanged. It raises a Refusal in the protocol's own words.
 """
 
 import json
-from typing import Protocol
 
 from airlock.library.policy import Reason
 
@@ -30,8 +29,3 @@ def in_text(reason: Reason, rule: str, status: int = 403) -> Refusal:
 
 def in_json(reason: Reason, rule: str, status: int, body: object) -> Refusal:
     return Refusal(reason, rule, response=LocalResponse(status, "application/json", json.dumps(body).encode()))
-
-
-class Rewriter(Protocol):
-    def feed(self, data: bytes, end: bool) -> bytes:
-        """Take a piece of a response's body, with no content coding, and give what the guest gets for it."""

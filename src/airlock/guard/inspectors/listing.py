@@ -33,12 +33,15 @@ def _drop(response: object, allowed: Callable[[str], bool]) -> bool:
     return False
 
 
-class JsonListing:
+class Listing:
+    """A response that is one JSON document."""
+
     def __init__(self, allowed: Callable[[str], bool]) -> None:
         self._allowed = allowed
         self._held = bytearray()
 
     def feed(self, data: bytes, end: bool) -> bytes:
+        """Take a piece of the body, with no content coding, and give what the guest gets for it."""
         self._held += data
         if not end and len(self._held) <= MAX_HELD:
             return b""
@@ -46,12 +49,8 @@ class JsonListing:
         return without_denied(document, self._allowed) or document
 
 
-class EventListing:
+class EventListing(Listing):
     """Holds one server-sent event at a time, which is also all that a client can act on."""
-
-    def __init__(self, allowed: Callable[[str], bool]) -> None:
-        self._allowed = allowed
-        self._held = bytearray()
 
     def feed(self, data: bytes, end: bool) -> bytes:
         searched = max(len(self._held) - 3, 0)

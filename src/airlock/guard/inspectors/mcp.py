@@ -9,8 +9,8 @@ from airlock.library.policy import Decision, McpRules, Reason, l7
 from ..messages import Headers, Request, values
 from ..refusal import Refusal
 from .fields import Fields
-from .interface import Rewriter, capped, in_json, unreadable
-from .listing import EventListing, JsonListing
+from .interface import capped, in_json, unreadable
+from .listing import EventListing, Listing
 from .message import Message
 
 MAX_BATCH = 100
@@ -63,11 +63,11 @@ class Mcp:
         listens = head.method == "GET" and "text/event-stream" in ",".join(values(head.headers, b"accept")).lower()
         return self._lists_tools or listens
 
-    def rewriter(self, headers: Headers) -> Rewriter | None:
+    def listing(self, headers: Headers) -> Listing | None:
         kind = ",".join(values(headers, b"content-type")).lower()
         if "text/event-stream" in kind:
             return EventListing(self._allows_tool)
-        return JsonListing(self._allows_tool) if self._lists_tools and "json" in kind else None
+        return Listing(self._allows_tool) if self._lists_tools and "json" in kind else None
 
     def _allows_tool(self, name: str) -> bool:
         return l7.mcp_tool(self._rules, name).allowed
