@@ -87,7 +87,7 @@ class Calls:
     def _check_readable(self) -> None:
         if not all(_READABLE.fullmatch(name) for name in _CHARSET.findall(self._head.content_type)):
             raise unreadable("the body's charset cannot be read; send UTF-8")
-        if self._decoder.encoded and self._head.is_form:
+        if self._decoder.coding and self._head.is_form:
             # A server that ignores the coding would find fields in the compressed bytes themselves.
             raise unreadable("a compressed form cannot be read; send it plain")
 
@@ -95,7 +95,7 @@ class Calls:
         self._allowance = min(self._allowance + _MAX_EXPANSION * len(data), 4 * MAX_HELD)
         decoded = self._decoder.decode(data, self._allowance + 1)
         self._opening = (self._opening + decoded[:16])[:16]
-        if self._decoder.encoded and not self._is_opaque() and len(decoded) > self._allowance:
+        if self._decoder.coding and not self._is_opaque() and len(decoded) > self._allowance:
             raise unreadable("the body expands too far to be read", status=413)
         self._allowance = max(self._allowance - len(decoded), 0)
         return decoded
