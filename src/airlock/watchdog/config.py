@@ -2,26 +2,23 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
 
 from airlock.host.layout import SandboxPaths
-from airlock.host.state.store import Record, Store, without_expired
+from airlock.host.state.store import Store, without_expired
 from airlock.host.state.vault import Vault
 from airlock.library.compiler import nftables
-from airlock.library.policy import Revision
 from airlock.watchdog.metrics import Metrics
 
 
-@dataclass(frozen=True)
 class Config:
     """A sandbox's stored documents at one moment."""
 
-    stamp: str
-    record: Record
-    revision: Revision  # without what has expired, whether or not that was stored yet
-    ruleset: str
-    vault: Vault
-    due: float | None  # when something stored runs out
+    def __init__(self, store: Store, stamp: str) -> None:
+        self.stamp, self.record, stored = stamp, store.record(), store.stored_revision()
+        self.revision = without_expired(stored, time.time())  # whether or not that was stored yet
+        _ = self.revision.digest  # cached here, off the loop
+        self.ruleset, self.vault = nftables(self.revision), Vault.of(store)
+        self.due = min(filter(None, (self.record.expires, stored.expires)), default=None)  # when something runs out
 
 
 class ConfigCache:
@@ -36,13 +33,6 @@ class ConfigCache:
         stamp = self.store.stamp()
         version, config = (stamp, self.store.record_file.stat().st_mtime_ns), self._config
         if not config or version != self._version or time.time() >= (config.revision.expires or float("inf")):
-            config = await asyncio.to_thread(self._read, stamp)
+            config = await asyncio.to_thread(Config, self.store, stamp)
             self._config, self._version, self.metrics.revision = config, version, config.revision
         return config
-
-    def _read(self, stamp: str) -> Config:
-        record, stored = self.store.record(), self.store.stored_revision()
-        revision = without_expired(stored, time.time())
-        _ = revision.digest  # cached here, off the loop
-        due = min(filter(None, (record.expires, stored.expires)), default=None)
-        return Config(stamp, record, revision, nftables(revision), Vault.of(self.store), due)

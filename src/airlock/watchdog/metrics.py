@@ -4,7 +4,6 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from airlock.host import files, layout
 from airlock.host.journal import EventType, HostEvent
@@ -105,9 +104,5 @@ def render(sandboxes: Iterable[Metrics]) -> str:
     return "".join(f"{line}\n" for family in lines.values() for line in family)
 
 
-def textfile() -> Path:
-    return layout.RUN / "airlock.prom"
-
-
 def write(text: str) -> None:
-    files.write(textfile(), text, 0o644)
+    files.write(layout.RUN / "airlock.prom", text, 0o644)

@@ -27,9 +27,31 @@ def report_path(store: Store, quarantine: QuarantineRecord) -> Path:
 
 
 def write_report(store: Store, quarantine: QuarantineRecord, steps: Sequence[str]) -> None:
-    files.write(
-        report_path(store, quarantine), "".join(f"{printable(line)}\n" for line in _lines(store, quarantine, steps))
-    )
+    record, name = store.record(), store.name
+    last = deque(Reader(store.paths.journal).read(), maxlen=LAST_RECORDS)
+    written = [with_name(mount.host_path, name) for mount in record.sandbox.profile.mounts if mount.writable]
+    lines = [
+        f"The sandbox {name} on {socket.gethostname()} was quarantined at {_time(quarantine)}.",
+        "",
+        f"Incident  {quarantine.incident}",
+        f"Cause     {quarantine.cause}",
+        f"By        {quarantine.actor}",
+        f"Owner     {record.owner.name}",
+        f"Image     {record.sandbox.image}",
+        f"Policy    {store.revision().hash}",
+        "",
+        "What was done",
+        *(f"  {step}" for step in steps),
+        "",
+        "What to do",
+        f"  Read the whole journal with `airlock logs {name}`, and check it with `airlock audit {name}`.",
+        *(f"  Check {folder} before you run anything in it: the guest could write there." for folder in written),
+        f"  `airlock release {name}` lets it go on. To remove it, release it and set `state: absent`.",
+        "",
+        "The journal's last records (names and paths are the guest's words)",
+        *(f"  {entry['time']}  {wording.outcome(entry):8} {wording.describe(entry)}" for entry in last),
+    ]
+    files.write(report_path(store, quarantine), "".join(f"{printable(line)}\n" for line in lines))
 
 
 def announce(store: Store, quarantine: QuarantineRecord) -> None:
@@ -60,33 +82,6 @@ def _deliver(url: str, store: Store, quarantine: QuarantineRecord) -> str:
 
 def _time(quarantine: QuarantineRecord) -> str:
     return datetime.fromtimestamp(quarantine.time, UTC).isoformat(timespec="seconds")
-
-
-def _lines(store: Store, quarantine: QuarantineRecord, steps: Sequence[str]) -> list[str]:
-    record, name = store.record(), store.name
-    last = deque(Reader(store.paths.journal).read(), maxlen=LAST_RECORDS)
-    written = [with_name(mount.host_path, name) for mount in record.sandbox.profile.mounts if mount.writable]
-    return [
-        f"The sandbox {name} on {socket.gethostname()} was quarantined at {_time(quarantine)}.",
-        "",
-        f"Incident  {quarantine.incident}",
-        f"Cause     {quarantine.cause}",
-        f"By        {quarantine.actor}",
-        f"Owner     {record.owner.name}",
-        f"Image     {record.sandbox.image}",
-        f"Policy    {store.revision().hash}",
-        "",
-        "What was done",
-        *(f"  {step}" for step in steps),
-        "",
-        "What to do",
-        f"  Read the whole journal with `airlock logs {name}`, and check it with `airlock audit {name}`.",
-        *(f"  Check {folder} before you run anything in it: the guest could write there." for folder in written),
-        f"  `airlock release {name}` lets it go on. To remove it, release it and set `state: absent`.",
-        "",
-        "The journal's last records (names and paths are the guest's words)",
-        *(f"  {entry['time']}  {wording.outcome(entry):8} {wording.describe(entry)}" for entry in last),
-    ]
 
 
 def _post(url: str, store: Store, quarantine: QuarantineRecord) -> int:
