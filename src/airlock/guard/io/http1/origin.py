@@ -133,9 +133,6 @@ class _Origin(Side):
         headers = header_lines(request.headers, request.spelling)
         return b"%s%s%s%s\r\n" % (line.encode("latin-1"), headers, connection.headers, framing)
 
-    def _malformed(self) -> Exception:
-        return Malformed(self._parser.error)
-
     def _ends_with_connection(self) -> bool:
         return self._message.fields.length is None and not self._message.fields.chunked
 

@@ -4,7 +4,7 @@ import abc
 
 from ...messages import Headers, Spelling
 from ..channel import Channel
-from .parser import Message, Parser
+from .parser import Malformed, Message, Parser
 
 CHUNKED = b"Transfer-Encoding: chunked\r\n"
 WEBSOCKET = b"Connection: Upgrade\r\nUpgrade: websocket\r\n"
@@ -75,8 +75,8 @@ class Side(abc.ABC):
     def _head(self, whole: int | None) -> bytes:
         """`whole` is the body's length, if all of it goes with the head."""
 
-    @abc.abstractmethod
-    def _malformed(self) -> Exception: ...
+    def _malformed(self) -> Exception:
+        return Malformed(self._parser.error)
 
     def _ends_with_connection(self) -> bool:
         return False
