@@ -22,12 +22,7 @@ _HOST_LIFE = timedelta(days=45)  # each is made anew every month
 def new_authority(name: str) -> Authority:
     key = ec.generate_private_key(ec.SECP256R1())
     subject = _name(f"Airlock CA for {name}")
-    certificate = (
-        _builder(subject, subject, key, _AUTHORITY_LIFE)
-        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
-        .add_extension(_key_usage(authority=True), critical=True)
-        .sign(key, hashes.SHA256())
-    )
+    certificate = _builder(subject, subject, key, authority=True).sign(key, hashes.SHA256())
     return Authority(certificate.public_bytes(serialization.Encoding.PEM).decode(), _pem(key).decode())
 
 
@@ -57,9 +52,7 @@ class Issuer:
     def _issue(self, host: str) -> bytes:
         key = ec.generate_private_key(ec.SECP256R1())
         certificate = (
-            _builder(_name(host), self._certificate.subject, key, _HOST_LIFE)
-            .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
-            .add_extension(_key_usage(authority=False), critical=True)
+            _builder(_name(host), self._certificate.subject, key, authority=False)
             .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
             .add_extension(x509.SubjectAlternativeName([_alternative_name(host)]), critical=False)
             .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()), critical=False)
@@ -69,12 +62,27 @@ class Issuer:
 
 
 def _builder(
-    subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePrivateKey, life: timedelta
+    subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePrivateKey, authority: bool
 ) -> x509.CertificateBuilder:
-    now = datetime.now(UTC)
-    return x509.CertificateBuilder(
-        issuer, subject, key.public_key(), x509.random_serial_number(), now - _BACKDATING, now + life
-    ).add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+    now, life = datetime.now(UTC), _AUTHORITY_LIFE if authority else _HOST_LIFE
+    usage = x509.KeyUsage(
+        digital_signature=True,
+        key_cert_sign=authority,
+        crl_sign=authority,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
+    public, serial = key.public_key(), x509.random_serial_number()
+    return (
+        x509.CertificateBuilder(issuer, subject, public, serial, now - _BACKDATING, now + life)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(public), critical=False)
+        .add_extension(x509.BasicConstraints(ca=authority, path_length=0 if authority else None), critical=True)
+        .add_extension(usage, critical=True)
+    )
 
 
 def _name(common_name: str) -> x509.Name:
@@ -86,20 +94,6 @@ def _alternative_name(host: str) -> x509.GeneralName:
         return x509.IPAddress(ipaddress.ip_address(host))
     except ValueError:
         return x509.DNSName(host)
-
-
-def _key_usage(authority: bool) -> x509.KeyUsage:
-    return x509.KeyUsage(
-        digital_signature=True,
-        key_cert_sign=authority,
-        crl_sign=authority,
-        content_commitment=False,
-        key_encipherment=False,
-        data_encipherment=False,
-        key_agreement=False,
-        encipher_only=False,
-        decipher_only=False,
-    )
 
 
 def _pem(key: ec.EllipticCurvePrivateKey) -> bytes:
