@@ -14,7 +14,7 @@ from ..server import Guard
 from . import http1, internal, responses
 from .dial import describe
 from .origins import Origins
-from .sides import GuestSide, OriginSide, Side
+from .sides import GuestSide, OriginSide
 
 _SURE_TO_FIT = 16384  # in the socket's buffer, so that nobody need read the response while it is sent
 _MAX_PATH = 512
@@ -55,12 +55,12 @@ class Carrier:
             self._pipeline.request_head()
         except Refusal as refusal:
             if self._pipeline.config.canaries and not refusal.reason.is_canary:
-                self._pipeline.discard(self._guest.take())
+                self._pipeline.discard(self._guest.take().data)
             raise
 
     async def _checked(self) -> Chunk:
         """The next chunk of the request's body that no stage holds."""
-        while (chunk := self._pipeline.request_body(_take(self._guest))).held:
+        while (chunk := self._pipeline.request_body(self._guest.take())).held:
             await self._guest.wait()
         return chunk
 
@@ -125,7 +125,7 @@ class Carrier:
             try:
                 if taken is not None:
                     await self._origin.wait()
-                taken = _take(self._origin)
+                taken = self._origin.take()
             except OSError as error:
                 raise Refusal(Reason.UPSTREAM_FAILED, detail=describe(error)) from None
             for count, chunk in enumerate(self._pipeline.response_body(taken)):
@@ -144,11 +144,6 @@ class Carrier:
         path = head.path if head.target.startswith("/") else ""  # a URL may hold a password
         where = host, port, pipeline.address, head.method[:32], path[:_MAX_PATH]
         return Event(kind, Verdict.ALLOW, reason, *where, credential=credential, rule=rule)
-
-
-def _take(side: Side) -> Chunk:
-    data = side.take()
-    return Chunk(data, True, side.trailers) if side.ended else Chunk(data)
 
 
 async def _together(upload: Coroutine[Any, Any, None], download: Coroutine[Any, Any, None]) -> None:

@@ -5,7 +5,7 @@ A side raises OSError when its peer is gone or breaks the protocol.
 
 from typing import Protocol
 
-from ..messages import Headers, Request, Response
+from ..messages import Chunk, Headers, Request, Response
 
 
 class Side(Protocol):
@@ -15,11 +15,7 @@ class Side(Protocol):
     def ended(self) -> bool:
         """Whether the peer's body is complete, and `take` has given all of it."""
 
-    @property
-    def trailers(self) -> Headers:
-        """The peer's trailers, once `ended`."""
-
-    def take(self) -> bytes:
+    def take(self) -> Chunk:
         """The part of the peer's body that has arrived, perhaps none. Taking it makes room for more."""
 
     async def wait(self) -> None:

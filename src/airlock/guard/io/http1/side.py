@@ -2,7 +2,7 @@
 
 import abc
 
-from ...messages import Headers, Spelling
+from ...messages import Chunk, Headers, Spelling
 from ..channel import Channel
 from .parser import Malformed, Message, Parser
 
@@ -27,15 +27,11 @@ class Side(abc.ABC):
     def ended(self) -> bool:
         return self._message.complete and not self._message.pieces
 
-    @property
-    def trailers(self) -> Headers:
-        return self._message.trailers
-
-    def take(self) -> bytes:
+    def take(self) -> Chunk:
         if self._parser.error and not self._message.complete:
             raise self._malformed()
         pieces, self._message.pieces = self._message.pieces, []
-        return b"".join(pieces)
+        return Chunk(b"".join(pieces), self._message.complete, self._message.trailers)
 
     async def wait(self) -> None:
         message = self._message

@@ -14,7 +14,7 @@ from h2.exceptions import H2Error
 from h2.settings import SettingCodes, Settings
 from hyperframe.frame import Frame, GoAwayFrame
 
-from ...messages import Headers
+from ...messages import Chunk, Headers
 from ..channel import READ_SIZE, Channel
 from ..http1.origin import Stale
 from ..http1.parser import MAX_HEAD, Malformed
@@ -95,7 +95,7 @@ class Stream:
 
     def __init__(self, link: Link, identifier: int) -> None:
         self.link, self.id = link, identifier
-        self.trailers: Headers = ()
+        self._trailers: Headers = ()
         self.sent = False  # Our body is complete.
         self.failure: OSError | None = None
         self._head: Headers | None = None
@@ -108,12 +108,12 @@ class Stream:
     def ended(self) -> bool:
         return self._complete and not self._body
 
-    def take(self) -> bytes:
+    def take(self) -> Chunk:
         data, self._body = bytes(self._body), bytearray()
         if data:
             self.link.protocol.acknowledge_received_data(len(data), self.id)
             self.link.flush()
-        return data
+        return Chunk(data, True, self._trailers) if self._complete else Chunk(data)
 
     async def wait(self) -> None:
         while not (self._body or self._complete):
@@ -135,7 +135,7 @@ class Stream:
                 if padding := event.flow_controlled_length - len(event.data):
                     self.link.protocol.acknowledge_received_data(padding, self.id)
             case events.TrailersReceived():
-                self.trailers = heads.trailers(event.headers)
+                self._trailers = heads.trailers(event.headers)
             case events.StreamEnded() if self._expected:  # h2 checks this only when a DATA frame ends the stream.
                 raise Malformed("a body that is shorter than its Content-Length")
             case events.StreamEnded():
