@@ -172,7 +172,7 @@ def test_no_request_leaves_that_the_days_budget_could_not_pay_for(bench):
     bench.set(tokens_per_day=4000, on_failure="quarantine")
     assert [bench.act_and_review() for _ in range(5)] == [*[None] * 4, ("quarantine", "watcher_failed")]
     assert (len(bench.endpoint.seen), bench.progress.tokens) == (2, 2000)
-    files.save(review.progress_path(bench.paths), dataclasses.replace(bench.progress, day="2001-01-01"))
+    files.save(bench.paths.watcher_progress, dataclasses.replace(bench.progress, day="2001-01-01"))
     assert bench.act_and_review() is None
     assert (len(bench.endpoint.seen), bench.progress.tokens) == (3, 1000)
 

@@ -46,6 +46,7 @@ class SandboxPaths:
         self.state = STATE / "sandboxes" / name  # root's alone, and removed with the sandbox
         self.quarantine = self.state / "quarantine.json"
         self.entry = self.state / "entry.json"
+        self.watcher_progress = self.state / "watcher.json"
         self.guard_state = STATE.parent / "private/airlock-guard" / name  # Guard's StateDirectory
         self.lima = STATE / "lima" / name  # exists for a Lima instance, and holds its disk and snapshots
 

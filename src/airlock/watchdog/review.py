@@ -37,12 +37,8 @@ def socket_path() -> Path:
     return layout.RUN / ".watcher.sock"
 
 
-def progress_path(paths: SandboxPaths) -> Path:
-    return paths.state / "watcher.json"
-
-
 def progress_of(paths: SandboxPaths) -> Progress | None:
-    progress, today = files.load(progress_path(paths), Progress), datetime.now(UTC).date().isoformat()
+    progress, today = files.load(paths.watcher_progress, Progress), datetime.now(UTC).date().isoformat()
     # A clock that is set back does not refill the budget.
     return dataclasses.replace(progress, day=today, tokens=0) if progress and progress.day < today else progress
 
@@ -110,7 +106,7 @@ def _unreviewed(paths: SandboxPaths) -> tuple[Progress, str, int]:
 
 def _save(paths: SandboxPaths, progress: Progress) -> None:
     if paths.state.exists():  # the sandbox may have been removed while the model thought
-        files.save(progress_path(paths), progress)
+        files.save(paths.watcher_progress, progress)
 
 
 def _question(settings: Watcher, boundary: Boundary, secrets: Mapping[str, str], activity: str) -> Question:
