@@ -88,8 +88,8 @@ def values(headers: Headers, name: bytes) -> list[str]:
 
 def coding(headers: Headers) -> bytes:
     """The body's Content-Encoding, if it has one."""
-    named = header(headers, b"content-encoding").lower()
-    return b"" if named == b"identity" else named
+    named = header(headers, b"content-encoding").lower().split(b",")
+    return b",".join([name for each in named if (name := each.strip()) not in (b"", b"identity")])
 
 
 def is_grpc(headers: Headers) -> bool:

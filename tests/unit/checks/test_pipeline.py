@@ -69,6 +69,13 @@ def test_a_short_request_to_the_model_waits_for_the_canary_search_too():
     assert (outcome.reason, outcome.request) == ("canary_file", None)
 
 
+@pytest.mark.parametrize("coding", [b"gzip", b"identity, GZIP", b" gzip,"])
+def test_a_canary_is_found_in_a_compressed_body_however_its_coding_is_listed(coding):
+    script = replace(PLAIN, method="PUT", headers=((b"content-encoding", coding),))
+    bodies = (gzip.compress(b"\0" + text * 9) for text in (CANARY[::-1], CANARY))
+    assert [replace(script, body=body).run(CONFIG).reason for body in bodies] == ["allowed", "canary_file"]
+
+
 def test_nothing_passes_a_pipeline_whose_head_has_not_or_that_is_closed():
     fresh, refused = PLAIN.begin(CONFIG), replace(PLAIN, host="denied.test").run(CONFIG).pipeline
     for pipeline in (fresh, refused, PLAIN.run(CONFIG).pipeline):

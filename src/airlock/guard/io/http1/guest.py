@@ -21,7 +21,7 @@ _STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}\r\n".en
 
 
 async def serve(channel: Channel, handle: Callable[[Request, GuestSide], Awaitable[None]]) -> Request | None:
-    """Serve until the connection ends, or until a CONNECT, which is returned. Refused if a head is malformed."""
+    """Serve until the connection ends, or until a CONNECT, which is returned. Refuses if a head is malformed."""
     parser = Parser(requests=True)
     while message := await _next_head(channel, parser):
         request = request_of(message)

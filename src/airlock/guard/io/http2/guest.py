@@ -28,7 +28,7 @@ MAX_RESETS, RESET_SECONDS = 4 * MAX_STREAMS, 10
 
 
 async def serve(channel: Channel, handle: Handler) -> None:
-    """Serve until the connection ends. If the guest breaks the protocol it is told so, and Refused is raised."""
+    """Serve until the connection ends. If the guest breaks the protocol it is told so, and a Refusal is raised."""
     server = _Server(channel, handle)
     try:
         while True:
