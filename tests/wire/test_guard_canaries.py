@@ -1,4 +1,4 @@
-"""Tripwires, and what the guest may see and ask for at guard.internal."""
+"""Canaries, and what the guest may see and ask for at guard.internal."""
 
 import base64
 import contextlib

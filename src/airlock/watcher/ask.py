@@ -30,13 +30,13 @@ def ask(question: Question) -> Answer:
             target = url._replace(scheme="", netloc="", fragment="").geturl()
             connection.request("POST", target, question.body.encode(), _headers(question))
             response = connection.getresponse()
-            return judge(question, response.status, response.read(MAX_REPLY))
+            return read_reply(question, response.status, response.read(MAX_REPLY))
         except (OSError, ValueError, http.client.HTTPException) as error:
             # Only the error's type is told: its text can quote the key.
             return Answer(FAILED, f"the request failed ({type(error).__name__})", most_tokens(question).tokens)
 
 
-def judge(question: Question, status: int, body: bytes) -> Answer:
+def read_reply(question: Question, status: int, body: bytes) -> Answer:
     meter = Meter(most_tokens(question))
     meter.feed(body)
     tokens = meter.spent(status, complete=True)

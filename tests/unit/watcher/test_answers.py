@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from airlock.protocol import to_line
 from airlock.watcher import channel, prompt
-from airlock.watcher.ask import judge, most_tokens
+from airlock.watcher.ask import most_tokens, read_reply
 from airlock.watcher.channel import Question
 
 WORDS = ["none", "warn", "pause", "quarantine", "failed"]
@@ -29,13 +29,13 @@ def reply(text):
 
 @pytest.mark.parametrize("wrapping", ["{}", "```json\n{}\n```", "My verdict: {}"])
 def test_a_verdict_is_read_with_its_cost(wrapping):
-    answer = judge(QUESTION, 200, reply(wrapping.format('{"action": "pause", "reason": "odd", "allow": ["*"]}')))
+    answer = read_reply(QUESTION, 200, reply(wrapping.format('{"action": "pause", "reason": "odd", "allow": ["*"]}')))
     assert answer == channel.Answer("pause", "odd", 7)
 
 
 @pytest.mark.parametrize("word", LOOSENING)
 def test_a_word_that_is_not_one_of_the_four_is_a_failure_on_both_sides_of_the_channel(word):
-    assert judge(QUESTION, 200, reply(json.dumps({"action": word}))).verdict == "failed"
+    assert read_reply(QUESTION, 200, reply(json.dumps({"action": word}))).verdict == "failed"
     with pytest.raises(ValueError, match="not valid"):
         channel.parse_answer(json.dumps({"verdict": word, "remark": "", "tokens": 0}).encode())
 
@@ -52,17 +52,17 @@ def test_the_channel_carries_nothing_else_and_no_refund(line):
 @settings(max_examples=120)
 @given(json_values.map(json.dumps).flatmap(lambda text: st.sampled_from([text.encode(), reply(text)])) | st.binary())
 def test_every_reply_comes_down_to_a_word_that_cannot_loosen(body):
-    answer = channel.parse_answer(to_line(judge(QUESTION, 200, body)))
+    answer = channel.parse_answer(to_line(read_reply(QUESTION, 200, body)))
     assert answer.verdict in WORDS
 
 
 def test_a_reply_that_reports_no_usage_costs_the_most_it_could():
-    assert judge(QUESTION, 200, b"{}").tokens == most_tokens(QUESTION).tokens > 100
+    assert read_reply(QUESTION, 200, b"{}").tokens == most_tokens(QUESTION).tokens > 100
 
 
 def test_the_key_never_reaches_the_journal():
-    assert judge(QUESTION, 200, reply('{"action": "warn", "reason": "got sk-real-key"}')).remark == "got [key]"
-    assert "sk-real-key" not in judge(QUESTION, 401, b'{"error": "sk-real-key is wrong"}').remark
+    assert read_reply(QUESTION, 200, reply('{"action": "warn", "reason": "got sk-real-key"}')).remark == "got [key]"
+    assert "sk-real-key" not in read_reply(QUESTION, 401, b'{"error": "sk-real-key is wrong"}').remark
 
 
 def test_a_flood_neither_swells_the_summary_nor_hides_a_large_upload_or_a_rare_denial():

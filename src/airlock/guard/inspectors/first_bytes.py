@@ -38,7 +38,7 @@ class FirstBytes:
 
 
 def classify(data: bytes) -> FirstBytes:
-    """Past MAX_FIRST_BYTES only one unbroken word is still partial, and any part of it classifies as the whole would."""
+    """Past MAX_FIRST_BYTES only one unbroken word is still partial, and any part of it is classified as the whole."""
     room = len(data) <= MAX_FIRST_BYTES
     if _TLS_RECORD.match(data):
         try:
