@@ -79,6 +79,7 @@ def install_released(lab, tree):
     if export.returncode:
         pytest.fail(f"git cannot read the released commit {RELEASED}; use a full clone, or `git fetch --unshallow`")
     subprocess.run(["tar", "--extract", "--directory", tree], input=export.stdout, check=True)
+    lab.command("fill", "pip", tree / "roles/guard/files/requirements.txt")  # it needs packages that today's does not
     env = {"ANSIBLE_CONFIG": f"{tree}/ansible.cfg", "ANSIBLE_COLLECTIONS_PATH": f"{tree}/collections"}
     lab.play(INVENTORY, playbook=tree / "site.yml", env=env)
 
@@ -212,6 +213,11 @@ def test_one_run_upgrades_and_a_second_changes_nothing(upgrade):
 def test_a_sandbox_keeps_its_state_owner_and_policy_hash(upgrade, name):
     for field in ("state", "power", "owner", "created", "hash", "base_hash"):
         assert upgrade.after.status[name][field] == upgrade.before.status[name][field], field
+
+
+def test_a_package_that_only_the_old_release_needed_is_gone(lab, upgrade):
+    installed = lab.host("/opt/airlock/venv/bin/python -m pip freeze").stdout
+    assert "netaddr==" in installed and "rich==" not in installed
 
 
 def test_the_placeholder_is_the_same(upgrade):
