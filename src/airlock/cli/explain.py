@@ -3,11 +3,12 @@
 import json
 import os
 import re
+import string
 import subprocess
 import sys
 from dataclasses import replace
 from ipaddress import ip_address
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import click
 
@@ -56,9 +57,9 @@ def explain(
     vault = Vault.of(store)
     stand_ins = {name: re.sub(r"[^\x00-\x20\x7f]+", "x", value) for name, value in vault.values.items()}
     vault = replace(vault, values=stand_ins, authority=None)
-    settings, sent = vault.for_guard(store.revision(), host_network(), ""), _as_sent(question.target)
+    settings = vault.for_guard(store.revision(), host_network(), "")
     body = None if data is None and question.method in _WITH_BODY else _as_sent(data or "")
-    answer = _ask(Query(settings, replace(question, target=sent), tuple(map(_as_sent, headers)), body))
+    answer = _ask(Query(settings, question, tuple(map(_as_sent, headers)), body))
     facts = {"request": str(question), "verdict": "allow" if answer.reason.allows else "deny", **encode(answer)}
     facts["note"] = "the sandbox is quarantined, so nothing passes until it is released" if store.quarantine() else ""
     if as_json:
@@ -86,7 +87,8 @@ def parse_question(words: tuple[str, ...], address: str | None) -> Question:
         raise ValueError("give an http:// or https:// URL, or HOST:PORT with no method for other protocols")
     if parts.scheme not in SCHEME_PORTS:
         return Question(host, port, address=address)
-    target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+    typed = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+    target = quote(os.fsencode(typed), safe=string.punctuation)  # as a client would send it
     return Question(host, port, parts.scheme, method[0].upper() if method else "GET", target, address)
 
 

@@ -30,8 +30,8 @@ def explain(query: Query) -> Explanation:
         else:
             decision = _check(config, Destination(question.host, question.port, question.scheme), query)
     except Refusal as refusal:
-        return Explanation(refusal.reason, " ".join(filter(None, (refusal.rule, refusal.detail))), refusal.origin)
-    return Explanation(decision.reason, decision.rule, decision.origin, _carried(question, decision))
+        return Explanation(refusal.reason, refusal.rule, refusal.origin, refusal.detail)
+    return Explanation(decision.reason, decision.rule, decision.origin, carried=_carried(question, decision))
 
 
 def _check(config: Config, to: Destination, query: Query) -> Decision:

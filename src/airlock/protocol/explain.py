@@ -9,7 +9,7 @@ from .control import Configure
 
 @dataclass(frozen=True)
 class Query:
-    """The target, the header lines and the body are bytes, decoded as Latin-1."""
+    """The header lines and the body are bytes, decoded as Latin-1."""
 
     settings: Configure  # with no real key in it
     question: Question
@@ -22,4 +22,5 @@ class Explanation:
     reason: Reason
     rule: str
     origin: str
+    detail: str = ""
     carried: str = ""

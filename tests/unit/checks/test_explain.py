@@ -40,6 +40,7 @@ def test_explain_says_what_guard_does(method, target, header, body, reason):
     done = Script(TOOLS, target, body, ((name.lower(), value),), method).run(Config(SETTINGS))
     said = explain(query(f"{method} https://{TOOLS}{target}", header, body=body.decode()))
     assert said.reason == done.reason == reason
+    assert said.origin.startswith("guard.l7.") == reason.startswith(("mcp", "graphql"))
 
 
 @pytest.mark.parametrize(

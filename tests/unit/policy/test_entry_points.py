@@ -73,6 +73,7 @@ def test_each_example_is_in_the_docs_and_verifies(example):
     [
         ("https://A.example./a%2fb?token=1", "GET https://a.example/a%2fb?token=1"),
         ("post http://a.example:8080", "POST http://a.example:8080/"),
+        ("a.example/café", "GET https://a.example/caf%C3%A9"),
         ("a.example/docs", "GET https://a.example/docs"),
         ("ssh://git@a.example/app.git", "connect to a.example:22"),
         ("[2001:db8::1]:53", "connect to [2001:db8::1]:53"),

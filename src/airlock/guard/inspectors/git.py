@@ -26,7 +26,7 @@ def begin(rules: Sequence[GitRule], head: Request) -> "Push | None":
     push = is_push(head)
     if push or any(_SERVICE in str(name).lower() for name in from_form(head.query).all("service")):
         if not (decision := l7.git_push(rules, _repository(head))).allowed:
-            raise in_text(decision.reason, capped(decision.rule))
+            raise in_text(decision.reason, capped(decision.rule), origin=decision.origin)
     elif _writes_files(rules, head):
         raise in_text(Reason.GIT_BYPASS, capped(f"l7.git allows no {head.method} here; push with git's smart protocol"))
     return Push(rules, head) if push else None
@@ -98,9 +98,9 @@ class Push:
         if denial is None:
             return
         if commands.capabilities.isdisjoint({"report-status", "report-status-v2"}):
-            raise in_text(denial.reason, capped(denial.rule))
+            raise in_text(denial.reason, capped(denial.rule), origin=denial.origin)
         response = LocalResponse(200, f"application/x-{_SERVICE}-result", _report(commands, decisions), after_body=True)
-        raise Refusal(denial.reason, capped(denial.rule), response=response)
+        raise Refusal(denial.reason, capped(denial.rule), origin=denial.origin, response=response)
 
 
 def _report(commands: Commands, decisions: list[Decision]) -> bytes:

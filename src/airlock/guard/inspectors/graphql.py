@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import ClassVar
 
 from airlock.library.policy import Decision, GraphqlRules, Reason, l7, loose_segments
@@ -41,7 +42,7 @@ class Graphql:
     def check(self, message: Message) -> None:
         for decision in self._decisions(message):
             if not decision.allowed:
-                raise _refusal(decision.reason, capped(decision.rule), 403)
+                raise replace(_refusal(decision.reason, capped(decision.rule), 403), origin=decision.origin)
 
     def reword(self, problem: Refusal) -> Refusal:
         # Apollo's clients take these words as their cue to send the document.

@@ -22,9 +22,9 @@ def unreadable(why: str, status: int = 403) -> Refusal:
     return Refusal(Reason.UNINSPECTABLE, why, status=status)
 
 
-def in_text(reason: Reason, rule: str, status: int = 403) -> Refusal:
+def in_text(reason: Reason, rule: str, status: int = 403, origin: str = "") -> Refusal:
     body = f"Denied by Airlock: {rule}\n".encode()
-    return Refusal(reason, rule, response=LocalResponse(status, "text/plain; charset=utf-8", body))
+    return Refusal(reason, rule, origin=origin, response=LocalResponse(status, "text/plain; charset=utf-8", body))
 
 
 def in_json(reason: Reason, rule: str, status: int, body: object) -> Refusal:

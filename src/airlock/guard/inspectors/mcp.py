@@ -1,7 +1,7 @@
 """MCP over HTTP, revisions 2025-03-26 to 2026-07-28. The body decides; headers only have to agree with it."""
 
 import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from airlock.library.policy import Decision, McpRules, Reason, l7
@@ -52,7 +52,7 @@ class Mcp:
         self._lists_tools = any(call.method == "tools/list" for call in calls)
         for decision in map(self._decide, calls):
             if not decision.allowed:
-                raise _deny(decision, calls, message.is_batch)
+                raise replace(_deny(decision, calls, message.is_batch), origin=decision.origin)
 
     def reword(self, problem: Refusal) -> Refusal:
         detail = f"l7.mcp: {problem.rule}"
