@@ -21,6 +21,7 @@ from airlock.host.state.vault import Vault
 from airlock.library.backend import Failure
 from airlock.library.codec import decode, encode
 from airlock.library.policy import SCHEME_PORTS, Question, hosts, parse_allow_entry, parse_host
+from airlock.protocol import to_line
 from airlock.protocol.explain import Explanation, Query
 
 _PORTS = SCHEME_PORTS | {"ssh": 22}
@@ -98,7 +99,7 @@ def _as_sent(text: str) -> str:
 
 def _ask(query: Query) -> Explanation:
     """Guard's code runs in a process of its own, and never as root."""
-    command, text = [sys.executable, "-I", "-m", "airlock.guard.explain"], json.dumps(encode(query))
+    command, text = [sys.executable, "-I", "-m", "airlock.guard.explain"], to_line(query).decode()
     nobody, groups = (_NOBODY, ()) if os.geteuid() == 0 else (None, None)
     done = subprocess.run(
         command, input=text, capture_output=True, text=True, env={}, user=nobody, group=nobody, extra_groups=groups

@@ -6,8 +6,9 @@ It is a process of its own, with no privileges, because root runs none of Guard'
 import json
 import sys
 
-from airlock.library.codec import decode, encode
+from airlock.library.codec import decode
 from airlock.library.policy import Decision, Question, Reason, hosts
+from airlock.protocol import to_line
 from airlock.protocol.explain import Explanation, Query
 
 from .checks import connection
@@ -78,4 +79,4 @@ def _carried(question: Question, decision: Decision) -> str:
 
 
 if __name__ == "__main__":
-    json.dump(encode(explain(decode(Query, json.load(sys.stdin)))), sys.stdout)
+    sys.stdout.buffer.write(to_line(explain(decode(Query, json.load(sys.stdin)))))

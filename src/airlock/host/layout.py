@@ -44,6 +44,7 @@ class SandboxPaths:
         name = self.name
 
         self.state = STATE / "sandboxes" / name  # root's alone, and removed with the sandbox
+        self.record = self.state / "sandbox.json"
         self.quarantine = self.state / "quarantine.json"
         self.entry = self.state / "entry.json"
         self.watcher_progress = self.state / "watcher.json"

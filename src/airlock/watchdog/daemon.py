@@ -8,7 +8,6 @@ import sys
 from contextlib import closing, suppress
 
 from airlock.host import layout
-from airlock.host.layout import SandboxPaths
 from airlock.host.mounts.calls import mount_points
 from airlock.host.network.addresses import host_network
 from airlock.library.backend import Failure
@@ -52,7 +51,7 @@ class Watchdog:
             if name not in self._caches or not monitor.is_current():
                 self._monitors.pop(name).close()
         for name in self._caches.keys() - self._monitors.keys():
-            if SandboxPaths(name).watched.exists():
+            if self._caches[name].paths.watched.exists():
                 try:
                     self._monitors[name] = Monitor(self._caches[name], lambda: self._network)
                 except (Failure, OSError) as error:  # it has a damaged file, or is being taken down

@@ -9,10 +9,8 @@ from .host_events import EventType, HostEvent
 from .store import Anchor, Store
 
 MIB = 1024 * 1024
-_CAUSED_BY_FLOODS = (
-    EventType.JOURNAL_PRUNED,
-    EventType.BAD_EVENT,
-)  # so they must not crowd out the others
+# A flood causes these, so they must not crowd out the others.
+_CAUSED_BY_FLOODS = (EventType.JOURNAL_PRUNED, EventType.BAD_EVENT)
 
 
 @dataclass(frozen=True)

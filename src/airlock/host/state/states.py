@@ -24,7 +24,7 @@ class State(StrEnum):
 
 def state_of(paths: SandboxPaths, backend: Backend, leased: bool = False) -> State:
     """CUT and OPEN permit the same steps, so only a caller that reports the state asks the watchdog for `leased`."""
-    record = files.load(paths.state / "sandbox.json", dict)  # not decoded, which would load the policy code
+    record = files.load(paths.record, dict)  # not decoded, which would load the policy code
     if record is None:
         return State.ABSENT
     if paths.quarantine.exists():

@@ -110,7 +110,7 @@ class Store:
     def __init__(self, paths: SandboxPaths) -> None:
         self.paths = paths
         self.name = paths.name
-        self.record_file = paths.state / "sandbox.json"
+        self.record_file = paths.record
         self.revision_file = paths.state / "revision.json"
         self.secrets_file = paths.state / "secrets.json"
 
