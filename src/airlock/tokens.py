@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 DEFAULT_OUTPUT = 128_000  # for a request that sets no cap, or whose cap cannot be read
@@ -38,6 +38,15 @@ class Reservation:
     @property
     def tokens(self) -> int:
         return self.input + self.output
+
+
+class Spent(NamedTuple):
+    """What is charged, and the parts of it that the provider reported. The fields are those of a journal's record."""
+
+    tokens: int = 0
+    tokens_in: int = 0
+    tokens_cached: int = 0
+    tokens_out: int = 0
 
 
 def reservation(target: str, body: bytes | None, length: int) -> Reservation:

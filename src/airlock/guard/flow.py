@@ -1,6 +1,7 @@
 """A flow is anything that Guard carries and a new policy can end: a request, a tunnel or a decrypted connection."""
 
 from airlock.library.policy import Decider, Reason
+from airlock.tokens import Spent
 
 from .config import Config
 from .counters import Counters, Quota
@@ -13,7 +14,7 @@ class Flow:
     address = ""  # the one that was dialled; none through a proxy
     departed = False  # something of it may have left
     reconfigured = False
-    status = tokens = 0  # for the journal
+    status, model, spent = 0, "", Spent()  # for the journal
 
     def __init__(self, config: Config, counters: Counters, to: Destination) -> None:
         self.config, self.counters, self.to = config, counters, to

@@ -129,7 +129,9 @@ class Guard:
             flow.close()
             quota, (host, port, _) = flow.quota, flow.to
             if quota.admitted and (quota.bytes_in or quota.bytes_out or not refused):
-                self.reporter.transfer(host, port, flow.status, quota.bytes_in, quota.bytes_out, flow.tokens)
+                self.reporter.transfer(
+                    (host, port, flow.status, flow.model), quota.bytes_in, quota.bytes_out, flow.spent
+                )
             if quota.admitted and ended:
                 self.reporter.record(Event(Kind.TRANSFER, Verdict.DENY, ended, host, port))
 

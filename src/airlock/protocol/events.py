@@ -27,10 +27,11 @@ _ROOM = {
     "rule": 320,
     "detail": 600,
     "base_hash": 64,
+    "model": 128,
 }
 _UNESCAPED = re.compile(r"[ !#-\[\]-~]*")
 _REASONS = frozenset(Reason)
-_NUMBERS = ("port", "status", "bytes_in", "bytes_out", "tokens", "count")
+_NUMBERS = ("port", "status", "bytes_in", "bytes_out", "tokens", "tokens_in", "tokens_cached", "tokens_out", "count")
 
 
 class Kind(enum.StrEnum):
@@ -68,6 +69,11 @@ class Event(NamedTuple):
     count: int = 1  # type: ignore[assignment]
     entries: tuple[str, ...] = ()
     base_hash: str = ""
+    # Of `tokens`, those that the provider reported. The rest are Guard's bound on what it did not report.
+    tokens_in: int = 0  # input that was not read from the provider's cache
+    tokens_cached: int = 0
+    tokens_out: int = 0
+    model: str = ""  # as the request named it, if the provider took the request
 
     def data(self) -> dict[str, Any]:
         """JSON data, with defaults left out and text cut to fit."""

@@ -167,7 +167,7 @@ def test_an_upstream_proxys_own_credential_is_not_echoed_to_the_guest():
 )
 def test_what_a_model_request_is_charged(changes, reason, charged):
     outcome = replace(PROMPT, **changes).run(CONFIG, piece=1000)
-    assert (outcome.reason, tokens(outcome), outcome.pipeline.tokens) == (reason, charged, charged)
+    assert (outcome.reason, tokens(outcome), outcome.pipeline.spent.tokens) == (reason, charged, charged)
     assert outcome.pipeline.must_sync == (reason == "allowed")
 
 

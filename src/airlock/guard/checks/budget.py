@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 from airlock.library.policy import Reason
-from airlock.tokens import Meter, Reservation
+from airlock.tokens import Meter, Reservation, Spent
 
 from ..counters import MODEL_REQUESTS
 from ..inspectors import model
@@ -66,10 +66,10 @@ class Budget(Stage):
             return
         if exchange.departed:
             least = self._reserved.tokens if self._open_ended and not self._complete else 0
-            exchange.tokens = max(self._meter.spent(exchange.status or None, self._complete), least)
+            exchange.spent = Spent(max(self._meter.spent(exchange.status or None, self._complete), least))
         else:  # a stage below refused it
             exchange.counters.cells[MODEL_REQUESTS] -= 1
-        exchange.counters.add_tokens(exchange.tokens - self._reserved.tokens, self._day)
+        exchange.counters.add_tokens(exchange.spent.tokens - self._reserved.tokens, self._day)
 
     def _check_ceilings(self) -> None:
         most = self.exchange.config.revision.max_model_requests

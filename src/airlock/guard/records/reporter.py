@@ -1,17 +1,21 @@
 """Writes events to the FIFO, folding repeats, and knows when nobody is reading them."""
 
 import asyncio
+import operator
 import os
 from collections import Counter, deque
+from typing import Any
 
 from airlock.library.policy import Reason
 from airlock.protocol.events import Event, Kind, Verdict
+from airlock.tokens import Spent
 
 FOLD_SECONDS = 1.0
 STALL_SECONDS = 2.0
 MAX_BACKLOG = 2 * 1024 * 1024
 MAX_DENIALS = 200  # distinct ones in each FOLD_SECONDS; the rest are counted by reason
 RECENT_DENIALS = 20
+_SUMMED = ("count", "bytes_in", "bytes_out", *Spent._fields)
 
 
 class Reporter:
@@ -23,7 +27,7 @@ class Reporter:
         self._fifo = fifo
         self._loop = asyncio.get_running_loop()
         self._repeats: Counter[Event] = Counter()
-        self._transfers: dict[tuple[str, int, int], tuple[int, int, int, int]] = {}
+        self._transfers: dict[tuple[str, int, int, str], tuple[int, ...]] = {}
         self._denials_told = 0
         self._backlog: deque[bytes] = deque()
         self._backlog_size = 0
@@ -56,11 +60,14 @@ class Reporter:
         self._repeats[event] = 0
         self._write(event.line())
 
-    def transfer(self, host: str, port: int, status: int, bytes_in: int, bytes_out: int, tokens: int) -> None:
-        if (sums := self._transfers.get(key := (host, port, status))) is None:
-            sums = 0, 0, 0, 0
+    def transfer(self, key: tuple[str, int, int, str], bytes_in: int, bytes_out: int, spent: Spent) -> None:
+        """`key` is the host, port, status and model."""
+        sums = (1, bytes_in, bytes_out, *spent)
+        if earlier := self._transfers.get(key):
+            sums = tuple(map(operator.add, earlier, sums))
+        else:
             self._flush_later()
-        self._transfers[key] = sums[0] + bytes_in, sums[1] + bytes_out, sums[2] + tokens, sums[3] + 1
+        self._transfers[key] = sums
 
     def alarm(self, event: Event) -> None:
         """Ahead of every event that waits."""
@@ -74,10 +81,10 @@ class Reporter:
         for event, count in repeats.items():
             if count:
                 self._write(event._replace(count=count).line())
-        for (host, port, status), (bytes_in, bytes_out, tokens, count) in transfers.items():
-            event = Event(Kind.TRANSFER, Verdict.ALLOW, Reason.ALLOWED, host, port, status=status, count=count)
-            event = event._replace(bytes_in=bytes_in, bytes_out=bytes_out, tokens=min(tokens, 2**62))
-            self._write(event.line())
+        for (host, port, status, model), sums in transfers.items():
+            event = Event(Kind.TRANSFER, Verdict.ALLOW, Reason.ALLOWED, host, port, status=status, model=model)
+            totals: dict[str, Any] = {name: min(total, 2**62) for name, total in zip(_SUMMED, sums, strict=True)}
+            self._write(event._replace(**totals).line())
 
     def _flush_later(self) -> None:
         if self._timer is None:
