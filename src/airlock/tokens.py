@@ -1,22 +1,23 @@
-"""What a model request may cost, and what its reply says that it did, for Anthropic, OpenAI and Gemini. No I/O."""
+"""What a reply of Anthropic's, OpenAI's or Gemini's says that it cost, and a bound where it does not say. No I/O."""
 
 import json
+import math
 import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 DEFAULT_OUTPUT = 128_000  # for a request that sets no cap, or whose cap cannot be read
 HIDDEN_INPUT = 512  # providers add a preamble of their own, to describe tools
 UNBOUNDED = 2**60  # fits in no budget
+# What a model may write and not show, as reasoning or as text still on its way. No provider promises a figure.
+HIDDEN_PER_SECOND = 500
+SECONDS_TO_STOP = 2
 
-_COUNTING_ONLY = re.compile(
-    r"(/v1/messages/count_tokens|/v1/responses/input_tokens|/v1\w*/models/[\w.-]+:countTokens)(\?.*)?"
+_INPUT = (
+    *("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "prompt_tokens"),
+    *("promptTokenCount", "toolUsePromptTokenCount"),
 )
-_OUTPUT_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
-_CHOICES = ("n", "best_of", "candidateCount", "candidate_count")
-
-_INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "prompt_tokens", "promptTokenCount")
+_CACHED = ("cache_read_input_tokens", "cached_tokens", "cachedContentTokenCount")  # a part of the input
 _OUTPUT = ("output_tokens", "completion_tokens", "candidatesTokenCount", "thoughtsTokenCount")
 _TOTAL = ("total_tokens", "totalTokenCount")
 # A Gemini client can have fields left out of the reply, so there only the total shows that none is missing.
@@ -24,16 +25,24 @@ _CONCLUSIVE = (*_TOTAL, "output_tokens", "completion_tokens")
 
 # Only the provider writes at these places. A guest can have "usage" echoed deeper, as a tool's input or schema.
 _USAGE_PATHS = {(b"usage",), (b"message", b"usage"), (b"response", b"usage"), (b"usageMetadata",)}
+_STOP_KEYS = (b"stop_reason", b"finish_reason", b"finishReason")
+_LAST_EVENTS = (b"response.completed", b"response.incomplete", b"response.failed")
+_TEXT_KEYS = {b"text", b"thinking", b"partial_json", b"content", b"reasoning", b"reasoning_content", b"arguments"}
+_TEXT_HOLDERS = ([b"delta"], [b"choices"], [b"candidates"])
 _MAX_DEPTH = 3
 _MAX_KEY = 32
 _MAX_USAGE = 64 * 1024
-_TOKEN = re.compile(rb'[{}]|"(?P<text>(?:[^"\\]++|\\.)*+)(?:(?P<closed>")|(?P<escape>\\?)\Z)', re.DOTALL)
+# Outside strings, an `n` begins a null.
+_TOKEN = re.compile(rb'[{}n]|"(?P<text>(?:[^"\\]++|\\.)*+)(?:(?P<closed>")|(?P<escape>\\?)\Z)', re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Reservation:
+    """The most that a request may spend on what it carries, as no token is shorter than a byte."""
+
     input: int = 0
     output: int = 0
+    streams: int = 0  # answers that end when the client hangs up; none if the provider may go on
 
     @property
     def tokens(self) -> int:
@@ -49,44 +58,19 @@ class Spent(NamedTuple):
     tokens_out: int = 0
 
 
-def reservation(target: str, body: bytes | None, length: int) -> Reservation:
-    """The most that a request may spend on what it carries, as no token is shorter than a byte.
-
-    `length` is the size of the decoded body, and `body` is None if it was not kept.
-    """
-    if not length or _COUNTING_ONLY.fullmatch(target):
-        return Reservation()
-    if "batch" in unquote(target).lower():  # it runs after the reply, so its cost is never reported
-        return Reservation(length, UNBOUNDED)
-    return Reservation(length + HIDDEN_INPUT, _output_cap(body or b""))
-
-
-def _output_cap(body: bytes) -> int:
-    try:
-        request = json.loads(body, object_pairs_hook=tuple)  # pairs, so that a repeated key hides nothing
-    except (ValueError, RecursionError):
-        return DEFAULT_OUTPUT
-    fields = list(request) if isinstance(request, tuple) else []
-    for key, value in tuple(fields):
-        if key in ("generationConfig", "generation_config") and isinstance(value, tuple):
-            fields += value
-
-    def largest(names: tuple[str, ...], default: int) -> int:
-        values = [value for key, value in fields if key in names]
-        return max((_count(value) or default for value in values), default=default)
-
-    return largest(_OUTPUT_CAPS, DEFAULT_OUTPUT) * largest(_CHOICES, 1)
-
-
 class Meter:
     """Reads one reply: a JSON document, an array of them, or server-sent events.
 
     It follows only strings and braces and keeps only the usage object, so a reply of any size takes the same memory.
+    The cost is settled by an event with usage, once the model is said to have stopped. The body need not end.
     """
 
     def __init__(self, reserved: Reservation) -> None:
         self._reserved = reserved
-        self._counts: dict[str, int] = {}
+        self._counts = dict.fromkeys((*_INPUT, *_CACHED, *_OUTPUT, *_TOTAL), 0)
+        self._text = 0  # bytes of what the model has shown
+        self._stopped = self._settled = False
+        self._conclusive = False  # the event that is being read has such usage
         self._depth = 0
         self._path: list[bytes] = []  # the key of each open object, down to _MAX_DEPTH
         self._key = b""
@@ -103,26 +87,37 @@ class Meter:
             elif token[0] == b"{":
                 if self._enter():
                     unread = token.start()
-            else:
+            elif token[0] == b"}":
                 self._leave(data, unread, token.end())
+            else:
+                self._key = b""
         if self._usage is not None and len(self._usage) < _MAX_USAGE:
             self._usage += data[unread : unread + _MAX_USAGE]
 
-    def spent(self, status: int | None, complete: bool) -> int:
-        """Tokens to charge; `status` is None if no reply came. What was not reported is charged as reserved."""
-        read = sum(self._counts.get(name, 0) for name in _INPUT)
-        written = sum(self._counts.get(name, 0) for name in _OUTPUT)
-        reported = max(read + written, *(self._counts.get(name, 0) for name in _TOTAL))
+    def spent(self, status: int | None, complete: bool, seconds: float = 0) -> Spent:
+        """`status` is None if no reply came, and `seconds` is how long the provider had the request."""
+        read, cached, written = (sum(self._counts[name] for name in names) for names in (_INPUT, _CACHED, _OUTPUT))
+        tokens = max(read + written, *(self._counts[name] for name in _TOTAL))
         refused = status is not None and status >= 300
-        whole = complete and any(self._counts.get(name) for name in _CONCLUSIVE)
-        if refused or whole:
-            return reported
-        return max(reported, (read or self._reserved.input) + self._reserved.output)
+        if not (refused or self._settled or (complete and any(self._counts[name] for name in _CONCLUSIVE))):
+            tokens = max(tokens, (read or self._reserved.input) + self._most_written(written, seconds))
+        return Spent(tokens, read - min(cached, read), min(cached, read), written)
+
+    def _most_written(self, reported: int, seconds: float) -> int:
+        if not self._reserved.streams:
+            return self._reserved.output
+        hidden = self._reserved.streams * HIDDEN_PER_SECOND * (math.ceil(seconds) + SECONDS_TO_STOP)
+        return min(max(reported, self._text) + hidden, self._reserved.output)
 
     def _string(self, token: re.Match[bytes]) -> None:
-        text = token["text"] if token.end() - token.start() <= _MAX_KEY else b"-"
+        key, is_long = self._key, token.end() - token.start() > _MAX_KEY
+        text = b"-" if is_long else token["text"]
+        is_text = key == b"delta" or (key in _TEXT_KEYS and self._path[1:2] in _TEXT_HOLDERS)
+        if is_text and (is_long or token["closed"]):
+            self._text, self._settled = self._text + len(token["text"]), False
         if token["closed"]:
             self._key = text
+            self._stopped |= self._depth <= 2 and (key in _STOP_KEYS or (key == b"type" and text in _LAST_EVENTS))
         else:
             self._open_string = b'"' + text + token["escape"]
 
@@ -145,6 +140,8 @@ class Meter:
         self._key = b""
         self._depth = max(self._depth - 1, 0)
         del self._path[self._depth :]
+        if not self._depth:
+            self._settled, self._conclusive = self._settled or (self._stopped and self._conclusive), False
 
     def _record(self, text: bytearray) -> None:
         try:
@@ -154,10 +151,13 @@ class Meter:
         # Anthropic lists the steps of a compacted turn apart, and leaves some of them out of the top figures.
         listed = usage.get("iterations")
         steps = [step for step in listed if isinstance(step, dict)] if isinstance(listed, list) else []
-        for name in (*_INPUT, *_OUTPUT, *_TOTAL):
+        if isinstance(details := usage.get("input_tokens_details") or usage.get("prompt_tokens_details"), dict):
+            usage["cached_tokens"] = details.get("cached_tokens")
+        self._conclusive = any(_count(usage.get(name)) for name in _CONCLUSIVE)
+        for name, earlier in self._counts.items():
             # A stream repeats running totals, so the largest is the last.
             in_steps = sum(_count(step.get(name)) for step in steps)
-            self._counts[name] = max(self._counts.get(name, 0), _count(usage.get(name)), in_steps)
+            self._counts[name] = max(earlier, _count(usage.get(name)), in_steps)
 
 
 def _count(value: Any) -> int:

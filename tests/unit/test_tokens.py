@@ -1,11 +1,12 @@
 import json
 import tracemalloc
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from airlock.tokens import DEFAULT_OUTPUT, HIDDEN_INPUT, UNBOUNDED, Meter, Reservation, reservation
+from airlock.tokens import HIDDEN_PER_SECOND, SECONDS_TO_STOP, Meter, Reservation, Spent
 
 RESERVED = Reservation(input=1000, output=500)
 AWKWARD = 'say "usage": {"total_tokens": 9} \\" } \\'
@@ -19,11 +20,15 @@ def events(*values):
     return b"".join(b"event: x\r\ndata: %s\r\n\r\n" % json.dumps(value).encode() for value in values)
 
 
-def spent(reply, size=7, status=200, complete=True):
-    meter = Meter(RESERVED)
+def read(reply, size=7, reserved=RESERVED):
+    meter = Meter(reserved)
     for start in range(0, len(reply), size):
         meter.feed(reply[start : start + size])
-    return meter.spent(status, complete)
+    return meter
+
+
+def spent(reply, size=7, status=200, complete=True):
+    return read(reply, size).spent(status, complete).tokens
 
 
 START = {"message": {"usage": {"input_tokens": 10, "cache_read_input_tokens": 20, "output_tokens": 1}}}
@@ -68,11 +73,11 @@ def test_usage_that_the_guest_had_echoed_is_not_believed(forged):
     assert spent(document({"content": echo, "usage": CHAT})) == 42
 
 
-def test_a_stream_that_omits_usage_costs_its_whole_reservation():
+def test_a_reply_that_omits_usage_costs_its_whole_reservation():
     assert spent(events({"choices": [{"delta": {"content": "hi"}}]}) + b"data: [DONE]\n\n") == RESERVED.tokens
 
 
-def test_a_stream_cut_short_costs_its_reported_input_and_all_the_output_it_could_have_had():
+def test_a_reply_that_may_go_on_costs_its_reported_input_and_all_the_output_it_could_have_had():
     assert spent(events(START), complete=False) == 30 + RESERVED.output
 
 
@@ -101,32 +106,77 @@ def test_memory_stays_flat(opening):
     assert peak < 10 * len(chunk)
 
 
+STREAM = Reservation(input=50_000, output=128_000, streams=1)
+LAST_EVENTS = {
+    "anthropic": [START, {"delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 12}}],
+    "responses": [{"response": {"usage": {"input_tokens": 30, "output_tokens": 12}}, "type": "response.completed"}],
+    "chat": [{"choices": [{"finish_reason": "stop"}]}, {"choices": [], "usage": CHAT}],
+    "gemini": [
+        GEMINI[0],
+        {"candidates": [{"content": {"parts": [{"text": "a"}]}, "finishReason": "STOP"}]} | GEMINI[1],
+    ],
+}
+UNFINISHED = {"message": {"stop_reason": None, "stop_sequence": None} | START["message"]}
+
+
+def interrupted(reply, seconds=0, size=7, reserved=STREAM, status=200):
+    return read(reply, size, reserved).spent(status, False, seconds).tokens
+
+
+def hidden(seconds):
+    return HIDDEN_PER_SECOND * (seconds + SECONDS_TO_STOP)
+
+
+@pytest.mark.parametrize("size", [1, 7, 10_000])
+@pytest.mark.parametrize("name", LAST_EVENTS)
+def test_the_last_event_settles_a_stream_whose_body_has_not_ended(name, size):
+    reply = events(*LAST_EVENTS[name])
+    assert interrupted(reply, 60, size) == 42
+    assert interrupted(reply.rstrip()[:-1], 60, size) >= 30 + hidden(60), "but not before it is whole"
+
+
+@pytest.mark.parametrize("size", [1, 7, 10_000])
 @pytest.mark.parametrize(
-    ("body", "output"),
+    "shown",
     [
-        (b'{"max_tokens": 64}', 64),
-        (b'{"max_completion_tokens": 64, "n": 3}', 192),
-        (b'{"max_output_tokens": 64}', 64),
-        (b'{"generationConfig": {"maxOutputTokens": 64, "candidateCount": 2}}', 128),
-        (b'{"max_tokens": 9000, "max_tokens": 1}', 9000),
-        (b'{"max_tokens": 1, "max_tokens": null}', DEFAULT_OUTPUT),
-        (b'{"metadata": {"max_tokens": 1}}', DEFAULT_OUTPUT),
-        (b'{"max_tokens": -5}', DEFAULT_OUTPUT),
-        (b"[1]", DEFAULT_OUTPUT),
-        (b"\x1f\x8b", DEFAULT_OUTPUT),
-        pytest.param(b"[" * 100_000, DEFAULT_OUTPUT, id="deep"),
+        lambda text: {"delta": {"type": "text_delta", "text": text}},
+        lambda text: {"delta": {"type": "input_json_delta", "partial_json": text}},
+        lambda text: {"type": "response.output_text.delta", "delta": text},
+        lambda text: {
+            "choices": [{"delta": {"tool_calls": [{"function": {"arguments": text}}]}, "finish_reason": None}]
+        },
+        lambda text: {"candidates": [{"content": {"parts": [{"text": text}]}}]},
     ],
 )
-def test_a_request_reserves_a_token_a_byte_and_its_output_cap(body, output):
-    assert reservation("/v1/messages", body, len(body)) == Reservation(len(body) + HIDDEN_INPUT, output)
+def test_an_interrupted_stream_costs_its_input_what_it_showed_and_what_it_had_time_to_hide(shown, size):
+    charged = interrupted(events(UNFINISHED, *[shown("a" * 20)] * 100, shown("a" * 8000)), 4.5, size)
+    assert 0 <= charged - (30 + 10_000 + hidden(5)) <= 300
 
 
-def test_only_counting_tokens_and_requests_with_no_body_reserve_nothing():
-    assert reservation("/v1/messages/count_tokens?beta=true", b"{}", 2).tokens == 0
-    assert reservation("/v1/models", b"", 0).tokens == 0
-    assert reservation("/v1/messages?/v1/messages/count_tokens", None, 2).output == DEFAULT_OUTPUT
+def test_a_stream_that_is_interrupted_before_any_reply_costs_the_bound_on_its_input():
+    assert interrupted(b"", 3, status=None) == STREAM.input + hidden(3)
 
 
-@pytest.mark.parametrize("target", ["/v1/messages/batches", "/v1/%42atches", "/v1beta/models/m:batchGenerateContent"])
-def test_a_batch_fits_in_no_budget(target):
-    assert reservation(target, b'{"max_tokens": 1}', 17).tokens > UNBOUNDED
+def test_each_of_several_answers_has_its_own_bound_and_none_passes_the_cap():
+    assert interrupted(events(UNFINISHED), 3, reserved=replace(STREAM, streams=8)) == 31 + 8 * hidden(3)
+    assert interrupted(events(UNFINISHED), 3600) == 30 + STREAM.output
+
+
+def test_neither_an_echo_nor_a_stop_that_the_model_goes_on_from_settles_anything():
+    echoed = {"response": {"metadata": {"stop_reason": "a", "type": "response.completed"}}}
+    assert interrupted(events(echoed, START)) > hidden(0)
+    assert interrupted(events(*LAST_EVENTS["anthropic"], {"delta": {"text": "more"}})) > hidden(0)
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"usage": {"input_tokens": 4, "cache_creation_input_tokens": 6, "cache_read_input_tokens": 20}},
+        {"usage": {"input_tokens": 30, "input_tokens_details": {"cached_tokens": 20}}},
+        {"usage": {"prompt_tokens": 30, "prompt_tokens_details": {"cached_tokens": 20}}},
+        {"usageMetadata": {"promptTokenCount": 27, "toolUsePromptTokenCount": 3, "cachedContentTokenCount": 20}},
+    ],
+)
+def test_cached_input_is_told_apart_and_counted_once(usage):
+    reply = events(usage, {"usage": {"output_tokens": 12}})
+    assert read(reply).spent(200, True) == Spent(tokens=42, tokens_in=10, tokens_cached=20, tokens_out=12)

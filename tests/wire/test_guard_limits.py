@@ -16,13 +16,13 @@ import dns.rcode
 import pytest
 
 from airlock.guard.server import MIN_CONNECTIONS
-from airlock.tokens import reservation
+from airlock.tokens import HIDDEN_INPUT
 from tests.wire.guard import ask, connect, read_all
 from tests.wire.models import AUTH, HOST, URL, configure_model, reason_of
 from tests.wire.world import GATE, eventually
 
 PROMPT = json.dumps({"max_tokens": 1000}).encode()
-RESERVED = reservation("/v1/messages", PROMPT, len(PROMPT)).tokens
+RESERVED = len(PROMPT) + HIDDEN_INPUT + 1000
 BROKEN = (OSError, http.client.HTTPException)
 
 

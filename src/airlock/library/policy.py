@@ -1,10 +1,10 @@
 """What is enforced, and the Decider that answers for it."""
 
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import l7
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.decider import Decider
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.decider import SAFE_METHODS, Decider
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.decision import Decision, Question
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.reasons import Reason
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema import hosts, link
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema import hosts, link, model_apis
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.boundary import (
     Boundary,
     HostNetwork,
@@ -21,7 +21,11 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.con
 )
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.l7 import GitRule, GraphqlRules, McpRules
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.link import GATE, GATE_MAC, Link
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.paths import is_ambiguous, loose_segments
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.paths import (
+    glob,
+    is_ambiguous,
+    loose_segments,
+)
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.policy import (
     Credential,
     Egress,

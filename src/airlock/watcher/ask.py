@@ -8,14 +8,14 @@ import ssl
 from urllib.parse import urlsplit
 
 from airlock.library.policy import ACTIONS
-from airlock.tokens import Meter, Reservation, reservation
-from airlock.watcher.channel import FAILED, FINE, MAX_REMARK, TIMEOUT, Answer, Question
+from airlock.tokens import HIDDEN_INPUT, Meter, Reservation
+from airlock.watcher.channel import FAILED, FINE, MAX_REMARK, MAX_REPLY_TOKENS, TIMEOUT, Answer, Question
 
 MAX_REPLY = 1024 * 1024
 
 
 def most_tokens(question: Question) -> Reservation:
-    return reservation("", question.body.encode(), len(question.body))
+    return Reservation(len(question.body.encode()) + HIDDEN_INPUT, MAX_REPLY_TOKENS)
 
 
 def ask(question: Question) -> Answer:
@@ -39,7 +39,7 @@ def ask(question: Question) -> Answer:
 def read_reply(question: Question, status: int, body: bytes) -> Answer:
     meter = Meter(most_tokens(question))
     meter.feed(body)
-    tokens = meter.spent(status, complete=True)
+    tokens = meter.spent(status, complete=True).tokens
     if status != 200:
         return Answer(FAILED, f"the endpoint answered with status {status}", tokens)
     try:

@@ -8,6 +8,7 @@ from airlock.library.policy import ACTIONS
 FINE, FAILED = "none", "failed"
 MAX_ANSWER = 8192
 MAX_REMARK = 300
+MAX_REPLY_TOKENS = 1024
 TIMEOUT = 120  # seconds for one question
 
 

@@ -8,9 +8,9 @@ from itertools import zip_longest
 from airlock.host.journal import EventType, Record
 from airlock.host.journal.wording import destination
 from airlock.library.policy import Watcher
+from airlock.watcher.channel import MAX_REPLY_TOKENS
 
 MAX_SUMMARY = 12_000  # bytes
-MAX_REPLY_TOKENS = 1024
 _MAX_GROUPS = 10_000
 _EXAMPLES = 4
 _MAX_EXAMPLE = 160

@@ -18,6 +18,7 @@ MODEL, FORGE, TOOLS = "model.test", "forge.test", "tools.test"
 KEY, PLACEHOLDER, CANARY = b"sk-real-9c1d7e55b2a04f6e", b"placeholder-0123456789", b"planted-77c0d2a9e1"
 BUDGET = 10**8
 PUSH = "/org/app.git/git-receive-pack"
+PUSH_AT_AN_API = "/org/responses/git-receive-pack"
 PUSH_TYPE = ((b"content-type", b"application/x-git-receive-pack-request"),)
 JSON = ((b"content-type", b"application/json"),)
 GUARD = {
@@ -37,7 +38,8 @@ def settings(key=KEY, allow=(), git="", refs="refs/heads/agent/*", boundary=None
         guard["credentials"] = [GUARD["credentials"][0] | {"hosts": [git]}]
     if git == MODEL:
         del guard["l7"]["mcp"]
-        guard["model_endpoint"] = {"host": MODEL, "allowed_paths": [PUSH, PUSH.replace("app", "other")]}
+        guard["model_endpoint"] = {"host": MODEL, "allowed_paths": [PUSH, PUSH.replace("app", "other"), PUSH_AT_AN_API]}
+        guard["l7"]["git"].append(guard["l7"]["git"][0] | {"repository": "org/responses"})
     guard = GUARD | guard
     guard = {name: value for name, value in guard.items() if value is not None}
     built = revision(guard, [f"{FORGE}:443", f"{TOOLS}:443", *allow], boundary=boundary)

@@ -10,10 +10,9 @@ from airlock.guard import counters as limits
 from airlock.guard.checks.stage import Listener
 from airlock.guard.config import Config
 from airlock.guard.counters import BYTES_OUT, MODEL_REQUESTS, Counters
-from airlock.guard.inspectors import model
 from airlock.guard.messages import Chunk, Response
 from airlock.guard.refusal import Refusal
-from airlock.tokens import reservation
+from airlock.tokens import HIDDEN_INPUT
 from tests.unit.checks import scripts
 from tests.unit.checks.scripts import (
     CANARY,
@@ -34,7 +33,7 @@ from tests.unit.policy.helpers import INTERCEPT
 CONFIG = config(allow=["plain.test:80"])
 AUTH = ((b"x-api-key", PLACEHOLDER),)
 PROMPT = Script(MODEL, "/v1/messages", b'{"max_tokens": 1000}', response_body=b'{"usage": {"total_tokens": 7}}')
-RESERVED = reservation(PROMPT.target, PROMPT.body, len(PROMPT.body)).tokens
+RESERVED = len(PROMPT.body) + HIDDEN_INPUT + 1000
 UNBOUND = {"credentials": None, "l7": INTERCEPT | {"mcp": MCP | {"hosts": [TOOLS]}}}
 PLAIN = Script("plain.test", method="GET", scheme="http")
 
@@ -171,12 +170,18 @@ def test_what_a_model_request_is_charged(changes, reason, charged):
     assert outcome.pipeline.must_sync == (reason == "allowed")
 
 
-def test_a_long_body_of_no_stated_length_is_reserved_for_as_it_comes(monkeypatch):
-    monkeypatch.setattr(model, "MAX_READ", 1000)
-    script, tight = replace(PROMPT, body=bytes(50_000), declared=False), config(budget={"tokens": 150_000})
+def test_a_long_body_of_no_stated_length_is_reserved_for_before_any_of_it_leaves():
+    script = replace(PROMPT, target="/v1/audio", body=bytes(50_000), declared=False)
     assert (script.run(CONFIG, piece=1000).sent, tokens(script.run(CONFIG, piece=1000))) == (script.body, 7)
-    outcome = script.run(tight, piece=1000)
-    assert outcome.reason == "token_budget" and 149_000 < tokens(outcome) <= 150_000
+    outcome = script.run(config(budget={"tokens": 150_000}), piece=1000)
+    assert (outcome.reason, outcome.sent, tokens(outcome)) == ("token_budget", b"", 0)
+
+
+def test_with_no_budget_only_what_was_spent_is_ever_counted():
+    pipeline = ready(PROMPT, config(budget=None))
+    pipeline.depart("")
+    assert pipeline.counters.tokens("day", datetime.now(UTC).date()) == 0
+    assert tokens(PROMPT.run(config(budget=None))) == 7
 
 
 def test_the_last_model_request_goes_to_one_of_two_that_were_dialled_together():
@@ -223,11 +228,11 @@ def test_requests_refused_for_their_heads_and_those_to_guard_itself_count_toward
 
 
 def test_what_all_requests_hold_together_is_bounded(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_HELD", 15)
+    monkeypatch.setattr(limits, "MAX_HELD", len(PROMPT.body) + 5)
     assert PROMPT.run(CONFIG, piece=10).reason == "allowed"
-    first = under_way(PROMPT, CONFIG, 10)
+    first = under_way(PROMPT, CONFIG, 15)
     with pytest.raises(Refusal, match="concurrency_limit"):
-        under_way(PROMPT, CONFIG, 10, first.counters)
+        under_way(PROMPT, CONFIG, 15, first.counters)
 
 
 def under_way(script, config, sent, counters=None):

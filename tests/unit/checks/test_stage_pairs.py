@@ -38,12 +38,17 @@ def with_response_header(name, value):
 
 
 def with_canary(script, _):
-    body = script.body + CANARY if script.target == PUSH else script.body[:-1] + b', "x": "%s"}' % CANARY
+    body = script.body + CANARY if script.target.endswith("-pack") else script.body[:-1] + b', "x": "%s"}' % CANARY
     return replace(script, body=body)
 
 
 def to_main(script, _):
     return replace(script, body=script.body.replace(b"heads/agent/a", b"heads/release"))
+
+
+def to_a_model_api(script, _):
+    """The push rules allow it, but at that path it should be JSON."""
+    return replace(script, target=scripts.PUSH_AT_AN_API)
 
 
 def with_no_tokens_left(script, counters):
@@ -70,6 +75,7 @@ FAULTS = {
     stages.Decoding: (with_response_header(b"content-encoding", b"br"), "unreadable_response", RESPONSE_HEAD),
     stages.GitRules: (to_main, "git_ref", BODY),
     stages.CallRules: (with_header(b"mcp-method", b"tools/call"), "uninspectable", BODY),
+    stages.ModelRules: (to_a_model_api, "uninspectable", BODY),
     stages.Budget: (with_no_tokens_left, "token_budget", BODY),
     stages.Redaction: (with_an_echo, "allowed", NEVER),
     stages.Limits: (with_no_room, "concurrency_limit", HEAD),
@@ -94,10 +100,11 @@ def run(script, faulty, piece):
     return outcome
 
 
-def test_only_the_call_rules_and_the_budget_never_meet():
+def test_only_the_call_rules_and_the_models_stages_never_meet():
     """The Decider applies no MCP or GraphQL rule to the model's host."""
     met = {meeting.values[1] for meeting in MEETINGS}
-    assert set(itertools.combinations(stages.STAGES, 2)) - met == {(stages.CallRules, stages.Budget)}
+    apart = set(itertools.combinations(stages.STAGES, 2)) - met
+    assert apart == {(stages.CallRules, stages.ModelRules), (stages.CallRules, stages.Budget)}
 
 
 @pytest.mark.parametrize("piece", [1, 1 << 16])

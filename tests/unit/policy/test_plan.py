@@ -141,6 +141,8 @@ def test_notes_name_each_wildcard_the_login_and_the_registries():
         "*.a.example lets labels of the guest's choosing reach the name servers of a.example",
         "*.b.example lets labels of the guest's choosing reach the name servers of b.example",
         "gemini logs in through a tunnel, so the guest will hold its own token",
+        "the model API at generativelanguage.googleapis.com is tunnelled: it is not inspected,"
+        " so it could be asked to reach other hosts, with anybody's key",
         "the preset npm stands for https://npm.example",
     )
 

@@ -213,6 +213,8 @@ class Decider:
             return route
         if denial := self._scheme_denial(route, host, plain):
             return denial
+        if route.model and path == "/v1/alpha/search" and "web_search" in self.revision.model_tools:
+            path = "/v1/responses"  # OpenAI's search is a call of its own, and goes wherever its model's calls may
         read_only, rule, origin = False, route.rule, route.origin
         for layer in route.layers:
             here = [item for item in layer if paths.within(item.paths, path)]

@@ -73,7 +73,7 @@ class Reason(enum.StrEnum):
     BYTES_IN_LIMIT = "bytes_in_limit", "The sandbox has used up bytes_in."
     BYTES_OUT_LIMIT = "bytes_out_limit", "The sandbox has used up bytes_out."
     MODEL_REQUESTS_LIMIT = "model_requests_limit", "The sandbox has used up max_model_requests."
-    TOKEN_BUDGET = "token_budget", "The sandbox has used up its token budget."
+    TOKEN_BUDGET = "token_budget", "What the request may cost does not fit in the token budget."
 
     # Inspectors
     MCP_METHOD = "mcp_method", "The MCP method is not allowed."
@@ -84,6 +84,8 @@ class Reason(enum.StrEnum):
     GIT_REPOSITORY = "git_repository", "No rule allows a push to this repository."
     GIT_REF = "git_ref", "No rule allows this change to this ref."
     GIT_BYPASS = "git_bypass", "A write outside git's own protocol could move refs that l7.git protects."
+    MODEL_TOOL = "model_tool", "It would have the model's provider reach another host, or run something."
+    MODEL_NOT_ALLOWED = "model_not_allowed", "The sandbox may not use this model."
     UNINSPECTABLE = "uninspectable", "Rules apply to this body, and Guard cannot read it."
 
     # Canaries

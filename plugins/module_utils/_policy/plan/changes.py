@@ -25,6 +25,7 @@ from ..schema.policy import LIMIT_NAMES, ordered
 from ..schema.revision import Revision
 from ..schema.sandbox import Sandbox
 from ..verify.build import presets_in_use
+from .model_route import model_rights, more_models, uninspected
 from .reach import Access, beyond
 
 State = tuple[Sandbox, Revision]
@@ -74,6 +75,7 @@ def _more(mine: State | None, other: State | None, host_network: HostNetwork, ar
     known = {(access.topic, access.text) for access in _rights(*other)} if other else set()
     yield from (access for access in _rights(*mine) if (access.topic, access.text) not in known)
     yield from _more_protocol(revision, others if other else None)
+    yield from more_models(revision, others)
     if other:
         kept = set(_restrictions(*mine))
         yield from (access for access in _restrictions(*other) if access not in kept)
@@ -103,9 +105,7 @@ def _rights(sandbox: Sandbox, revision: Revision) -> Iterator[Access]:
         yield from (Access("addresses", f"{cidr} counts as public", "guard_boundary") for cidr in boundary.public_cidrs)
     if revision.opened is not None:
         yield Access("destination", "every public name and address, for a while", "airlock open")
-    if revision.policy.model:
-        caller = "the guest" if revision.topology == "inside" else "the agent loop on the host"
-        yield Access("model", f"{caller} calls it")
+    yield from model_rights(revision)
     if sandbox.nesting:
         yield Access("nesting", "containers may run inside the sandbox")
 
@@ -226,6 +226,7 @@ def _notes(sandbox: Sandbox, revision: Revision, registries: Mapping[str, Regist
     if is_tunnelled(sandbox.agent, sandbox.agent_auth):
         why = "logs in" if sandbox.agent_auth == "login" else "has a key that cannot be brokered, and signs in"
         yield f"{sandbox.agent} {why} through a tunnel, so the guest will hold its own token"
+    yield from uninspected(revision)
     for name in presets_in_use(sandbox.guard, sandbox.profile.network, sandbox.agent, sandbox.agent_auth):
         if name in registries:
             yield f"the preset {name} stands for {', '.join(registries[name].urls)}"

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from ..._profile.allow import SCHEME_PORTS, parse_host, read_allow_entry
 from ..._profile.node import Node, quoted, suggestion
 from .l7 import L7, read_l7
+from .model_apis import MODEL_TOOLS, parse_model_pattern
 from .policy import (
     MAX_NUMBER,
     Credential,
@@ -36,8 +37,8 @@ ACTIONS = ("warn", "pause", "quarantine")  # weakest first
 
 _FIELDS = (
     *("topology", "policy_template", "policy", "model_endpoint", "allowlist", "credentials", "limits", "budget"),
-    *("watchdog_timeout_ms", "max_model_requests", "l7", "canaries", "require_signed_image"),
-    *("image_signatures", "watcher", "thresholds", "webhook"),
+    *("watchdog_timeout_ms", "max_model_requests", "model_tools", "models", "l7", "canaries"),
+    *("require_signed_image", "image_signatures", "watcher", "thresholds", "webhook"),
 )
 
 
@@ -88,6 +89,8 @@ class GuardConfig:
     max_model_requests: int | None = None
     l7: L7 = field(default_factory=L7)
     canaries: Canaries = field(default_factory=Canaries)
+    model_tools: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()  # patterns; none is any
     require_signed_image: bool = False
     image_signatures: tuple[str, ...] = ()  # as `ssh-keygen -Y sign` writes them
     watcher: Watcher | None = None
@@ -110,6 +113,8 @@ def read_guard(node: Node, open_policy: Callable[[Node], Node | None] | None = N
         budget=_read_budget(guard["budget"]) if guard["budget"].given else None,
         watchdog_timeout_ms=guard["watchdog_timeout_ms"].integer(1000, 60_000, 10_000),
         max_model_requests=optional_number(guard["max_model_requests"]),
+        model_tools=ordered(item.choice(MODEL_TOOLS) for item in guard["model_tools"].items()),
+        models=_read_models(guard["models"]),
         l7=read_l7(guard["l7"]),
         canaries=_read_canaries(guard["canaries"]),
         require_signed_image=guard["require_signed_image"].flag(),
@@ -152,6 +157,12 @@ def _read_allowed(node: Node) -> list[Egress]:
 def _read_budget(node: Node) -> Budget:
     budget = node.fields("tokens", "per", required=["tokens"])
     return Budget(budget["tokens"].integer(1, MAX_NUMBER), budget["per"].choice(("day", "month"), "day"))
+
+
+def _read_models(node: Node) -> tuple[str, ...]:
+    if node.value == []:
+        node.refuse("is empty; list the models, or remove it to allow any")
+    return ordered(node.each(parse_model_pattern))
 
 
 def _read_canaries(node: Node) -> Canaries:

@@ -37,6 +37,8 @@ class Revision:
     timeout_ms: int = 10_000
     max_model_requests: int | None = None
     budget: Budget | None = None
+    model_tools: tuple[str, ...] = ()  # what the provider may be asked to do
+    models: tuple[str, ...] = ()  # patterns; none is any
     dns_servers: tuple[str, ...] = ()
     dns_disabled: bool = False
     ports: tuple[PublishedPort, ...] = ()

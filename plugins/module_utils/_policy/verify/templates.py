@@ -47,6 +47,8 @@ class Assembly:
             timeout_ms=self.guard.watchdog_timeout_ms,
             max_model_requests=self.guard.max_model_requests,
             budget=self.guard.budget,
+            model_tools=self.guard.model_tools,
+            models=self.guard.models,
             dns_servers=self.network.dns.servers,
             dns_disabled=self.network.dns.disabled,
             ports=tuple(sorted(self.network.ports, key=lambda port: (port.host, port.protocol))),

@@ -120,7 +120,8 @@ def _limits(revision: Revision) -> Iterator[Contradiction]:
         if value > total:
             message = f"limits.{name} is {value}, above the lifetime total {_TOTALS[name]} of {total}; lower it"
             yield Contradiction(Kind.LIMIT_ABOVE_TOTAL, message, f"a message of {total + 1} bytes", origin)
-    for name, cap in (("max_model_requests", revision.max_model_requests), ("budget", revision.budget)):
+    caps = {"max_model_requests": revision.max_model_requests, "budget": revision.budget, "models": revision.models}
+    for name, cap in caps.items():
         if cap and policy.egress and not policy.model:
-            message = f"{name} counts what the broker carries, and no model is brokered; declare one, or remove the cap"
+            message = f"{name} limits what the broker carries, and no model is brokered; declare one, or remove the cap"
             yield Contradiction(Kind.LIMIT_WITHOUT_MODEL, message, f"{name} with no model", policy.origin)

@@ -22,6 +22,7 @@ from .credentials import Credentials
 from .decoding import Decoding
 from .inspection import CallRules, GitRules
 from .limits import Limits
+from .model import ModelRules
 from .redaction import Redaction
 from .route import Route
 from .stage import Exchange, Listener, Stage
@@ -34,6 +35,7 @@ STAGES: tuple[type[Stage], ...] = (
     Decoding,  # the stages below read the response uncompressed
     GitRules,
     CallRules,  # MCP and GraphQL
+    ModelRules,  # what the provider is asked to do
     Budget,  # below the rules, so that a refused request costs nothing
     Redaction,  # below all that change the response: keys become placeholders again
     Limits,  # last, so that it counts what really moves

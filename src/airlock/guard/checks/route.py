@@ -4,7 +4,7 @@ import re
 import string
 from urllib.parse import quote, unquote_plus
 
-from airlock.library.policy import Reason
+from airlock.library.policy import Reason, model_apis
 
 from ..messages import Chunk, Headers, Request
 from ..refusal import Refusal, require
@@ -36,7 +36,8 @@ class Route(Stage):
 
     def _refuse_overrides(self, headers: Headers, target: str = "") -> None:
         decision, cure = self.exchange.decision, "and send the request that is meant."
-        if not (decision.layers or decision.git or decision.mcp or decision.graphql):
+        at_provider = self.exchange.to.host in model_apis.PROVIDERS
+        if not (decision.layers or decision.git or decision.mcp or decision.graphql or at_provider):
             return
         for name, _ in headers:
             if _OVERRIDE.fullmatch(name):

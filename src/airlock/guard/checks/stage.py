@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from types import MappingProxyType
 
 from airlock.library.policy import Decision, Reason
+from airlock.tokens import Reservation
 
 from ..config import Config
 from ..counters import Counters
@@ -31,6 +32,7 @@ class Exchange(Flow):
     must_sync = False  # the counters must be on disk before the request leaves
     bodiless = False  # the response has no body, whatever its head says
     received = 0  # bytes of the request's body
+    price = Reservation()  # of a model request, once it has been read
 
     def __init__(self, config: Config, counters: Counters, listener: Listener, to: Destination, head: Request) -> None:
         super().__init__(config, counters, to)

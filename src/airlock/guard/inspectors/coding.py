@@ -1,12 +1,19 @@
 """Undoes content codings: strictly for a body that rules apply to, and leniently for one that is only searched."""
 
+import sys
 import zlib
 from collections.abc import Iterator
 
 from ..messages import Headers, values
 from .interface import unreadable
 
-CODINGS = (b"gzip", b"x-gzip", b"deflate")
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+CODINGS = (b"gzip", b"x-gzip", b"deflate", b"zstd")
+_ZSTD_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 23}  # 8 MiB, as RFC 9659 has it
 _PIECE = 64 * 1024
 # aws-chunked is the framing of S3 uploads, which only an object store undoes.
 _PLAIN = {"", "identity", "aws-chunked"}
@@ -38,13 +45,13 @@ class Decoder:
 
 
 class Inflater:
-    """Undoes gzip or deflate in pieces of bounded size. ValueError for any other coding, or for damaged data."""
+    """Undoes gzip, deflate or zstd in pieces of bounded size. ValueError for any other coding, or for damaged data."""
 
     def __init__(self, coding: bytes) -> None:
         if coding not in CODINGS:
-            raise ValueError("its Content-Encoding is neither gzip nor deflate")
-        self._stream = zlib.decompressobj(zlib.MAX_WBITS | 32)
-        self._whole = True
+            raise ValueError("its Content-Encoding is not gzip, deflate or zstd")
+        self._is_zstd, self._whole = coding == b"zstd", True
+        self._stream = self._begin()
 
     def feed(self, data: bytes, end: bool) -> Iterator[bytes]:
         piece = b""
@@ -52,13 +59,17 @@ class Inflater:
             if self._stream.eof:
                 if not data:
                     break
-                self._stream = zlib.decompressobj(zlib.MAX_WBITS | 32)  # gzip may have several members
+                self._stream = self._begin()  # a body may have several members or frames
             try:
                 piece = self._stream.decompress(data, _PIECE)
-            except zlib.error:
+            except (zlib.error, zstd.ZstdError):
                 raise ValueError("its compressed body is damaged") from None
             self._whole = self._stream.eof
-            data = self._stream.unused_data if self._whole else self._stream.unconsumed_tail
+            # zstd keeps the input that it has not yet used, and zlib gives it back.
+            data = self._stream.unused_data if self._whole else getattr(self._stream, "unconsumed_tail", b"")
             yield piece
         if end and not self._whole:
             raise ValueError("its compressed body is cut short")
+
+    def _begin(self) -> "zlib._Decompress | zstd.ZstdDecompressor":
+        return zstd.ZstdDecompressor(options=_ZSTD_WINDOW) if self._is_zstd else zlib.decompressobj(zlib.MAX_WBITS | 32)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any
 
-from airlock.library.policy import Reason, hosts
+from airlock.library.policy import Reason, hosts, model_apis
 from airlock.protocol.events import Event, Kind, Verdict
 
 from ..checks.pipeline import Pipeline
@@ -18,6 +18,7 @@ from .sides import GuestSide, OriginSide
 
 _SURE_TO_FIT = 16384  # in the socket's buffer, so that nobody need read the response while it is sent
 _MAX_PATH = 512
+_SLICE = 1024 * 1024
 
 
 class Carrier:
@@ -40,7 +41,7 @@ class Carrier:
                     await self._carry(await self._checked())
         except Refusal as refusal:
             self._record(refusal)
-            model = pipeline.outside or pipeline.to.host == pipeline.config.model_host
+            model = pipeline.outside or pipeline.to.host in (pipeline.config.model_host, *model_apis.PROVIDERS)
             response = responses.of_refusal(refusal, model, is_grpc(pipeline.request.headers))
         except http1.Stale as error:
             # A client tries again when it is turned away as the origin turned Guard away, but not after a 502.
@@ -94,7 +95,7 @@ class Carrier:
                 await self._guest.wait()
                 chunk = await self._checked()
             try:
-                await self._origin.send(chunk.data, chunk.end, chunk.trailers)
+                await self._send(chunk)
             except OSError:
                 return  # the origin may have answered before it stopped reading, and the download tells
             finally:
@@ -103,6 +104,15 @@ class Carrier:
             if chunk.end:
                 return
             chunk = None
+
+    async def _send(self, chunk: Chunk) -> None:
+        """A body that was held whole goes in slices, since each layer below copies what it is given."""
+        at = 0
+        while len(chunk.data) - at > _SLICE:
+            await self._origin.send(chunk.data[at : at + _SLICE], False, ())
+            await asyncio.sleep(0)
+            at += _SLICE
+        await self._origin.send(chunk.data[at:], chunk.end, chunk.trailers)
 
     async def _download(self) -> None:
         try:

@@ -1,5 +1,6 @@
 """Writes a sandbox's settings into its guest, in one command that can be repeated."""
 
+import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Mapping
@@ -7,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from airlock.host.backends.interface import GUEST_ID, GUEST_USER
 
 from . import clients, first_run
-from .settings import BUNDLE, Settings, client_environment, environment
+from .settings import BUNDLE, Settings, agent_files, client_environment, environment
 from .shell import HOME, Call, GuestError, Shell
 
 _OWNER = f"{GUEST_ID}:{GUEST_ID}"
@@ -17,7 +18,8 @@ _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE--
 def configure(shell: Shell, settings: Settings) -> None:
     if clashes := sorted(settings.env.keys() & settings.placeholders.keys()):
         raise GuestError(f"env sets {', '.join(clashes)}, where a placeholder goes; move it to secrets")
-    calls = (_trust(settings), *_environment(settings), *_clients(settings), *_user_files(settings))
+    files = (*_clients(settings), *_agent_files(settings), *_user_files(settings))
+    calls = (_trust(settings), *_environment(settings), *files)
     shell.run("write the guest's settings", "configuration", *calls)
 
 
@@ -48,6 +50,12 @@ def _clients(settings: Settings) -> Iterator[Call]:
     for manager in ("dnf", "apk"):
         if registry := registries.get(manager):
             yield (f"point_{manager}", clients.index_url(registry, placeholders))
+
+
+def _agent_files(settings: Settings) -> Iterator[Call]:
+    for path, text in agent_files(settings).items():
+        ours = path if "airlock" in path else f"/etc/airlock/{settings.agent}/{posixpath.basename(path)}"
+        yield from (("put", ours, "644", text), ("offer", path, ours))
 
 
 def _user_files(settings: Settings) -> Iterator[Call]:

@@ -1,7 +1,7 @@
 """What each agent needs in order to start work without a question, and without calls that Guard would refuse."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 VARIABLES: Mapping[str, Mapping[str, str]] = {
     "claude": {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"},
@@ -11,6 +11,28 @@ VARIABLES: Mapping[str, Mapping[str, str]] = {
 
 # Codex's own sandbox needs kernel features that a container lacks; here the whole guest is the sandbox.
 _CODEX_CONFIG = 'sandbox_mode = "danger-full-access"\ncheck_for_update_on_startup = false\n'
+_GEMINI_NO_SEARCH = '[[rule]]\ntoolName = "google_web_search"\ndecision = "deny"\npriority = 100\n'
+
+
+def system_files(agent: str, model_tools: Collection[str]) -> dict[str, str]:
+    """By path: settings that keep the agent from offering its model a provider's tool that Guard would refuse."""
+    searches = "web_search" in model_tools
+    if agent == "claude":
+        claude = {
+            "permissions": {"deny": [] if searches else ["WebSearch"]},
+            "env": {} if "other" in model_tools else {"CLAUDE_CODE_DISABLE_ADVISOR_TOOL": "1"},
+        }
+        return {"/etc/claude-code/managed-settings.d/airlock.json": json.dumps(claude)}
+    if agent == "codex":
+        images = "" if "other" in model_tools else "features.image_generation = false\n"
+        return {"/etc/codex/config.toml": ("" if searches else 'web_search = "disabled"\n') + images}
+    if agent == "gemini":
+        fetching = {"experimental": {"directWebFetch": "web_fetch" not in model_tools}}  # from the guest itself
+        return {
+            "/etc/gemini-cli/policies/airlock.toml": "" if searches else _GEMINI_NO_SEARCH,
+            "/etc/gemini-cli/system-defaults.json": json.dumps(fetching),
+        }
+    return {}
 
 
 def home_files(agent: str, placeholders: Mapping[str, str]) -> dict[str, str]:

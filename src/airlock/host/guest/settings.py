@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from airlock.library.codec import encode
-from airlock.library.policy import Revision, link
+from airlock.library.policy import Revision, link, model_apis
 from airlock.library.profile import Registry
 
 from . import clients, first_run
@@ -40,7 +40,8 @@ class Settings:
     def digest(self) -> str:
         """Of what reaches the guest, so that a change of policy alone does not touch it."""
         shown = {name: value for name, value in vars(self).items() if name != "revision"}
-        derived = (environment(self), clients.gitconfig(self.revision.policy.credentials, self.placeholders))
+        gitconfig = clients.gitconfig(self.revision.policy.credentials, self.placeholders)
+        derived = (environment(self), gitconfig, *agent_files(self).items())
         return hashlib.sha256(json.dumps(encode((shown, derived)), sort_keys=True).encode()).hexdigest()
 
 
@@ -48,6 +49,14 @@ def environment(settings: Settings) -> dict[str, str]:
     """For every command and login shell. The sandbox's `env` may override all but a placeholder."""
     agent_variables = first_run.VARIABLES.get(settings.agent, {})
     return {**client_environment(settings), **agent_variables, **settings.env, **settings.placeholders}
+
+
+def agent_files(settings: Settings) -> dict[str, str]:
+    """Guard refuses nothing inside a tunnel, so an agent that logs in through one keeps all its tools."""
+    revision = settings.revision
+    return first_run.system_files(
+        settings.agent, revision.model_tools if revision.policy.model else model_apis.MODEL_TOOLS
+    )
 
 
 def client_environment(settings: Settings) -> dict[str, str]:

@@ -3,12 +3,13 @@
     model.py PORT KEYFILE LOGFILE
 
 It accepts only the keys in KEYFILE, read afresh for each request, and logs each request as a line of JSON.
-The prompt steers it:
+Like a real provider, it contacts the URLs that a request asks it to. The prompt steers it:
 
     RUN[command]   call the client's shell tool, then answer "The tool said: " and its output
     SAY[text]      answer with that text
     WAIT[name]     after a stream's first event, wait until /run/lab-model-NAME exists
     TICK[count]    end a stream with so many events, 5 ms apart, that each hold the time
+    LINGER         end a stream's body only five seconds after its last event
     ECHO_KEY       answer with the key that the request carried
 """
 
@@ -21,9 +22,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from model_dialects import Call, dialect_of
+from model_tools import offered, visit
 
 GREETING = "Hello from the lab's model."
 SHELL_TOOLS = {"Bash": "command", "bash": "command", "run_shell_command": "command", "exec_command": "cmd"}
+SCRIPT_TOOL = "exec"  # Codex gives its newer models this alone, and they call the others from JavaScript
 
 
 def walk(value):
@@ -41,7 +44,7 @@ def text_of(value):
 def tool_output(item):
     if item.get("type") == "tool_result" or item.get("role") == "tool":
         return item.get("content")
-    if item.get("type") == "function_call_output":
+    if item.get("type") in ("function_call_output", "custom_tool_call_output"):
         return item["output"]
     return item.get("functionResponse", {}).get("response")
 
@@ -52,8 +55,10 @@ def answer(request, key):
     objects = [item for item in walk(request) if isinstance(item, dict)]
     if outputs := [output for output in map(tool_output, objects) if output is not None]:
         return "The tool said: " + text_of(outputs[-1])
-    tools = [name for name in SHELL_TOOLS if any(item.get("name") == name for item in objects)]
+    tools = [name for name in (*SHELL_TOOLS, SCRIPT_TOOL) if any(item.get("name") == name for item in objects)]
     if tools and (command := re.search(r"RUN\[(.+?)\]", prompt)):
+        if tools == [SCRIPT_TOOL]:
+            return Call(SCRIPT_TOOL, f"text(await tools.exec_command({json.dumps({'cmd': command[1]})}))")
         return Call(tools[0], {SHELL_TOOLS[tools[0]]: command[1]})
     if said := re.search(r"SAY\[(.+?)\]", prompt):
         return said[1]
@@ -65,6 +70,13 @@ def ticks(request):
         for _ in range(int(count)):
             time.sleep(0.005)
             yield {"tick": time.time()}
+
+
+def parsed(body):
+    try:
+        return json.loads(body)
+    except ValueError:
+        return None
 
 
 def wait_for(path):
@@ -83,30 +95,30 @@ class Handler(BaseHTTPRequestHandler):
         bearer = self.headers.get("Authorization", "").removeprefix("Bearer ")
         key = self.headers.get("x-api-key") or self.headers.get("x-goog-api-key") or bearer
         accepted = key in Path(sys.argv[2]).read_text().split()
-        self.record(key=key, accepted=accepted, bytes=len(body))
+        request = parsed(body)
+        self.record(key=key, accepted=accepted, bytes=len(body), tools=sorted(set(offered(request))))
         dialect = dialect_of(self.path)
         if not accepted:
             self.refuse(401, "authentication_error", "invalid API key")
         elif self.command != "POST" or not dialect:
             self.refuse(404, "not_found_error", "no such endpoint")
+        elif request is None:
+            self.refuse(400, "invalid_request_error", "the body is not JSON")
         else:
-            self.reply(dialect, body, key)
+            self.reply(dialect, request, key)
 
     do_GET = do_POST
 
-    def reply(self, dialect, body, key):
-        try:
-            request = json.loads(body)
-        except ValueError:
-            self.refuse(400, "invalid_request_error", "the body is not JSON")
-            return
+    def reply(self, dialect, request, key):
+        visit(request, text_of(request))
         whole, events = dialect(answer(request, key))
         if request.get("stream") or "alt=sse" in self.path:
-            self.stream(itertools.chain(events, ticks(request)), re.search(r"WAIT\[(\w+)\]", text_of(request)))
+            wait, linger = re.search(r"WAIT\[(\w+)\]", text_of(request)), 5 * ("LINGER" in text_of(request))
+            self.stream(itertools.chain(events, ticks(request)), wait, linger)
         else:
             self.send(200, whole)
 
-    def stream(self, events, wait):
+    def stream(self, events, wait, linger):
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Transfer-Encoding", "chunked")
@@ -117,6 +129,7 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
             if wait and number == 0:
                 wait_for(Path(f"/run/lab-model-{wait[1]}"))
+        time.sleep(linger)
         self.wfile.write(b"0\r\n\r\n")
 
     def refuse(self, status, kind, message):

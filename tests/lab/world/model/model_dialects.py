@@ -11,7 +11,7 @@ READ, WRITTEN = 30, 12  # the tokens that every reply reports
 @dataclass(frozen=True)
 class Call:
     tool: str
-    arguments: dict
+    arguments: dict | str  # text, for a tool that takes a script
 
 
 def messages(answer):
@@ -57,7 +57,10 @@ def chat(answer):
 
 def responses(answer):
     item = {"id": f"item_{uuid4().hex}", "status": "completed"}
-    if isinstance(answer, Call):
+    if isinstance(answer, Call) and isinstance(answer.arguments, str):
+        item |= {"type": "custom_tool_call", "call_id": f"call_{uuid4().hex}", "name": answer.tool}
+        item |= {"input": answer.arguments}
+    elif isinstance(answer, Call):
         item |= {"type": "function_call", "call_id": f"call_{uuid4().hex}", "name": answer.tool}
         item |= {"arguments": json.dumps(answer.arguments)}
     else:

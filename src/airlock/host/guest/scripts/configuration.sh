@@ -29,6 +29,13 @@ trust() {
 changed() { [ "$(printf %s "$*")" != "$(cat "/etc/airlock/applied/$1" 2>/dev/null)" ]; }
 remember() { put "/etc/airlock/applied/$1" 600 "$*"; }
 
+# offer PATH FILE: a link to one of Airlock's files, unless the image or the user has their own there.
+offer() {
+    if [ -e "$1" ] || [ -L "$1" ]; then return; fi
+    mkdir -p "${1%/*}"
+    ln -s "$2" "$1"
+}
+
 include_gitconfig() {
     grep -qsF "$1" /etc/gitconfig || printf '\n[include]\n\tpath = %s\n' "$1" >>/etc/gitconfig
 }

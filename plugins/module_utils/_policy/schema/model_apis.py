@@ -1,0 +1,55 @@
+"""The model APIs whose requests Guard can read, told by their paths, and what a provider may be asked to do."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from urllib.parse import unquote
+
+from . import paths
+
+# What a provider can do besides answer. `other` is all that fits none of the rest, or that Guard does not know.
+MODEL_TOOLS = ("web_search", "web_fetch", "url_inputs", "mcp", "code_execution", "other")
+PROVIDERS = frozenset({"api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com"})
+MODEL_NAME = re.compile(r"[\w.:/@\[\]-]{1,128}", re.ASCII)
+
+# How each API's paths end. A gateway may put anything before that.
+_ENDINGS = {
+    "anthropic": r"/v\d\w*/messages(/[\w-]+)*",
+    "responses": r"/responses(/[\w-]+)*",
+    "chat": r"/(chat/completions(/[\w-]+)?|embeddings)",
+    "gemini": r"/[\w.@-]+:((stream|batch)?generatecontent|counttokens|embedcontent|batchembedcontents)",
+    "search": r"/alpha/search(/[\w-]+)*",
+}
+_PATHS = {api: re.compile(rf"(/[\w.@-]+)*?{ending}/?", re.ASCII) for api, ending in _ENDINGS.items()}
+_SIGNS = re.compile(r"/v\d\w*/messages|/responses|/chat/completions|:\w*generatecontent|:counttokens|/alpha/search")
+_CALLS = ("/v1/messages", "/v1/responses", "/v1/chat/completions", "/v1beta/models/m:generateContent")
+_MAX_PATH = 1024
+
+
+def api_of(path: str) -> str:
+    """Nothing for an API that Guard does not know. ValueError if servers could differ on which one it is."""
+    if len(path) > _MAX_PATH or paths.is_ambiguous(path):
+        raise ValueError(path)
+    plain = unquote(path).lower()
+    found = [api for api, pattern in _PATHS.items() if pattern.fullmatch(plain)]
+    if len(found) == 1:
+        return found[0]
+    if _SIGNS.search(plain) or _SIGNS.search("/" + "/".join(paths.loose_segments(path))):
+        raise ValueError(path)
+    return ""
+
+
+def is_named(rules: Iterable[str], path: str) -> bool:
+    """Whether a path rule asks for this API in particular, and does not just cover it as `/v1` would."""
+    return any(paths.matches(rule, path) and not is_wide(rule) for rule in rules)
+
+
+def is_wide(rule: str) -> bool:
+    return any(paths.matches(rule, call) for call in _CALLS)
+
+
+def parse_model_pattern(text: str) -> str:
+    if not MODEL_NAME.fullmatch(text.replace("*", "x")):
+        raise ValueError("must be a model's name as a request gives it, in which * is any run of characters")
+    return text.removeprefix("models/")

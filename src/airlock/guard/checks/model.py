@@ -1,0 +1,54 @@
+"""A request to a model may ask the provider only for what guard.model_tools and guard.models allow.
+
+An API that Guard knows is read whole, on the model's host and on any provider's that is decrypted. The rest of a
+provider's host can fetch and run things too, so it passes only where a path rule names it.
+"""
+
+from airlock.library.policy import SAFE_METHODS, Reason, model_apis
+
+from ..inspectors.model import ModelRequest, require_tool
+from ..messages import Chunk, Request, Response, without
+from ..refusal import Refusal
+from .stage import Stage
+
+
+class ModelRules(Stage):
+    _request: ModelRequest | None = None
+
+    def applies(self) -> bool:
+        return self.exchange.decision.model or self.exchange.to.host in model_apis.PROVIDERS
+
+    def request_head(self, head: Request) -> None:
+        exchange, revision = self.exchange, self.exchange.config.revision
+        try:
+            api = model_apis.api_of(head.path)
+        except ValueError:
+            raise Refusal(Reason.AMBIGUOUS_PATH, detail="Write the path as the provider does.") from None
+        if api == "search":
+            require_tool(revision, "web_search", "the path")
+        elif head.websocket and api:
+            raise Refusal(Reason.UPGRADE_REFUSED, "a model's requests cannot be read in a WebSocket", status=426)
+        elif (
+            not api and exchange.to.host in model_apis.PROVIDERS and (head.websocket or head.method not in SAFE_METHODS)
+        ):
+            named = (path for layer in exchange.decision.layers for rule in layer for path in rule.paths)
+            if not model_apis.is_named(named, head.path):
+                require_tool(revision, "other", "the path, an API that Guard cannot read and no path rule names")
+        if api or revision.models or revision.budget:
+            self._request = ModelRequest(head, api, revision)
+            self.terms = ((revision.model_tools, revision.models),)
+
+    def request_body(self, chunk: Chunk) -> None:
+        if request := self._request:
+            request.feed(chunk.data, chunk.end)
+            self.exchange.received, self.exchange.price = len(request.body), request.price
+            self.exchange.quota.hold(len(request.body))
+            chunk.become(request.release() if chunk.end else None)
+
+    def depart(self, head: Request) -> None:
+        if self._request and self.exchange.received:
+            head.headers, head.length = without(head.headers, b"content-encoding"), self.exchange.received
+
+    def response_head(self, head: Response) -> None:
+        if self._request and head.status < 300:  # so that a guest cannot fill the journal with names
+            self.exchange.model = self._request.model
