@@ -5,6 +5,7 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.dec
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.decision import Decision, Question
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.reasons import Reason
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema import hosts, link, model_apis
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.agents import LOGIN_HOSTS
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.boundary import (
     Boundary,
     HostNetwork,
@@ -27,6 +28,7 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.pat
     loose_segments,
 )
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.policy import (
+    DEFAULT_LIMITS,
     Credential,
     Egress,
     Limits,

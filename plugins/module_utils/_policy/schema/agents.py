@@ -36,6 +36,12 @@ AGENTS = {
     "pi": Agent(_ANTHROPIC, "ANTHROPIC_API_KEY"),
 }
 
+# Where an agent that has logged in by itself finds its model and renews its token. Its policy names no model.
+LOGIN_HOSTS = frozenset(
+    {"api.anthropic.com", "platform.claude.com", "api.openai.com", "auth.openai.com", "chatgpt.com", "*.cursor.sh"}
+    | {"generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com", "oauth2.googleapis.com", "opencode.ai"}
+)
+
 
 def key_variable(agent: str, auth: str) -> str:
     """The agent's own key, which `from_env` may read from the controller's environment; or nothing."""
