@@ -7,10 +7,11 @@ import base64
 import functools
 from ipaddress import IPv4Network
 
-from airlock.library.policy import Decider
+from airlock.library.policy import LOGIN_HOSTS, Decider, hosts
 from airlock.protocol.control import Configure
 
 from .canaries import Canaries
+from .counters import Share
 from .keyring import Keyring
 
 
@@ -25,6 +26,8 @@ class Config:
         self.names = IPv4Network(revision.boundary.names_cidr)
         self.listed = frozenset(rule.host for rule in (*revision.policy.egress, *revision.granted))
         self.model_host = revision.policy.model.host if revision.policy.model else None
+        self.model_hosts = frozenset({self.model_host}) if self.model_host else self.listed & LOGIN_HOSTS
+        self._model_index = hosts.index_of(self.model_hosts)
         self.proxy_token = base64.b64encode(settings.proxy_credential.strip().encode())
         self._host_network = settings.host_network
         self.issuer = None
@@ -32,6 +35,11 @@ class Config:
             from airlock.certificates import Issuer  # large, and a sandbox that decrypts nothing never needs it
 
             self.issuer = Issuer(settings.authority)
+
+    def share(self, host: str) -> Share:
+        if not self.model_hosts:
+            return Share.ALL
+        return Share.MODEL if self._model_index.find(host) else Share.REST
 
     @functools.cached_property
     def outside(self) -> Decider:

@@ -2,14 +2,17 @@
 
 Bytes and tokens are counted before they move, and nothing else runs between a check and its count. So no limit is
 ever passed, however many flows race for what is left.
+
+A limit counts the whole sandbox. The last of it is kept for the model, unless the operator has lowered the limit.
 """
 
+import enum
 import time
 from collections import deque
 from collections.abc import Callable
 from datetime import date
 
-from airlock.library.policy import Limits, Reason
+from airlock.library.policy import DEFAULT_LIMITS, Limits, Reason
 
 from .refusal import Refusal
 
@@ -17,7 +20,8 @@ from .refusal import Refusal
 BYTES_IN, BYTES_OUT, MODEL_REQUESTS, CELLS = 0, 1, 2, 7
 _PERIODS = {"day": 3, "month": 5}
 _MOST = 2**62
-MAX_HELD = 32 * 1024 * 1024  # of request bodies that wait for a check, by all flows together
+# Of request bodies that wait for a check: the model's together, and all others together.
+MAX_HELD_FOR_MODEL, MAX_HELD = 64 * 1024 * 1024, 32 * 1024 * 1024
 
 _SETTINGS = {
     Reason.BYTES_OUT_LIMIT: "bytes_out",
@@ -28,6 +32,17 @@ _SETTINGS = {
     Reason.RATE_LIMIT: "requests_per_minute",
     Reason.DNS_RATE_LIMIT: "dns_queries_per_minute",
 }
+
+
+class Share(enum.Enum):
+    """How much of a limit some traffic may use."""
+
+    MODEL = enum.auto()
+    REST = enum.auto()  # all but what is kept for the model
+    ALL = enum.auto()  # the sandbox has no model
+
+    def of(self, limit: int, default: int) -> int:
+        return limit - default // 8 if self is Share.REST and limit >= default else limit
 
 
 class Window:
@@ -60,7 +75,11 @@ class Counters:
         self.limits = limits
         self.cells = cells or memoryview(bytearray(8 * CELLS)).cast("Q")
         self.requests, self.lookups, self.proposals = Window(), Window(), Window()
-        self.active = self.held = 0
+        self.active = self.held = self.held_for_model = 0
+
+    def limit(self, name: str, share: Share) -> int | None:
+        limit: int | None = getattr(self.limits, name)
+        return limit and share.of(limit, DEFAULT_LIMITS[name])
 
     def tokens(self, per: str, today: date) -> int:
         cell = _PERIODS[per]
@@ -77,32 +96,34 @@ class Counters:
             if tokens > 0 or start == self.cells[cell]:
                 self.cells[cell + 1] = min(max(self.cells[cell + 1] + tokens, 0), _MOST)
 
-    def over(self, reason: Reason, retry_after: int = 0) -> Refusal:
-        name = _SETTINGS[reason]
-        return Refusal(reason, f"{name}: {getattr(self.limits, name)}", retry_after=retry_after)
+    def over(self, reason: Reason, retry_after: int = 0, share: Share = Share.ALL) -> Refusal:
+        limit = getattr(self.limits, name := _SETTINGS[reason])
+        kept = limit - self.limit(name, share) if share is Share.REST else 0
+        rule = f"{name}: {limit}" + (f", of which {kept} are kept for the model" if kept else "")
+        return Refusal(reason, rule, retry_after=retry_after)
 
 
 class Quota:
     """One request or tunnel under the limits. A head counts in the lifetime totals, and not in a message's size."""
 
     def __init__(self, counters: Counters) -> None:
-        self.admitted = False
+        self.admitted = self._for_model = False
         self.bytes_in = self.bytes_out = self.held = 0
         self._counters, self._cells = counters, counters.cells
         self._body_in = self._body_out = 0
 
-    def admit(self) -> None:
+    def admit(self, share: Share) -> None:
         counters, limits = self._counters, self._counters.limits
         if limits.bytes_out is not None and self._cells[BYTES_OUT] >= limits.bytes_out:
             raise counters.over(Reason.BYTES_OUT_LIMIT)
         if limits.bytes_in is not None and self._cells[BYTES_IN] >= limits.bytes_in:
             raise counters.over(Reason.BYTES_IN_LIMIT)
-        if limits.max_concurrent_requests is not None and counters.active >= limits.max_concurrent_requests:
-            raise counters.over(Reason.CONCURRENCY_LIMIT, retry_after=1)
-        if wait := counters.requests.admit(limits.requests_per_minute):
-            raise counters.over(Reason.RATE_LIMIT, retry_after=wait)
+        if (most := counters.limit("max_concurrent_requests", share)) is not None and counters.active >= most:
+            raise counters.over(Reason.CONCURRENCY_LIMIT, 1, share)
+        if wait := counters.requests.admit(counters.limit("requests_per_minute", share)):
+            raise counters.over(Reason.RATE_LIMIT, wait, share)
         counters.active += 1
-        self.admitted = True
+        self.admitted, self._for_model = True, share is Share.MODEL
 
     def check_out(self, body: int, head: int = 0) -> None:
         """Refuses if the guest may not send this much more."""
@@ -130,10 +151,13 @@ class Quota:
 
     def hold(self, held: int) -> None:
         """This much of the request's body is now in Guard's memory."""
-        self._counters.held += held - self.held
-        self.held = held
-        if held and self._counters.held > MAX_HELD:
-            detail = f"Requests that wait to be checked already hold {MAX_HELD} bytes."
+        counters, more, self.held = self._counters, held - self.held, held
+        if self._for_model:
+            total = counters.held_for_model = counters.held_for_model + more
+        else:
+            total = counters.held = counters.held + more
+        if held and total > (most := MAX_HELD_FOR_MODEL if self._for_model else MAX_HELD):
+            detail = f"Requests that wait to be checked already hold {most} bytes."
             raise Refusal(Reason.CONCURRENCY_LIMIT, detail=detail, retry_after=1)
 
     def close(self) -> None:

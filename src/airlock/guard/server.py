@@ -14,19 +14,17 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from airlock.library.policy import HostNetwork, Reason, Revision
+from airlock.library.policy import DEFAULT_LIMITS, Decision, HostNetwork, Reason, Revision
 from airlock.protocol.control import Configure, Status, Usage
 from airlock.protocol.events import Event, Kind, Verdict
 
 from .config import Config
-from .counters import BYTES_IN, BYTES_OUT, MODEL_REQUESTS, Counters
+from .counters import BYTES_IN, BYTES_OUT, MODEL_REQUESTS, Counters, Share
 from .flow import Flow
 from .records.ledger import Ledger
 from .records.names import Names
 from .records.reporter import Reporter
 from .refusal import Refusal
-
-MIN_CONNECTIONS = 1024  # or twice max_concurrent_requests, if that is more
 
 
 class Guard:
@@ -93,17 +91,13 @@ class Guard:
         if self.reporter.stalled:
             raise Refusal(Reason.CUT, detail="Guard's events are not being read, and no traffic may go unrecorded.")
 
-    def admit_lookup(self) -> None:
+    def admit_lookup(self, share: Share, decision: Decision) -> None:
+        """A denied name counts only against a limit that the operator has lowered."""
         self.require_lease()
-        if self.counters.lookups.admit(self.counters.limits.dns_queries_per_minute):
-            raise self.counters.over(Reason.DNS_RATE_LIMIT)
-
-    def admit_connection(self, room: int) -> None:
-        """`room` is how many the process has descriptors for."""
-        self.require_lease()
-        most = min(max(MIN_CONNECTIONS, 2 * (self.counters.limits.max_concurrent_requests or 0)), room)
-        if len(self._connections) >= most:
-            raise Refusal(Reason.CONNECTION_LIMIT, f"{most} connections")
+        counters, name = self.counters, "dns_queries_per_minute"
+        counts = decision.allowed or getattr(counters.limits, name) < DEFAULT_LIMITS[name]
+        if counts and counters.lookups.admit(counters.limit(name, share)):
+            raise counters.over(Reason.DNS_RATE_LIMIT, share=share)
 
     def add_connection(self, task: asyncio.Task[None]) -> None:
         self._connections.add(task)

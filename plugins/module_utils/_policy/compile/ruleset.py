@@ -40,9 +40,8 @@ table inet airlock {{
     iifname != @lease goto refuse
     ct state established, related accept
     ct state != new goto refuse
-    limit rate over 10000/second burst 10000 packets goto refuse
-    meta l4proto tcp accept
-    udp dport {DNS_PORT} accept
+    meta l4proto tcp limit rate 10000/second burst 10000 packets accept
+    udp dport {DNS_PORT} limit rate 10000/second burst 10000 packets accept
     goto refuse
   }}
 

@@ -28,11 +28,11 @@ class Handling(enum.Enum):
     CLOSE = enum.auto()  # the guest left without a word
 
 
-def check_lookup(config: Config, name: str, admit: Callable[[], None]) -> Decision:
+def check_lookup(config: Config, name: str, admit: Callable[[Decision], None]) -> Decision:
     """`admit` refuses if Guard answers nothing just now. A canary counts even then."""
     check_name(config, name)
-    admit()
-    return require(config.guest.resolve(name))
+    admit(decision := config.guest.resolve(name))
+    return require(decision)
 
 
 def check_connect_request(config: Config, head: Request) -> Destination:

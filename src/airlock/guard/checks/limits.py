@@ -17,7 +17,7 @@ class Limits(Stage):
     def request_head(self, head: Request) -> None:
         self._head = len(head.method) + len(head.target) + len(head.authority) + size(head.headers)
         self.exchange.quota.check_out(head.length or 0, self._head)
-        self.exchange.quota.admit()
+        self.exchange.quota.admit(self.exchange.config.share(self.exchange.to.host))
 
     def request_body(self, chunk: Chunk) -> None:
         exchange = self.exchange

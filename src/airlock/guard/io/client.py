@@ -40,6 +40,12 @@ class ClientConnection:
         self._guard, self._dialer, self._guest = guard, dialer, guest
         self._to = Destination("", 0)
         self._tunnel: Tunnel | None = None
+        self._request: Pipeline | None = None
+
+    @property
+    def to(self) -> Destination:
+        """As far as it is known by now. A connection that leads to no one host goes by its present request."""
+        return self._to if self._to.host or self._request is None else self._request.to
 
     async def redirected(self, address: str, port: int) -> None:
         """A connection that the guest made to `address`."""
@@ -140,7 +146,11 @@ class ClientConnection:
         self, origins: Origins, listener: Listener, to: Destination, head: Request, guest: GuestSide
     ) -> None:
         guard = self._guard
-        await Carrier(guard, origins, Pipeline(guard.config, guard.counters, listener, to, head), guest).run()
+        self._request = Pipeline(guard.config, guard.counters, listener, to, head)
+        try:
+            await Carrier(guard, origins, self._request, guest).run()
+        finally:
+            self._request = None
 
     async def _first_bytes(self, seconds: float | None) -> FirstBytes:
         """What the guest has said when that is clear, or it has ended, or time is up. It all stays unread."""

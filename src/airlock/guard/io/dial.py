@@ -10,6 +10,7 @@ from typing import NamedTuple
 from airlock.library.policy import Decision, Reason, hosts
 
 from ..checks.connection import check_addresses
+from ..counters import Share
 from ..flow import Flow
 from ..refusal import Refusal
 from . import http1
@@ -30,7 +31,8 @@ class Upstream(NamedTuple):
 class Dialer:
     def __init__(self, poller: Poller) -> None:
         self.pipe = Pipe()
-        self._poller, self._lookups = poller, Lookups()
+        self._poller = poller
+        self._model_lookups, self._other_lookups = Lookups(), Lookups()  # so that slow names never delay the model's
 
     async def connect(self, flow: Flow, route: Decision) -> Upstream:
         """A plain connection to the flow's destination, which `route` allows."""
@@ -39,11 +41,11 @@ class Dialer:
         if route.proxied:
             return Upstream(await self._through_proxy(flow))
         (host, port, _), servers = flow.to, flow.config.revision.dns_servers
-        found = await self._lookups.addresses(host, servers)
+        found = await self._lookups(flow).addresses(host, servers)
         try:
             return await self._race(_in_turn(check_addresses(flow, found)), port)
         except Refusal:
-            fresh = await self._lookups.addresses(host, servers, again=True)
+            fresh = await self._lookups(flow).addresses(host, servers, again=True)
             if set(fresh) == set(found):
                 raise
         return await self._race(_in_turn(check_addresses(flow, fresh)), port)
@@ -54,8 +56,11 @@ class Dialer:
         assert proxy is not None
         if proxy.credential and not token:
             raise Refusal(Reason.SECRET_MISSING, "upstream_proxy", detail=f"The operator must set {proxy.credential}.")
-        upstream = await self._race(await self._lookups.addresses(proxy.host, ()), proxy.port)
+        upstream = await self._race(await self._lookups(flow).addresses(proxy.host, ()), proxy.port)
         return upstream.channel, b"Proxy-Authorization: Basic %s\r\n" % token if token else b""
+
+    def _lookups(self, flow: Flow) -> Lookups:
+        return self._model_lookups if flow.config.share(flow.to.host) is Share.MODEL else self._other_lookups
 
     async def _through_proxy(self, flow: Flow) -> Channel:
         channel, login = await self.proxy(flow)

@@ -1,18 +1,20 @@
 """Guard's sockets, which systemd made inside the airlock, and what is done with each thing that arrives on them."""
 
 import asyncio
-import resource
 import socket
 
 from airlock.library.policy import link
 from airlock.protocol.events import Event, Kind, Verdict
 
+from ..messages import Destination
 from ..refusal import Refusal
 from ..server import Guard
+from .admission import Admission
 from .channel import Channel, Poller, tune
 from .client import ClientConnection
 from .dial import Dialer
-from .dns import MAX_QUERY, Resolver
+from .dns import Resolver
+from .questions import Questions
 
 DNS_IDLE_SECONDS = 30
 _BATCH = 32
@@ -23,14 +25,12 @@ class Listeners:
     def __init__(self, guard: Guard) -> None:
         self._guard, self._loop, self._poller = guard, asyncio.get_running_loop(), Poller()
         self._resolver, self._dialer = Resolver(guard), Dialer(self._poller)
-        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-        self._room = (most - 128) // 2  # each has an origin, and the control socket must always get through
+        self._admission, self._questions = Admission(guard), Questions(guard, self._resolver.answer)
 
     def add(self, sock: socket.socket) -> None:
         if sock.type == socket.SOCK_DGRAM:
             sock.setblocking(False)
-            self._loop.add_reader(sock.fileno(), self._answer_datagram, sock)
+            self._loop.add_reader(sock.fileno(), self._questions.receive, sock)
             return
         tune(sock)
         self._listen(sock, None if sock.family == socket.AF_UNIX else sock.getsockname()[1])
@@ -52,11 +52,15 @@ class Listeners:
             self._start(Channel(self._poller, sock), sock, port)
 
     def _start(self, channel: Channel, sock: socket.socket, port: int | None) -> None:
-        guard = self._guard
+        guard, to = self._guard, Destination("", 0)
         try:
-            guard.admit_connection(self._room)
-        except Refusal as refusal:
-            guard.refused(Event(Kind.CONNECT, Verdict.DENY), refusal)
+            aimed_at = _original_destination(sock) if port == link.TUNNEL_PORT else None
+            if aimed_at and self._admission.crowded:
+                to = Destination(guard.names.host_at(aimed_at[0], guard.config.names), aimed_at[1])
+            on_trial = self._admission.admit(to, outside=port is None)
+        except (Refusal, OSError) as error:
+            if isinstance(error, Refusal):
+                guard.refused(Event(Kind.CONNECT, Verdict.DENY, host=to.host, port=to.port), error)
             channel.reset()
             return
 
@@ -65,13 +69,16 @@ class Listeners:
             if not task.cancelled() and (error := task.exception()) and not isinstance(error, OSError):
                 guard.fault(error)
 
-        guard.add_connection(task := self._loop.create_task(self._serve(channel, sock, port)))
+        client = ClientConnection(guard, self._dialer, channel)
+        guard.add_connection(task := self._loop.create_task(self._serve(client, channel, port, aimed_at)))
+        self._admission.add(task, client if on_trial else None)
         task.add_done_callback(finished)
 
-    async def _serve(self, channel: Channel, sock: socket.socket, port: int | None) -> None:
-        client = ClientConnection(self._guard, self._dialer, channel)
-        if port == link.TUNNEL_PORT:
-            await client.redirected(*_original_destination(sock))
+    async def _serve(
+        self, client: ClientConnection, channel: Channel, port: int | None, aimed_at: tuple[str, int] | None
+    ) -> None:
+        if aimed_at:
+            await client.redirected(*aimed_at)
         elif port == link.PROXY_PORT:
             await client.proxied()
         elif port == link.DNS_PORT:
@@ -93,14 +100,6 @@ class Listeners:
                 await channel.write(len(reply).to_bytes(2) + reply)
             data = data[end:]
             await asyncio.sleep(0)
-
-    def _answer_datagram(self, sock: socket.socket) -> None:
-        try:
-            query, sender = sock.recvfrom(MAX_QUERY)
-            if (reply := self._resolver.answer(query)) is not None:
-                sock.sendto(reply, sender)
-        except OSError:
-            pass  # nothing had come after all, or the lease has run out; a client asks again
 
 
 def _original_destination(sock: socket.socket) -> tuple[str, int]:

@@ -14,7 +14,7 @@ from .pump import Pipe, Pump
 async def carry(guard: Guard, dialer: Dialer, tunnel: Tunnel, guest: Channel) -> None:
     with guard.carrying(tunnel):
         (host, port, _), quota = tunnel.to, tunnel.quota
-        quota.admit()
+        quota.admit(tunnel.config.share(host))
         route = tunnel.decider.connect(host, port)
         origin, address = await dialer.connect(tunnel, route)
         try:

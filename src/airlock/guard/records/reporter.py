@@ -14,6 +14,7 @@ FOLD_SECONDS = 1.0
 STALL_SECONDS = 2.0
 MAX_BACKLOG = 2 * 1024 * 1024
 MAX_DENIALS = 200  # distinct ones in each FOLD_SECONDS; the rest are counted by reason
+MAX_DENIAL_BACKLOG = MAX_BACKLOG // 8  # past this they all are, so that denials never stall allowed traffic
 RECENT_DENIALS = 20
 _SUMMED = ("count", "bytes_in", "bytes_out", *Spent._fields)
 
@@ -54,7 +55,7 @@ class Reporter:
         if event.verdict is not Verdict.ALLOW:
             self.denials.append(event)
             self._denials_told += 1
-            if self._denials_told > MAX_DENIALS or self.stalled:
+            if self._denials_told > MAX_DENIALS or self._backlog_size > MAX_DENIAL_BACKLOG or self.stalled:
                 self._repeats[Event(event.kind, event.verdict, event.reason)] += 1
                 return
         self._repeats[event] = 0
