@@ -15,7 +15,7 @@ import dns.query
 import dns.rcode
 import pytest
 
-from airlock.guard.server import MIN_CONNECTIONS
+from airlock.guard.io.admission import MIN_CONNECTIONS
 from airlock.tokens import HIDDEN_INPUT
 from tests.wire.guard import ask, connect, read_all
 from tests.wire.models import AUTH, HOST, URL, configure_model, reason_of

@@ -27,7 +27,7 @@ def explain(query: Query) -> Explanation:
     config, question = Config(query.settings), query.question
     try:
         if question.port is None:
-            decision = connection.check_lookup(config, question.host, lambda: None)
+            decision = connection.check_lookup(config, question.host, lambda _: None)
         else:
             decision = _check(config, Destination(question.host, question.port, question.scheme), query)
     except Refusal as refusal:

@@ -101,7 +101,7 @@ class Script:
             outcome.refusal = refusal
         finally:
             pipeline.close()
-        assert (pipeline.counters.held, pipeline.quota.held) == (0, 0)
+        assert (pipeline.counters.held, pipeline.counters.held_for_model, pipeline.quota.held) == (0, 0, 0)
         return outcome
 
     def _request(self, pipeline, outcome, piece):

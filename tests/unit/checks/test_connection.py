@@ -62,15 +62,15 @@ def test_a_connection_is_refused_tunnelled_or_decrypted(host, data, result):
 
 
 def test_a_canary_counts_in_a_look_up_that_would_get_no_answer():
-    def cut():
+    def cut(_):
         raise Refusal(Reason.CUT)
 
     names = ("open.test", "trap.test", f"{CANARY.decode()}.open.test")
     assert [outcome(connection.check_lookup, CONFIG, name, cut) for name in names] == [
         *("cut", "canary_hostname", "canary_file")
     ]
-    assert connection.check_lookup(CONFIG, "open.test", lambda: None).allowed
-    assert outcome(connection.check_lookup, CONFIG, "denied.test", lambda: None) == "host_not_allowed"
+    assert connection.check_lookup(CONFIG, "open.test", lambda _: None).allowed
+    assert outcome(connection.check_lookup, CONFIG, "denied.test", lambda _: None) == "host_not_allowed"
 
 
 def test_the_shared_address_and_the_proxy_go_by_the_name_that_the_client_gives():

@@ -228,7 +228,7 @@ def test_requests_refused_for_their_heads_and_those_to_guard_itself_count_toward
 
 
 def test_what_all_requests_hold_together_is_bounded(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_HELD", len(PROMPT.body) + 5)
+    monkeypatch.setattr(limits, "MAX_HELD_FOR_MODEL", len(PROMPT.body) + 5)
     assert PROMPT.run(CONFIG, piece=10).reason == "allowed"
     first = under_way(PROMPT, CONFIG, 15)
     with pytest.raises(Refusal, match="concurrency_limit"):
