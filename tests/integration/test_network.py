@@ -1,9 +1,12 @@
 """What a guest reaches, with ordinary clients and no proxy settings."""
 
 import json
+import time
+from collections import Counter
 
 import pytest
 
+from airlock.guard.records.reporter import FOLD_SECONDS
 from tests.lab.driver import eventually
 from tests.lab.refusals import CONNECT_403, NOT_RESOLVED, PORT_CLOSED, RESET, denial_page, is_refused
 
@@ -56,7 +59,9 @@ def instances(tmp_path_factory):
     profile.write_text(PROFILE)
     return [
         {"name": "net-web", "image": "lab/debian", "profiles": [str(profile)]},
-        network("net-lan", allow=["private.lab.test:80"], denyLAN=False, dns={"servers": ["203.0.113.2"]}),
+        network(
+            "net-lan", allow=["private.lab.test:80", "apt.lab.test:80"], denyLAN=False, dns={"servers": ["203.0.113.2"]}
+        ),
         network("net-proxy", allow=["files.lab.test:80,443"], dns={"disabled": True}),
     ]
 
@@ -89,6 +94,36 @@ def is_hidden(lab, name):
 
 def denials(lab, sandbox="net-web"):
     return [json.loads(line) for line in lab.host(f"airlock logs {sandbox} --denied --json").stdout.splitlines()]
+
+
+def test_a_healthy_sandbox_has_no_denial_and_each_attempt_is_one(lab):
+    """It comes first, since the other tests cause denials."""
+    lab.host("airlock stop net-lan && airlock start net-lan")
+    eventually(lambda: works(lab, "http://private.lab.test", "net-lan"))
+    lab.guest("net-lan", "sudo apt-get update --error-on=any && hostname --all-fqdns")
+    attempts = {
+        "curl.lab.test": "for _ in $(seq 10); do curl https://$HOST/; done",
+        "getent.lab.test": "getent hosts $HOST",
+        "python.lab.test": "python3 -c \"import socket; socket.getaddrinfo('$HOST', 1)\"",
+        "forge.lab.test": "git ls-remote https://$HOST/a.git",
+        "text.lab.test": "dig TXT $HOST",
+        "intranet": "curl http://$HOST/",
+    }
+    with lab.watch() as seen:
+        lab.guest("net-lan", "".join(f"HOST={host}; {command}\n" for host, command in attempts.items()), check=False)
+
+    def counted():
+        counts = Counter()
+        for record in denials(lab, "net-lan"):
+            counts[record.get("host")] += record.get("count", 1)
+        return counts
+
+    expected = Counter(dict.fromkeys(attempts, 1) | {"curl.lab.test": 10})
+    eventually(lambda: counted() >= expected)
+    time.sleep(FOLD_SECONDS + 0.5)  # any repeats would follow by then
+    assert counted() == expected
+    assert not seen.decoy and not set(seen.questions) & set(attempts)
+    assert denials(lab, "net-proxy") == []
 
 
 def test_no_other_failure_passes_for_a_refusal(lab):

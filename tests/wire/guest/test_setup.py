@@ -108,3 +108,34 @@ def test_an_agent_with_an_install_script_ends_up_on_every_users_path(debian, ser
     (tmp_path / "install").unlink()
     install_agent(debian.shell, "cursor")
     assert debian.sh("su - agent -c 'cursor-agent once'") == "ran once\n"
+
+
+STUB = "nameserver 127.0.0.53\noptions edns0 trust-ad\nsearch .\n"
+
+
+def test_units_that_call_out_are_masked_once_and_the_images_own_version_of_one_stays(debian):
+    units = "/etc/systemd/system"
+    debian.write(f"{units}/chrony.service", "mine")
+    configure(debian.shell, settings())
+    assert debian.sh(f"readlink {units}/apt-daily.timer; cat {units}/chrony.service") == "/dev/null\nmine"
+    debian.sh(f"rm {units}/apt-daily.timer")
+    configure(debian.shell, settings())
+    debian.sh(f"test ! -L {units}/apt-daily.timer")
+
+
+@pytest.mark.parametrize(
+    ("text", "command", "replaced"),
+    [
+        (STUB, "ln -s", True),
+        (STUB, "cp", False),
+        (STUB.replace("search .", "search corp.example"), "ln -s", False),
+        ("nameserver 198.18.0.1\nsearch .\n", "ln -s", False),
+    ],
+)
+def test_only_the_stock_link_to_systemd_resolved_is_replaced(alpine, text, command, replaced):
+    alpine.write("/run/stub.conf", text)
+    alpine.sh(f"{command} /run/stub.conf /etc/resolv.conf")
+    configure(alpine.shell, settings())
+    now = alpine.sh("cat /etc/resolv.conf")
+    assert (now != text, "search" not in now) == (replaced, replaced) and now.startswith(text.splitlines()[0])
+    assert alpine.sh("cat /run/stub.conf") == text

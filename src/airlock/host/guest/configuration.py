@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from airlock.host.backends.interface import GUEST_ID, GUEST_USER
 
-from . import clients, first_run
+from . import clients, first_run, quiet
 from .settings import BUNDLE, Settings, agent_files, client_environment, environment
 from .shell import HOME, Call, GuestError, Shell
 
@@ -19,7 +19,7 @@ def configure(shell: Shell, settings: Settings) -> None:
     if clashes := sorted(settings.env.keys() & settings.placeholders.keys()):
         raise GuestError(f"env sets {', '.join(clashes)}, where a placeholder goes; move it to secrets")
     files = (*_clients(settings), *_agent_files(settings), *_user_files(settings))
-    calls = (_trust(settings), *_environment(settings), *files)
+    calls = (_trust(settings), *_environment(settings), *files, *quiet.CALLS)
     shell.run("write the guest's settings", "configuration", *calls)
 
 

@@ -9,7 +9,7 @@ from airlock.library.codec import encode
 from airlock.library.policy import Revision, link, model_apis
 from airlock.library.profile import Registry
 
-from . import clients, first_run
+from . import clients, first_run, quiet
 
 BUNDLE = "/etc/airlock/ca-bundle.pem"
 
@@ -41,7 +41,7 @@ class Settings:
         """Of what reaches the guest, so that a change of policy alone does not touch it."""
         shown = {name: value for name, value in vars(self).items() if name != "revision"}
         gitconfig = clients.gitconfig(self.revision.policy.credentials, self.placeholders)
-        derived = (environment(self), gitconfig, *agent_files(self).items())
+        derived = (environment(self), gitconfig, agent_files(self), quiet.CALLS)
         return hashlib.sha256(json.dumps(encode((shown, derived)), sort_keys=True).encode()).hexdigest()
 
 

@@ -112,3 +112,33 @@ point_apk() {
     sed -Ei "s#https?://.*/((v[0-9.]+|edge|latest-stable)/(main|community|testing))#$1/\\1#" /etc/apk/repositories
     remember apk "$1"
 }
+
+systemd_runs() { [ -d /run/systemd/system ]; }
+
+# mask_units UNIT...: once, so that the user may unmask one. A unit that the image's maker has replaced stays.
+mask_units() {
+    [ -d /etc/systemd/system ] && changed units "$@" || return 0
+    for unit; do
+        [ -e "/etc/systemd/system/$unit" ] || ln -sf /dev/null "/etc/systemd/system/$unit"
+    done
+    # It fails for those that the image does not have.
+    if systemd_runs; then systemctl stop "$@" 2>/dev/null || true; fi
+    remember units "$@"
+}
+
+configure_resolved() {
+    [ -d /etc/systemd ] && changed resolved "$1" || return 0
+    put /etc/systemd/resolved.conf.d/airlock.conf 644 "$1"
+    if systemd_runs && systemctl --quiet is-active systemd-resolved; then systemctl restart systemd-resolved; fi
+    remember resolved "$1"
+}
+
+# With the `search .` of systemd-resolved's own file, the C library asks twice for a name that does not exist.
+# It need not ask again after a failure either: systemd-resolved has done that.
+ask_once() {
+    [ -L /etc/resolv.conf ] && grep -qsx 'nameserver 127.0.0.53' /etc/resolv.conf || return 0
+    grep -qx 'search \.' /etc/resolv.conf || return 0
+    put /etc/resolv.conf 644 "nameserver 127.0.0.53
+options edns0 trust-ad attempts:1 timeout:10
+"
+}
