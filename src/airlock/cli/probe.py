@@ -17,7 +17,7 @@ from airlock.host.state.states import Step
 from airlock.library.compiler import attempts
 from airlock.library.policy import Decider, Egress
 
-_DENIALS_AN_ATTEMPT = 8  # a resolver asks several times, and the sandbox needs room for denials of its own
+_DENIALS_AN_ATTEMPT = 2  # one, and as much room for the sandbox's own denials
 
 
 @click.command()
