@@ -28,17 +28,19 @@ def visible() -> list[SandboxPaths]:
     return [paths for paths in layout.sandboxes() if _may_use(paths)]
 
 
-def sandbox_argument(removed_too: bool = False) -> Callable[[F], F]:
+def sandbox_argument(removed_too: bool = False, required: bool = True) -> Callable[[F], F]:
     """With `removed_too`, root may also name a sandbox of which only the journal is left."""
 
-    def find(_context: click.Context, _parameter: click.Parameter, name: str) -> SandboxPaths:
+    def find(_context: click.Context, _parameter: click.Parameter, name: str | None) -> SandboxPaths | None:
+        if name is None:
+            return None
         paths = SandboxPaths(name)
         kept = removed_too and caller() is None and name in [folder.name for folder in layout.LOGS.glob("*")]
         if not kept and not (paths in layout.sandboxes() and _may_use(paths)):
             raise Failure(f"you have no sandbox {name!r} on this host; `airlock list` shows those you have")
         return paths
 
-    return click.argument("paths", metavar="NAME", callback=find)
+    return click.argument("paths", metavar="NAME" if required else "[NAME]", required=required, callback=find)
 
 
 def _may_use(paths: SandboxPaths) -> bool:

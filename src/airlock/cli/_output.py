@@ -20,12 +20,16 @@ def print_json(value: object) -> None:
     click.echo(json.dumps(encode(value)))
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Aligned columns that never wrap, so that each row stays one line for grep. The header may be empty."""
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], numbers: int = 0) -> None:
+    """Aligned columns that never wrap, so that each row stays one line for grep. The header may be empty.
+
+    The last `numbers` columns are aligned to the right.
+    """
     cells = [[printable(cell) for cell in row] for row in (header, *rows) if row]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+        pads = [str.ljust] * (len(row) - numbers) + [str.rjust] * numbers
+        click.echo("  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)).rstrip())
 
 
 def print_listing(as_json: bool, value: object, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
