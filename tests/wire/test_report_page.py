@@ -30,6 +30,8 @@ FLAGS = [
 def hostile_page(folder):
     site, text = Site(folder), HOSTILE + "\u202e\x1b"
     events = [Event(Kind.CONNECT, verdict, "allowed", text) for verdict in (Verdict.ALLOW, Verdict.DENY)]
+    events += [Event(Kind.CONNECT, Verdict.ALLOW, host=f"n{number}.example.com") for number in range(30)]
+    events += [Event(Kind.TRANSFER, Verdict.ALLOW, tokens=12_300, tokens_in=300, tokens_cached=11_000, model=text)]
     site.open().append("guard", *events)
     site.open().append("watcher", HostEvent(EventType.WATCHER_FLAGGED, text))
     end = datetime.now(UTC)
@@ -50,6 +52,7 @@ def hostile_page(folder):
         "activity": activity(site.records(), start, end),
         "audit": site.audit(),
         "pruned": False,
+        "gap": "",
     }
     report = {"format": 1, "start": start.isoformat(), "end": end.isoformat(), "sandboxes": [sandbox]}
     return page(
@@ -102,7 +105,10 @@ def html(tmp_path_factory):
 def test_hostile_text_is_shown_as_text_and_the_page_loads_nothing(html, tmp_path):
     seen = Seen(html, tmp_path)
     assert seen.text.count(HOSTILE + r"\u202e\x1b") == 8
-    assert {"svg", "rect", "meter"} <= seen.tags
+    assert re.search(re.escape(HOSTILE[:60]) + r".*?\s300\s+11,000\s+0\s+1,000\s+12,300\s+In all", seen.text)
+    assert "6 more: 0 B sent" in seen.text
+    assert all(f"n{number}.example.com" in seen.text for number in range(30))
+    assert {"svg", "rect", "meter", "details"} <= seen.tags
     assert not {"script", "img"} & seen.tags
     assert (seen.requests, seen.violations) == (["/"], [])
     for words in (r"down\s+unreachable", r"bare\s+no report\s+No such file", r"newer\s+no report", "900 of 1,000"):

@@ -11,6 +11,8 @@ from airlock.cli._output import json_option, print_listing
 from airlock.host import layout
 from airlock.host.journal import Audit, EventType, Reader, Record, audit
 from airlock.host.journal.activity import MAX_ROWS, Activity, activity
+from airlock.host.journal.history import History, sum_up
+from airlock.host.journal.spending import total
 from airlock.host.layout import SandboxPaths
 from airlock.host.operations.status import statuses
 from airlock.host.state import proposals
@@ -44,6 +46,7 @@ class Summary:
     audit: Audit
     activity: Activity
     pruned: bool  # whether retention reaches into the period
+    gap: str  # the time up to which records of the period may be lost, even to the totals
     incidents: tuple[Incident, ...]
     state: str = "removed"
     detail: str = ""
@@ -63,12 +66,15 @@ def report(hours: int, as_json: bool) -> None:
     start = end - timedelta(hours=hours)
     summaries = list(_summaries(start, end))
     found = {"format": FORMAT, "start": start.isoformat(), "end": end.isoformat(), "sandboxes": summaries}
-    print_listing(as_json, found, ("NAME", "STATE", "JOURNAL", "ALLOWED", "DENIED", "INCIDENTS"), map(_row, summaries))
+    header = ("NAME", "STATE", "JOURNAL", "ALLOWED", "DENIED", "INCIDENTS", "TOKENS")
+    print_listing(as_json, found, header, map(_row, summaries))
 
 
 def _row(each: Summary) -> tuple[object, ...]:
     journal = "NOT INTACT" if each.audit.findings else "intact"
-    return each.name, each.state, journal, each.activity.allowed, sum(each.activity.denials), len(each.incidents)
+    counts = each.activity.allowed, sum(each.activity.denials), len(each.incidents)
+    tokens = total(each.activity.tokens).total
+    return each.name, each.state, journal, *counts, f"{tokens} or more" if each.gap else tokens
 
 
 def _summaries(start: datetime, end: datetime) -> Iterator[Summary]:
@@ -88,15 +94,21 @@ def _from_journal(paths: SandboxPaths, start: datetime, end: datetime) -> Summar
     pruned = checked.complete_from > 1 and oldest is not None and datetime.fromisoformat(oldest["time"]) > start
     incidents: list[Incident] = []
 
-    def records() -> Iterator[Record]:
-        for record in Reader(paths.journal).read():
+    def records(history: History) -> Iterator[Record]:
+        incidents.clear()
+        for record in history.records():
             stopping = record["source"] != "guard" and record["reason"] in (EventType.QUARANTINED, EventType.PAUSED)
             if stopping and datetime.fromisoformat(record["time"]) >= start:
                 path = paths.incidents / f"{record.get('subject')}.txt"
                 incidents.append(Incident(record["time"], record.get("detail", ""), str(path) if path.exists() else ""))
             yield record
 
-    return Summary(paths.name, checked, activity(records(), start, end), pruned, tuple(incidents[-MAX_ROWS:]))
+    def summary(history: History) -> Summary:
+        found = activity(records(history), start, end, history.pruned)
+        gap = history.gap_since(start.date())
+        return Summary(paths.name, checked, found, pruned, gap, tuple(incidents[-MAX_ROWS:]))
+
+    return sum_up(paths, summary)
 
 
 def _with_status(paths: SandboxPaths, summary: Summary) -> Summary:

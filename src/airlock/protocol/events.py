@@ -1,7 +1,8 @@
 """What Guard reports: one JSON line an event, on a FIFO that the watchdog reads.
 
 Guard parses hostile bytes, so whoever reads its events distrusts them: `parse` takes only what `Event.line` can write.
-No event holds a header value, a query or a body. Text may be a guest's; escape it wherever it is shown.
+No event holds a header value or a query, and of a body only the model's name and a proposal. Text may be a guest's;
+escape it wherever it is shown.
 """
 
 import enum
@@ -13,6 +14,7 @@ from airlock.library.policy import Reason
 
 MAX_LINE = 4096  # PIPE_BUF: a write of this size is never torn or interleaved
 MAX_ENTRIES = 8
+COUNTED = "too many denials to record each"  # the detail of the count that the watchdog records in their place
 _MAX_NUMBER = 2**63 - 1
 _MAX_ENTRY = 200
 
@@ -74,6 +76,7 @@ class Event(NamedTuple):
     tokens_cached: int = 0
     tokens_out: int = 0
     model: str = ""  # as the request named it, if the provider took the request
+    listed_as: str = ""  # the policy's narrowest name or wildcard for `host`. The watchdog adds it, and Guard cannot.
 
     def data(self) -> dict[str, Any]:
         """JSON data, with defaults left out and text cut to fit."""
@@ -91,6 +94,7 @@ class Event(NamedTuple):
 
 
 _DEFAULTS = dict.fromkeys(Event._fields) | Event._field_defaults
+_FROM_GUARD = _DEFAULTS.keys() - {"listed_as"}
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -107,7 +111,7 @@ def parse(line: bytes) -> Event:
         data = json.loads(line.decode("ascii"))
     except (ValueError, RecursionError):
         raise ValueError("the event is not JSON") from None
-    if not isinstance(data, dict) or not {"kind", "verdict"} <= data.keys() <= _DEFAULTS.keys():
+    if not isinstance(data, dict) or not {"kind", "verdict"} <= data.keys() <= _FROM_GUARD:
         raise ValueError("the event has missing or unknown fields")
     for name, value in data.items():
         if not _valid(name, value):

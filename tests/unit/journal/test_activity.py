@@ -20,7 +20,7 @@ def test_a_connection_counts_once_with_the_bytes_of_its_transfers():
         record(2, "connect", "error"),
     ]
     result = activity(records, START, END)
-    assert (result.allowed, result.reached) == (3, (Destination("files.example.com:443", "", 3, 15, 200),))
+    assert (result.allowed, result.reached) == (3, (Destination("files.example.com:443", "", 3, 15, 200, failed=1),))
     assert result.refused == (Destination("files.example.com:443", "bytes_out_limit", 1),)
 
 

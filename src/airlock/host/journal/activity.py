@@ -1,26 +1,33 @@
-"""What a stretch of a journal adds up to, in a bounded size whatever the guest did. No I/O."""
+"""What a stretch of a journal adds up to, in a bounded size whatever the guest did. No I/O.
 
-from collections import deque
+What was reached and what was refused are counted apart, so that denials take no room from a destination.
+"""
+
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
+from . import chain
 from .chain import Record
 from .host_events import EventType
+from .spending import ModelDay, Spending
+from .tally import Row, Tally
+from .totals import MAX_DESTINATIONS, Totals, reached_row
 from .wording import describe, destination
 
 SLICES = 48
 MAX_ROWS = 25
-_MAX_COUNTED = 10_000
 
 
-@dataclass
+@dataclass(frozen=True)
 class Destination:
     name: str
     reason: str  # of the denials; empty for what was allowed
     count: int = 0
     bytes_out: int = 0
     bytes_in: int = 0
+    failed: int = 0  # how often it was allowed, and the far side failed
 
 
 @dataclass(frozen=True)
@@ -32,18 +39,25 @@ class HostLine:
 
 @dataclass(frozen=True)
 class Activity:
-    reached: tuple[Destination, ...]  # the largest uploads first
+    reached: tuple[Destination, ...]  # all of them, the largest uploads first
     refused: tuple[Destination, ...]  # the most frequent first
     denials: tuple[int, ...]  # in each of SLICES equal parts of the time
     allowed: int
     notes: tuple[HostLine, ...]  # the host's latest
+    tokens: tuple[ModelDay, ...]  # of the whole days that the time touches
 
 
-def activity(records: Iterable[Record], start: datetime, end: datetime) -> Activity:
-    rows: dict[tuple[str, str], Destination] = {}
+def activity(records: Iterable[Record], start: datetime, end: datetime, pruned: Totals | None = None) -> Activity:
+    """A day's pruned sum for a destination counts whole if any of it lies after `start`. Times are UTC."""
+    pruned, since = pruned or Totals(), chain.timestamp(start)
+    reached, refused, spending = Tally(MAX_DESTINATIONS), Tally(MAX_DESTINATIONS), Spending(pruned, start.date())
     denials = [0] * SLICES
     notes: deque[HostLine] = deque(maxlen=MAX_ROWS)
+    for earlier in pruned.reached.rows():
+        if earlier.last >= since:
+            reached.add(earlier)
     for record in records:
+        spending.add(record)
         part = (datetime.fromisoformat(record["time"]) - start) / (end - start)
         if part < 0:
             continue
@@ -51,32 +65,33 @@ def activity(records: Iterable[Record], start: datetime, end: datetime) -> Activ
             if record["reason"] != EventType.JOURNAL_PRUNED:
                 notes.append(HostLine(record["time"], record["source"], describe(record)))
             continue
-        count = record.get("count", 1)
         if record["verdict"] == "deny":
+            count = record.get("count", 1)
             denials[min(int(part * SLICES), SLICES - 1)] += count
-            _row(rows, record, record.get("reason", "denied")).count += count
-        if record["kind"] == "transfer":  # even one that was cut short has moved its bytes
-            row = _row(rows, record, "")
-            row.bytes_out += record.get("bytes_out", 0)
-            row.bytes_in += record.get("bytes_in", 0)
-        elif record["verdict"] == "allow" and record["kind"] in ("connect", "request"):
-            _row(rows, record, "").count += count
-    reached = sorted((row for row in rows.values() if not row.reason), key=lambda row: (-row.bytes_out, -row.count))
-    refused = sorted((row for row in rows.values() if row.reason), key=lambda row: -row.count)
-    return Activity(_top(reached), _top(refused), tuple(denials), sum(row.count for row in reached), tuple(notes))
+            refused.add(Row(destination(record), record.get("reason", "denied"), "", count, {"count": count}))
+        if row := reached_row(record):
+            reached.add(row)
+    places = _reached(reached)
+    allowed = sum(place.count for place in places)
+    return Activity(places, _refused(refused), tuple(denials), allowed, tuple(notes), spending.days())
 
 
-def _row(rows: dict[tuple[str, str], Destination], record: Record, reason: str) -> Destination:
-    key = (destination(record) or "(unnamed)", reason)
-    if key not in rows and len(rows) >= _MAX_COUNTED:
-        key = ("(others)", reason)
-    return rows.setdefault(key, Destination(*key))
+def _reached(tally: Tally) -> tuple[Destination, ...]:
+    sums: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for row in tally.rows():  # a name has several rows if the policy's entry for it changed
+        sums[row.name or f"{row.group} (others)".lstrip()].update(row.sums)
+    places = (
+        Destination(name, "", each["count"], each["bytes_out"], each["bytes_in"], each["failed"])
+        for name, each in sums.items()
+    )
+    return tuple(sorted(places, key=lambda place: (-place.bytes_out, -place.count, place.name)))
 
 
-def _top(rows: list[Destination]) -> tuple[Destination, ...]:
-    """The rest become one row, so that the totals still add up."""
-    if len(rows) <= MAX_ROWS:
-        return tuple(rows)
-    rest = rows[MAX_ROWS - 1 :]
-    sums = (sum(getattr(row, name) for row in rest) for name in ("count", "bytes_out", "bytes_in"))
-    return (*rows[: MAX_ROWS - 1], Destination(f"({len(rest):,} more)", "", *sums))
+def _refused(tally: Tally) -> tuple[Destination, ...]:
+    """The rarest become one row, so that the total still adds up."""
+    places = [Destination(row.name or "(unnamed)", row.group, row.sums["count"]) for row in tally.rows()]
+    places.sort(key=lambda place: -place.count)
+    if len(places) > MAX_ROWS:
+        rest = places[MAX_ROWS - 1 :]
+        places[MAX_ROWS - 1 :] = [Destination(f"({len(rest):,} more)", "", sum(place.count for place in rest))]
+    return tuple(places)

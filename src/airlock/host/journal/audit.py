@@ -2,7 +2,6 @@
 
 import contextlib
 import enum
-import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 from . import chain
 from .chain import Record
 from .host_events import is_alarm
-from .store import Anchor, Store
+from .store import Anchor, Store, digest
 
 MAX_FINDINGS = 100
 
@@ -37,7 +36,7 @@ class Audit:
     records: int  # how many were checked
     seq: int  # the last of them
     hash: str
-    complete_from: int  # before this, only the host's records are kept
+    complete_from: int  # before this, only the host's records and the totals of Guard's are kept
     forgotten: int  # the host's records that retention dropped too
 
 
@@ -57,6 +56,8 @@ def _audit(store: Store, anchor: Anchor | None) -> Audit:
         walk.find(Fault.UNANCHORED, 0, f"{store.anchor_path} is missing or mangled, so a cut-off tail would not show")
     else:
         walk.check_kept(store.read_kept(anchor.floor))
+        if not store.totals_are_intact(anchor):
+            walk.find(Fault.EDITED, 0, f"the totals of Guard's records before {anchor.floor} were changed or removed")
     walk.check(_lines(store, [number for number in numbers if number >= walk.anchor.floor]))
     findings = tuple(sorted(walk.findings, key=lambda finding: finding.seq))
     return Audit(findings, walk.records, walk.seq, walk.hash, walk.anchor.floor, walk.anchor.forgotten)
@@ -84,7 +85,7 @@ class _Walk:
             self.findings.append(Finding(fault, seq, message))
 
     def check_kept(self, content: bytes) -> None:
-        if hashlib.sha256(content).hexdigest() != self.anchor.kept:
+        if digest(content) != self.anchor.kept:
             self.find(Fault.EDITED, 0, f"the host's records from before {self.anchor.floor} were changed or removed")
         for record in filter(None, map(chain.unseal, content.splitlines(keepends=True))):
             self._count(record)

@@ -44,7 +44,12 @@ class Head:
 
 
 def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return timestamp(datetime.now(UTC))
+
+
+def timestamp(time: datetime) -> str:
+    """A time as records spell it. Such texts sort as their times do."""
+    return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def seal(head: Head, time: str, source: str, data: Mapping[str, Any]) -> bytes:

@@ -1,12 +1,16 @@
-"""Pruning the oldest segment. The host's own records in it are kept, so a guest cannot flood them away."""
+"""Pruning the oldest segment, so that a guest can flood away neither the host's records nor what it reached and spent.
+
+The host's records move to the `.kept` file, and Guard's are added to the sums in the `.totals` file. Both are named by
+the new floor, and written before the anchor that holds their digests. Saving the anchor is thus the one step that
+prunes: after a crash before it the old files still count, and the same segment is summed again from them.
+"""
 
 import dataclasses
-import hashlib
 from dataclasses import dataclass
 
 from . import chain
-from .host_events import EventType, HostEvent
-from .store import Anchor, Store
+from .host_events import EventType, HostEvent, is_alarm
+from .store import Anchor, Store, digest
 
 MIB = 1024 * 1024
 # A flood causes these, so they must not crowd out the others.
@@ -24,6 +28,7 @@ class Retention:
 class Pruning:
     anchor: Anchor
     kept: bytes
+    totals: bytes
     events: tuple[HostEvent, ...]
 
 
@@ -38,18 +43,21 @@ def plan(store: Store, anchor: Anchor, retention: Retention) -> Pruning | None:
     with store.segment(floor).open("rb") as file:
         records = [chain.unseal(line) for line in (*lines, file.readline())]
 
-    events = []
-    if _digest(kept) != anchor.kept or not _unbroken(anchor.floor, records):
+    events, unbroken = [], _unbroken(anchor.floor, records)
+    if digest(kept) != anchor.kept or not store.totals_are_intact(anchor) or not unbroken:
         events.append(HostEvent(EventType.JOURNAL_TAMPERED, f"the records before {floor} were not intact when pruned"))
     kept += b"".join(line for line, record in zip(lines, records, strict=False) if _is_hosts(record))
     cut = kept.find(b"\n", len(kept) - retention.kept_bytes) + 1 if len(kept) > retention.kept_bytes else 0
     dropped, kept = kept.count(b"\n", 0, cut), kept[cut:]
+    totals = _totals(store, anchor, [record for record in records[:-1] if record], unbroken)
     detail = f"Guard's records before {floor} are gone"
     if dropped:
         detail += f", and so are the host's {dropped} oldest"
-    events.append(HostEvent(EventType.JOURNAL_PRUNED, detail, subject=_digest(kept)))
-    moved = dataclasses.replace(anchor, floor=floor, kept=_digest(kept), forgotten=anchor.forgotten + dropped)
-    return Pruning(moved, kept, tuple(events))
+    events.append(HostEvent(EventType.JOURNAL_PRUNED, detail, subject=digest(kept)))
+    moved = dataclasses.replace(
+        anchor, floor=floor, kept=digest(kept), forgotten=anchor.forgotten + dropped, totals=digest(totals)
+    )
+    return Pruning(moved, kept, totals, tuple(events))
 
 
 def sweep(store: Store, floor: int) -> None:
@@ -57,9 +65,23 @@ def sweep(store: Store, floor: int) -> None:
     for number in store.segments():
         if number < floor:
             store.segment(number).unlink()
-    for path in store.folder.glob("*.kept"):
-        if path != store.kept(floor):
+    for path in (*store.folder.glob("*.kept"), *store.folder.glob("*.totals")):
+        if path not in (store.kept(floor), store.totals(floor)):
             path.unlink()
+
+
+def _totals(store: Store, anchor: Anchor, records: list[chain.Record], unbroken: bool) -> bytes:
+    """The sums with `records` added. What is lost by now is stored as a gap, or it would later pass for zero."""
+    totals, whole = store.read_totals(anchor)
+    if not unbroken or not records:
+        totals.gap = max(totals.gap, chain.now())
+    elif not whole:
+        totals.gap = max(totals.gap, records[0]["time"])
+    for record in records:
+        totals.add(record)
+        if is_alarm(record):
+            totals.gap = max(totals.gap, record["time"])
+    return totals.render()
 
 
 def _unbroken(first: int, records: list[chain.Record | None]) -> bool:
@@ -73,7 +95,3 @@ def _unbroken(first: int, records: list[chain.Record | None]) -> bool:
 
 def _is_hosts(record: chain.Record | None) -> bool:
     return record is not None and record["source"] != "guard" and record.get("reason") not in _CAUSED_BY_FLOODS
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()

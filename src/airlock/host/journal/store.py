@@ -1,4 +1,4 @@
-"""A journal's files: its segments, the host's records kept from pruned ones, and the anchor."""
+"""A journal's files: its segments, what is kept of pruned ones, and the anchor."""
 
 import contextlib
 import fcntl
@@ -13,12 +13,17 @@ from airlock.host.files import flush
 from airlock.library import codec
 
 from .chain import FORMAT, Head
+from .totals import Totals
 
 FILE_MODE = 0o640
 
 
 class JournalError(OSError):
     """The journal cannot be written or read."""
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -28,8 +33,9 @@ class Anchor:
     version: int = FORMAT
     head: Head = Head()  # noqa: RUF009 - it is frozen
     floor: int = 1  # from here on no record is pruned
-    kept: str = hashlib.sha256().hexdigest()  # the digest of the host's records from below the floor
+    kept: str = digest(b"")  # the digest of the host's records from below the floor
     forgotten: int = 0  # how many of those were dropped in turn
+    totals: str = ""  # the digest of the sums of Guard's records from below the floor, once there are any
 
 
 @dataclass(frozen=True)
@@ -47,10 +53,22 @@ class Files:
         return self.folder / f"{floor:012}.kept"
 
     def read_kept(self, floor: int) -> bytes:
-        try:
-            return self.kept(floor).read_bytes()
-        except FileNotFoundError:
-            return b""
+        return _read(self.kept(floor))
+
+    def totals(self, floor: int) -> Path:
+        return self.folder / f"{floor:012}.totals"
+
+    def totals_are_intact(self, anchor: Anchor) -> bool:
+        path = self.totals(anchor.floor)
+        return digest(_read(path)) == anchor.totals if anchor.totals else not path.exists()
+
+    def read_totals(self, anchor: Anchor) -> tuple[Totals, bool]:
+        """The sums below the floor, and whether they are whole: not if damaged, or pruned before sums were kept."""
+        content = _read(self.totals(anchor.floor))
+        totals, whole = Totals.parse(content), anchor.floor == 1 or digest(content) == anchor.totals
+        if not whole:
+            totals.gap = ""  # it may be anything, and the caller finds a later one
+        return totals, whole
 
 
 @dataclass(frozen=True)
@@ -69,7 +87,9 @@ class Store(Files):
 
     def save(self, anchor: Anchor) -> None:
         self.anchor_path.parent.mkdir(parents=True, exist_ok=True)
-        replace(self.anchor_path, json.dumps(codec.encode(anchor)).encode() + b"\n")
+        # During an upgrade the older watchdog still reads this, and takes a field that it does not know for tampering.
+        data = {name: value for name, value in codec.encode(anchor).items() if value != ""}
+        replace(self.anchor_path, json.dumps(data).encode() + b"\n")
 
     @contextlib.contextmanager
     def lock(self, name: str, *, wait: bool = True) -> Iterator[None]:
@@ -77,6 +97,13 @@ class Store(Files):
         with os.fdopen(os.open(self.folder / f".{name}.lock", os.O_CREAT | os.O_RDWR, 0o600), "rb") as file:
             fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
             yield
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return b""
 
 
 def _is_number(stem: str) -> bool:

@@ -76,6 +76,7 @@ class Journal:
             self._advance()
             while pruning := retention.plan(self._store, self._store.anchor() or Anchor(), self._limits):
                 replace(self._store.kept(pruning.anchor.floor), pruning.kept)
+                replace(self._store.totals(pruning.anchor.floor), pruning.totals)
                 with self._store.lock("append"):
                     self._write(self._locate(), "journal", pruning.events)
                 self._advance(pruning.anchor)
