@@ -32,7 +32,8 @@ options:
     type: int
     default: 1000
 notes:
-  - Host names, paths and details can be a guest's own text. Escape them before you put them in a page or a command.
+  - Host names, paths, models and details can be a guest's own text.
+    Escape them before you put them in a page or a command.
 """
 
 EXAMPLES = r"""
@@ -47,6 +48,11 @@ EXAMPLES = r"""
     name: reviewer
     query: ends_with(host, 'github.com')
     after: "{{ refused.cursor }}"
+
+- name: See the calls of a model that wrote more than 10,000 tokens
+  airlock.sandbox.guard_events:
+    name: reviewer
+    query: starts_with(model, 'claude-') && tokens_out > `10000`
 """
 
 RETURN = r"""

@@ -40,6 +40,7 @@ VERBS = {
     "ssh-serve": ("enter", Who.OWNER),
     "logs": ("logs", Who.OWNER),
     "audit": ("logs", Who.OWNER),
+    "usage": ("usage", Who.OWNER),
     "report": ("report", Who.ROOT),
     "verify": ("verify", Who.ANYONE),
     "explain": ("explain", Who.OWNER),

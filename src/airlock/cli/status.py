@@ -1,9 +1,12 @@
 """airlock list, status."""
 
+from datetime import UTC, datetime, timedelta
+
 import click
 
 from airlock.cli._access import sandbox_argument, visible
 from airlock.cli._output import json_option, local_time, print_json, print_listing, print_table
+from airlock.host.journal.spending import statement, total
 from airlock.host.layout import SandboxPaths
 from airlock.host.operations.status import Status, statuses
 from airlock.library.profile import format_size
@@ -46,8 +49,21 @@ def status(paths: SandboxPaths, as_json: bool) -> None:
         *(("Port", port) for port in found.ports),
         ("Traffic", usage and f"{usage.bytes_in:,} bytes in, {usage.bytes_out:,} out, {usage.flows} open flows"),
         ("Model", usage and usage.model_requests and f"{usage.model_requests:,} requests, {usage.tokens:,} tokens"),
+        ("Tokens", _tokens(paths)),
     ]
     print_table((), [row for row in rows if row[1]])
+
+
+def _tokens(paths: SandboxPaths) -> str:
+    """From the journal, which knows them whether or not Guard runs."""
+    today = datetime.now(UTC).date()
+    first = today - timedelta(days=7)
+    spent = statement(paths, first)
+    if not spent.days and not spent.problem:
+        return ""
+    latest = total(day for day in spent.days if day.day == today.isoformat())
+    figures = f"{latest.total:,} today (UTC), {total(spent.days).total:,} since {first}"
+    return f"at least {figures}: {spent.problem}" if spent.problem else f"{figures}; see `airlock usage {paths.name}`"
 
 
 def _remarks(found: Status) -> str:
