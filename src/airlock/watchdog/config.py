@@ -17,6 +17,7 @@ class Config:
         self.stamp, self.record, stored = stamp, store.record(), store.stored_revision()
         self.revision = without_expired(stored, time.time())  # whether or not that was stored yet
         _ = self.revision.digest  # cached here, off the loop
+        self.listed = frozenset(rule.host for rule in (*self.revision.policy.egress, *self.revision.granted))
         self.ruleset, self.vault = nftables(self.revision), Vault.of(store)
         self.due = min(filter(None, (self.record.expires, stored.expires)), default=None)  # when something runs out
 
@@ -27,6 +28,11 @@ class ConfigCache:
         self.jobs_started: dict[str, float] = {}
         self._config: Config | None = None
         self._version: object = None
+
+    @property
+    def listed(self) -> frozenset[str]:
+        """The names and wildcards that the policy allowed when it was last read."""
+        return self._config.listed if self._config else frozenset()
 
     async def get(self) -> Config:
         """Read again only after a change, and in a thread: a long policy must not delay another sandbox's lease."""
