@@ -11,6 +11,7 @@ from airlock.host.guest.shell import Shell
 from airlock.host.journal import Reader
 from airlock.host.journal.chain import Record
 from airlock.library.policy import Decision, Question, Reason, Revision, hosts, link
+from airlock.protocol.events import COUNTED
 
 _RECORD_SECONDS = 10
 _DIAL_SECONDS = 50  # a tunnel is recorded only once Guard has dialled, or has given up
@@ -76,6 +77,8 @@ class Probe:
         record = self._recorded(question, _RECORD_SECONDS if question.method else _DIAL_SECONDS)
         if record is None:
             return Status.FAILED, "Guard never saw it" + (f", and something answered {answer[1]}" if answer else "")
+        if "host" not in record:
+            return Status.FAILED, "the guest is denied so much that denials are only counted; probe when that has ended"
         reason = record.get("reason", "")
         if reason in _BUSY:
             return Status.SKIPPED, f"the sandbox is at a limit ({reason})"
@@ -93,13 +96,15 @@ class Probe:
         wanted = {"host": question.host, "port": question.port, "kind": "connect"}
         if question.method:
             wanted |= {"kind": "request", "method": question.method, "path": question.target}
-        deadline = time.monotonic() + seconds
+        deadline, counted = time.monotonic() + seconds, None
         while time.monotonic() < deadline:
             for record in self._journal.read():
                 if wanted.items() <= record.items():
                     return record
+                if (record["kind"], record.get("detail")) == (wanted["kind"], COUNTED):
+                    counted = record  # the attempt may be among these
             time.sleep(0.02)
-        return None
+        return counted
 
 
 def _status(as_expected: bool) -> Status:
