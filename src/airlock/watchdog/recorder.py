@@ -1,4 +1,8 @@
-"""From Guard's FIFO, and from the watchdog itself, into the journal and the proposals. Nothing blocks the loop."""
+"""From Guard's FIFO, and from the watchdog itself, into the journal and the proposals. Nothing blocks the loop.
+
+Metrics, thresholds and canaries see every event at once. The journal gets denials only within their ration, and their
+counts beyond it.
+"""
 
 import asyncio
 import os
@@ -9,9 +13,11 @@ from contextlib import suppress
 from airlock.host.journal import EventType, HostEvent, Journal, JournalError, Source
 from airlock.host.state import proposals
 from airlock.library.backend import Failure
+from airlock.library.policy import hosts
 from airlock.protocol import events
-from airlock.protocol.events import Event, Kind
+from airlock.protocol.events import Event, Kind, Verdict
 from airlock.watchdog.config import ConfigCache
+from airlock.watchdog.ration import Ration
 
 _READ = 64 * 1024
 _MAX_WAITING = 1000
@@ -26,6 +32,7 @@ class Recorder:
         self._waiting: deque[tuple[Source, Sequence[Event | HostEvent]]] = deque()
         self._write_error = self._sync_error = ""
         self._loop = asyncio.get_running_loop()
+        self._cache, self._ration = cache, Ration(self._loop.time())
         self._loop.add_reader(self._fifo, self._read)
 
     def close(self) -> None:
@@ -34,12 +41,13 @@ class Recorder:
             self._read()
         self._loop.remove_reader(self._fifo)
         os.close(self._fifo)
+        self._queue("guard", self._ration.take_counts())
         self._loop.run_in_executor(None, self._finish)
         if self._proposed:
             self._loop.run_in_executor(None, proposals.receive, self._store, self._proposed)
 
     def record(self, event: HostEvent, source: Source = "watchdog") -> None:
-        self._add(source, [event])
+        self._add(source, event)
         self._flush()
 
     def trouble(self) -> str:
@@ -56,6 +64,9 @@ class Recorder:
     async def keep_synced(self) -> None:
         while True:
             await asyncio.sleep(1)
+            if not self._waiting:  # or else the counts wait where they take no more room
+                self._queue("guard", self._ration.due(self._loop.time()))
+                self._flush()
             try:
                 if self._journal.dirty:
                     await asyncio.to_thread(self._journal.sync)
@@ -83,15 +94,26 @@ class Recorder:
                 good.append(events.parse(line))
             except ValueError as error:
                 complaint = str(error)
-        self._add("guard", good)
+        self._metrics.count(good)
+        self._queue("guard", [self._with_listing(event) for event in self._ration.admit(good, self._loop.time())])
         if complaint:
-            self._add("watchdog", [HostEvent(EventType.BAD_EVENT, complaint)])
+            self._add("watchdog", HostEvent(EventType.BAD_EVENT, complaint))
         self._proposed += (event for event in good if event.kind is Kind.PROPOSAL)
         self._react(good)  # before the write, so that a canary's cut waits for no disk
         self._flush()
 
-    def _add(self, source: Source, entries: Sequence[Event | HostEvent]) -> None:
-        self._metrics.count(entries)
+    def _with_listing(self, event: Event) -> Event:
+        """Recorded now, since the journal outlasts the policy, and its totals must never drop a listed name."""
+        if event.kind is Kind.DNS or event.verdict is Verdict.DENY:
+            return event
+        listed = self._cache.listed
+        return event._replace(listed_as=next((each for each in hosts.covering(event.host) if each in listed), ""))
+
+    def _add(self, source: Source, event: HostEvent) -> None:
+        self._metrics.count([event])
+        self._queue(source, [event])
+
+    def _queue(self, source: Source, entries: Sequence[Event | HostEvent]) -> None:
         if entries and len(self._waiting) < _MAX_WAITING:
             self._waiting.append((source, entries))
 
