@@ -176,6 +176,24 @@ def test_the_watcher_asks_a_model_from_an_unprivileged_process_and_can_only_tigh
         assert re.search(fact, process)
 
 
+def test_a_flood_of_long_denials_is_counted_and_hides_no_upload(lab):
+    def summary():
+        (box,) = [box for box in lab.host("airlock report --json").json()["sandboxes"] if box["name"] == PLAIN]
+        sent = {place["name"]: place["bytes_out"] for place in box["activity"]["reached"]}
+        return sum(box["activity"]["denials"]), sent.get("files.lab.test:443", 0)
+
+    denied, sent = summary()
+    counted = "detail == 'too many denials to record each'"
+    # Paced, since Guard itself names at most 200 denials a second.
+    flood = f"curl -s --rate 200/s -o /dev/null -w '%{{http_code}}\\n' 'http://files.lab.test/[1-2600]/{'x' * 500}'"
+    assert lab.guest(PLAIN, flood).stdout.split() == ["403"] * 2600
+    lab.guest(PLAIN, f'{FETCH} -X GET -H "Filler: $(printf %04000d 0)"')
+    eventually(lambda: (now := summary())[0] == denied + 2600 and now[1] > sent + 3000)
+    assert records(lab, PLAIN, counted)
+    assert int(lab.host(f"cat /var/log/airlock/{PLAIN}/*.jsonl | wc -c").stdout) < 2.2 * 1024 * 1024
+    assert records(lab, PLAIN, "kind == 'transfer' && listed_as == 'files.lab.test'")
+
+
 def test_the_report_shows_every_sandbox_and_a_host_that_is_down(lab, tmp_path):
     proposal = json.dumps({"allow": ["other.lab.test:443"], "reason": HOSTILE})
     lab.guest(PLAIN, f"{FETCH} && curl -sSf --data-binary @- http://guard.internal/proposals", stdin=proposal)
