@@ -105,10 +105,9 @@ def _from_journal(paths: SandboxPaths, start: datetime, end: datetime) -> Summar
 
     def summary(history: History) -> Summary:
         found = activity(records(history), start, end, history.pruned)
-        gap = history.gap_since(start.date())
-        return Summary(paths.name, checked, found, pruned, gap, tuple(incidents[-MAX_ROWS:]))
+        return Summary(paths.name, checked, found, pruned, history.recent_gap(), tuple(incidents[-MAX_ROWS:]))
 
-    return sum_up(paths, summary)
+    return sum_up(paths, start.date(), summary)
 
 
 def _with_status(paths: SandboxPaths, summary: Summary) -> Summary:

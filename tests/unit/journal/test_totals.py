@@ -1,6 +1,7 @@
 """What was reached and spent outlasts denials, floods of names, pruning and crashes."""
 
 import json
+import os
 import random
 import shutil
 from collections import Counter
@@ -186,7 +187,7 @@ def test_a_reading_that_pruning_overtakes_is_made_again(site):
         readings.append(sum(each.get("tokens", 0) for each in history.records()))
         return readings[-1] + sum(row.sums["tokens"] for row in history.pruned.tokens.rows()), history.gap
 
-    assert (sum_up(SandboxPaths("box"), summary), len(readings)) == ((10, ""), 2)
+    assert (sum_up(SandboxPaths("box"), START.date(), summary), len(readings)) == ((10, ""), 2)
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
@@ -212,6 +213,19 @@ def test_a_damaged_segment_or_anchor_never_passes_for_zero(site, victim, damage)
     DAMAGE[damage]({"oldest": site.segments[0], "newest": site.segments[-1], "anchor": site.anchor}[victim])
     assert spent().problem
     flood(journal, 12)
+    assert spent().problem
+
+
+def test_segments_from_before_the_period_are_not_read_and_a_later_loss_still_shows(site):
+    journal = site.open(retention.Retention(segment_bytes=1500))
+    flood(journal, 4)
+    for path in site.segments:
+        os.utime(path, (0, 0))
+    journal.append("guard", *CALL)
+    flood(journal, 2)
+    first = sum_up(SandboxPaths("box"), START.date(), lambda history: next(history.records()))
+    assert (first["seq"], total(spent().days).total, spent().problem) == (int(site.segments[3].stem), 10, "")
+    site.segments[4].unlink()
     assert spent().problem
 
 

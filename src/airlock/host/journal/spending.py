@@ -58,12 +58,12 @@ def statement(paths: SandboxPaths, since: date) -> Statement:
         spending = Spending(history.pruned, since)
         for record in history.records():
             spending.add(record)
-        gap = history.gap_since(since)
+        gap = history.recent_gap()
         problem = f"its journal has lost records from before {gap[:19]}Z; see `airlock audit {paths.name}`"
         return Statement(spending.days(), problem if gap else "")
 
     try:
-        return sum_up(paths, summary)
+        return sum_up(paths, since, summary)
     except OSError as error:
         return Statement((), f"its journal cannot be read: {error}")
 
