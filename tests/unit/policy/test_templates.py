@@ -25,12 +25,12 @@ def hosts_of(built):
 @pytest.mark.parametrize(
     ("settings", "hosts"),
     [
-        ({}, ["api.anthropic.com", "api.openai.com", "pip.example"]),
+        ({}, ["api.openai.com", "pip.example"]),
         ({"policy_template": "no-network"}, []),
         ({"policy_template": "model_only"}, ["api.openai.com"]),
         (
             {"policy_template": "model_plus_allowlist", "allowlist": ["a.example"]},
-            ["a.example", "api.anthropic.com", "api.openai.com", "pip.example"],
+            ["a.example", "api.openai.com", "pip.example"],
         ),
         ({"policy_template": "read_only_api", "allowlist": ["a.example"], "l7": INTERCEPT}, ["a.example"]),
         (policy({"host": "a.example"}), ["a.example"]),

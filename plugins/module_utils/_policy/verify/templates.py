@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from ..._profile.allow import AllowRule
 from ..._profile.network import Network
 from ..._profile.presets import expand_presets, preset_rules
 from ..._profile.registries import Registry
@@ -18,6 +19,7 @@ from ..schema.revision import Revision
 from .contradictions import Contradiction, Kind
 
 _READ_METHODS = ("GET", "HEAD")
+_PROVIDERS = {name: agent.model.host for name, agent in AGENTS.items() if agent.model}
 _UNUSED_INPUTS = {
     "no_network": ("model_endpoint", "allowlist"),
     "model_only": ("allowlist",),
@@ -85,7 +87,7 @@ class Assembly:
         if model:
             rules.append(Egress(model.host, model.port, model.methods, model.paths, model.origin))
         if with_profile:
-            rules += egress_of(self.network.allow)
+            rules += egress_of(self._profile_entries(model))
             presets += self.network.presets()
         return GuardPolicy(
             egress=ordered_rules([*rules, *self._preset_rules(presets)]),
@@ -96,6 +98,12 @@ class Assembly:
             limits=guard.limits,
             origin=guard.origin,
         )
+
+    def _profile_entries(self, model: Model | None) -> list[AllowRule]:
+        """A built-in profile adds no second model: its host would be a tunnel, in which a stranger's key works."""
+        own = model.host if model else _PROVIDERS.get(self.agent)
+        others = set(_PROVIDERS.values()) - {own} if model or self.agent else set()
+        return [entry for entry in self.network.allow if not (entry.built_in and entry.domain in others)]
 
     def _model(self) -> tuple[Model | None, list[Credential], list[str]]:
         """The model, the agent's credential for it, and the presets to tunnel in its place."""
