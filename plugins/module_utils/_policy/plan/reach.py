@@ -16,6 +16,7 @@ from ..schema.revision import Revision
 from ..verify import samples
 
 Target = tuple[str, int | None]  # a host pattern and a port; None stands for the ports that no rule names
+INTERCEPTION = "interception"
 _OTHER_METHOD = "OTHER-METHOD"
 _MOST_NAMED = 5
 
@@ -46,6 +47,16 @@ def beyond(mine: Decider, other: Decider) -> Iterator[Access]:
         for access in extra[target]:
             if parent is None or (access.topic, access.text) not in {(each.topic, each.text) for each in extra[parent]}:
                 yield Access(access.topic, where + access.text, access.origin)
+
+
+def wider_at(mine: Decider, other: Decider) -> Iterator[tuple[str, int]]:
+    """Each host and port at which `mine` allows more than `other`, or tunnels what `other` inspects."""
+    for (pattern, _), port in _targets(mine.revision, other.revision).items():
+        host = hosts.example(pattern)
+        own, others = mine.connect(host, port), other.connect(host, port)
+        unread = own.allowed and not own.inspected and others.inspected
+        if unread or any(access.topic != INTERCEPTION for access in _extra(mine, other, host, port)):
+            yield host, port
 
 
 def _targets(*revisions: Revision) -> dict[Target, int]:
@@ -96,7 +107,7 @@ def _how_carried(route: Decision) -> Iterator[Access]:
     if route.service:
         yield Access("host service", f" is {route.service} on this host", "guard_boundary")
     if route.decrypt:
-        yield Access("interception", " is decrypted and read by Guard" + (" as the model" if route.model else ""))
+        yield Access(INTERCEPTION, " is decrypted and read by Guard" + (" as the model" if route.model else ""))
 
 
 def _extra_requests(mine: Decider, other: Decider, host: str, port: int) -> Iterator[Access]:
