@@ -7,7 +7,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from airlock.host import backends, files, mounts
 from airlock.host.backends.interface import Disk, Machine, Power
@@ -17,10 +17,10 @@ from airlock.host.network import lease_status, namespace, units
 from airlock.host.network.addresses import host_network
 from airlock.host.owner import Owner
 from airlock.host.state.states import State, Step, require, state_of
-from airlock.host.state.store import Record, Store, load_site
+from airlock.host.state.store import Build, Record, Store, load_site
 from airlock.library.backend import Failure
 from airlock.library.policy import Revision
-from airlock.library.profile import Mount, MountPolicy
+from airlock.library.profile import Mount, MountPolicy, Sandbox
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class Boot:
 
     wiring: Wiring
     disks: tuple[Disk, ...]
+    nesting: bool = False
 
 
 class Instance:
@@ -73,6 +74,13 @@ class Instance:
 
     def booted(self) -> Boot | None:
         return files.load(self.paths.watched, Boot)
+
+    def rebuild_reasons(self, record: Record, sandbox: Sandbox) -> list[str]:
+        """A disk whose size the pool does not enforce has nothing to shrink."""
+        build = record.guest.build
+        if Build.of(sandbox).disk < build.disk and not self.backend.enforces_disk_size():
+            build = replace(build, disk=0)
+        return build.rebuild_reasons(sandbox)
 
     def machine(self, record: Record, policy_hash: str, disks: tuple[Disk, ...] | None = ()) -> Machine:
         sandbox, resources = record.sandbox, record.sandbox.profile.resources.with_defaults()
@@ -123,7 +131,7 @@ class Instance:
         machine = self.machine(record, revision.hash, disks)
         namespace.build(self.paths, revision.link, machine.virtual)
         self._run_units(record, revision)
-        files.save(self.paths.watched, Boot(Wiring.of(record, revision), disks))
+        files.save(self.paths.watched, Boot(Wiring.of(record, revision), disks, machine.nesting))
         self.backend.define(machine)
         self.await_lease()
         self.backend.start(self.name)
