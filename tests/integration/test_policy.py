@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from tests.lab.driver import eventually
-from tests.lab.refusals import NOT_RESOLVED, RESET, is_refused
+from tests.lab.refusals import NO_LONGER_ALLOWED, NOT_RESOLVED, RESET, is_refused
 
 NAME = "policy-box"
 SERVICE = "policy-service"
@@ -118,13 +118,17 @@ def test_a_tighter_policy_ends_the_tunnel_it_forbids_and_leaves_the_other_alone(
     assert stored_hash(lab) == before
 
 
-def test_a_refused_policy_leaves_the_old_one_in_force(lab, declare):
+def test_a_refused_policy_adds_nothing_and_takes_away_what_it_drops(lab, declare):
     """Only the host knows its own address, so this is refused there and not on the controller."""
     before = stored_hash(lab)
     wider = f"    - {{host: decoy.lab.test}}\n    - {{host: {lab.address}, port: 22}}\n"
-    with lab.watch() as seen:
+    with ExitStack() as stack, lab.watch() as seen:
+        stack.callback(declare)
         refused = declare(POLICY.replace("    - {host: files.lab.test, port: 443}\n", wider), check=False)
         assert is_refused(lab.guest(NAME, f"{TRUSTING} https://decoy.lab.test/", check=False), NOT_RESOLVED)
+        assert is_refused(lab.guest(NAME, f"{TRUSTING} https://files.lab.test/1k", check=False), *NO_LONGER_ALLOWED)
+        lab.guest(NAME, f"{TRUSTING} https://a.cdn.lab.test/1k")
+        assert "brokered" in lab.guest(NAME, ASK_MODEL).stdout
     assert not refused.ok
     assert "an address of this host" in " ".join(refused.output.split())
     assert (stored_hash(lab), seen.decoy) == (before, [])

@@ -32,7 +32,7 @@ def _changes(instance: Instance, record: Record, new: Sandbox, may_rebuild: bool
     ceiling = record.sandbox.guard.max_model_requests
     if ceiling not in (None, new.guard.max_model_requests):
         yield f"max_model_requests is {ceiling} for this sandbox's life; put it back, or use guard.budget in a new one"
-    changes = record.guest.build.rebuild_reasons(new) if instance.backend.power(new.name) else []
+    changes = instance.rebuild_reasons(record, new) if instance.backend.power(new.name) else []
     if changes and instance.state() is State.QUARANTINED:
         yield f"it is quarantined, and a rebuild would destroy the evidence; `airlock release {new.name}` first"
     elif changes and not may_rebuild:

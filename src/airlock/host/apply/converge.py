@@ -1,10 +1,12 @@
 """The instance modules: bring each instance to what was declared, and say which steps that takes."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 from airlock.host import backends, files
+from airlock.host.apply import tightening
 from airlock.host.apply.declare import REFUSALS
 from airlock.host.backends.interface import Power
 from airlock.host.layout import SandboxPaths
@@ -36,7 +38,20 @@ class Action:
 def converge(request: Request) -> list[Outcome]:
     """One sandbox's failure stops no other. Removals and stops go first, since they free ports."""
     ordered = sorted(request.sandboxes, key=lambda sandbox: sandbox.state == "started")
-    return [_converge(sandbox, request) for sandbox in ordered]
+    stopped = {sandbox.name: _stop_if_tightened(sandbox, request) for sandbox in ordered}
+    outcomes = (_converge(sandbox, request) for sandbox in ordered)
+    return [replace(outcome, lines=stopped[outcome.name] + outcome.lines) for outcome in outcomes]
+
+
+def _stop_if_tightened(sandbox: Sandbox, request: Request) -> tuple[str, ...]:
+    """Before any guest is waited for, so that none can keep a mount open for its neighbour by stalling."""
+    if sandbox.state == "absent" or request.check:
+        return ()
+    with suppress(*REFUSALS), lifecycle.holding(SandboxPaths(sandbox.name), sandbox.backend) as instance:
+        if tightening.runs_with_more(instance, sandbox) and instance.store.record().sandbox == sandbox:
+            instance.stop()
+            return ("stop it, since it loses a mount or nesting",)
+    return ()  # a failure shows again in its turn
 
 
 def _converge(sandbox: Sandbox, request: Request) -> Outcome:
@@ -68,7 +83,7 @@ def _actions(instance: Instance, sandbox: Sandbox, request: Request) -> Iterator
         yield Action((f"! note: quarantined, so left as it is until `airlock release {sandbox.name}`",))
         if instance.backend.power(sandbox.name) is Power.RUNNING:
             yield Action(("freeze it again",), partial(quarantine.contain, instance))
-    elif record is None or state is State.ABSENT or record.guest.build.rebuild_reasons(sandbox):
+    elif record is None or state is State.ABSENT or instance.rebuild_reasons(record, sandbox):
         yield from _create_actions(instance, sandbox, resumes=False)
     elif state is State.PROVISIONING:
         yield from _create_actions(instance, sandbox, resumes=True)

@@ -7,6 +7,7 @@ from functools import partial
 
 from airlock.certificates import new_authority
 from airlock.host import files, layout, mounts, owner
+from airlock.host.apply import tightening
 from airlock.host.apply.admission import refusals
 from airlock.host.guest.discovery import discover_registries
 from airlock.host.journal import EventType, HostEvent
@@ -16,6 +17,7 @@ from airlock.host.network.addresses import host_network
 from airlock.host.operations import lifecycle, private_copy
 from airlock.host.operations.instance import Instance
 from airlock.host.owner import Owner
+from airlock.host.state.states import State
 from airlock.host.state.store import Build, Guest, Record, Store, expiry, load_site
 from airlock.host.state.vault import Vault
 from airlock.library.backend import Failure
@@ -69,6 +71,8 @@ class Declaration:
             for sandbox in sandboxes:
                 self._free_ports(sandbox)
         outcomes = [self._try(sandbox.name, partial(self._declare, sandbox), sandbox.backend) for sandbox in sandboxes]
+        if any(outcome.error for outcome in outcomes):
+            outcomes = list(map(self._stop_if_tightened, sandboxes, outcomes))
         outcomes += [self._try(paths.name, self._orphan) for paths in self._orphans]
         if not self._request.check:
             owner.update_sudoers(_owners)
@@ -97,11 +101,36 @@ class Declaration:
         except REFUSALS as error:
             if isinstance(error, Contradictory) and instance.paths.state.exists() and not self._request.check:
                 instance.store.log(HostEvent(EventType.VERIFICATION_FAILED, str(error), actor=self._request.user))
-            self._apply_boundary(instance)
-            raise
+            return self._refuse(instance, sandbox, error)
         if not self._request.check:
             self._store(instance, change)
         return change.outcome
+
+    def _refuse(self, instance: Instance, sandbox: Sandbox, error: Exception) -> Outcome:
+        try:
+            lost = tightening.take_away(instance, sandbox, self._site, self._network, self._request.check)
+            self._apply_boundary(instance)
+        except REFUSALS as failure:
+            return Outcome(instance.name, error=f"{error}\nwhat the change takes away may not be in force: {failure}")
+        note = "\nmeanwhile it gains nothing, and loses what the change takes away" if lost else ""
+        return Outcome(instance.name, bool(lost), tuple(lost), error=f"{error}{note}")
+
+    def _stop_if_tightened(self, sandbox: Sandbox, outcome: Outcome) -> Outcome:
+        """The run ends with this module, so nothing else will stop or restart a guest."""
+
+        def stop(instance: Instance) -> Outcome:
+            if not (record := instance.store.find_record()):
+                return outcome
+            unwanted = sandbox.state != "started" and instance.state() in (State.CUT, State.OPEN)
+            if not (unwanted or any(tightening.runs_with_more(instance, each) for each in (sandbox, record.sandbox))):
+                return outcome
+            if not self._request.check:
+                lifecycle.stop(instance)
+            why = f"its state is {sandbox.state}" if unwanted else "it loses a mount or nesting"
+            return replace(outcome, changed=True, lines=(*outcome.lines, f"stop it, since {why}"))
+
+        result = self._try(sandbox.name, stop, sandbox.backend)
+        return replace(result, error=outcome.error or result.error)
 
     def _removal(self, instance: Instance) -> Outcome:
         """Only the plan: the instance's own module removes it."""
@@ -136,7 +165,7 @@ class Declaration:
             raise Failure("\n".join(reasons))
         # Otherwise its next start checks them. A guest that spoils its folders must not hold up a tighter policy.
         declared = replace(record, sandbox=sandbox, owner=new_owner)
-        stays = exists and not record.guest.build.rebuild_reasons(sandbox)
+        stays = exists and not instance.rebuild_reasons(record, sandbox)
         if not stays or _shares(record.sandbox, record.owner) != _shares(sandbox, new_owner):
             mounts.check(sandbox, new_owner)
             if not stays or record.guest.copy is None or private_copy.is_outdated(declared):
@@ -171,6 +200,8 @@ class Declaration:
             store.log(HostEvent(EventType.SECRETS_CHANGED, actor=self._request.user, entries=rotated))
         if switches and not instance.enforces(revision):
             instance.switch(revision)
+        if not switches:  # its rebuild may fail
+            tightening.take_away(instance, record.sandbox, self._site, self._network, check=False)
 
     def _orphan(self, instance: Instance) -> Outcome:
         if not (record := instance.store.find_record()):
