@@ -133,7 +133,7 @@ def test_what_cannot_be_changed_in_place_is_refused_and_stays_as_it_was(lab):
         refused = play(
             lab,
             {**MAIN, "guard": {**MAIN["guard"], "max_model_requests": 99}},
-            {**IDLE, "image": "local:lab/debian"},
+            {**IDLE, "image": "local:lab/debian", "overrides": {"network": {"allow": ["*.lab.test"]}}},
             {"name": "life-foreign", "image": "lab/debian"},
             {"name": "life-sized", "image": "lab/debian", "overrides": {"resources": {"diskSize": "1GiB"}}},
             check=False,
