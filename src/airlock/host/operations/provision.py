@@ -40,10 +40,12 @@ def first_boot(instance: Instance) -> None:
     instance.start()
     wait_for_network(shell)
     create_user(shell)
-    store.progress(discovered=image_registries(shell) | dict(store.record().guest.discovered))
+    # A first boot that is taken up again may have run a package's scripts, which must not choose what is allowed.
+    image = None if store.record().guest.settings else shell
+    store.progress(discovered=(image_registries(image) if image else {}) | dict(store.record().guest.discovered))
     if prepares:
         presets, rules = provisioning_needs(shell, sandbox.agent, _missing_packages(store.record(), shell))
-        _discover(store, [*unresolved(sandbox, {}), *needed_registries(presets)], shell)
+        _discover(store, [*unresolved(sandbox, {}), *needed_registries(presets)], image)
         own = _own_revision(store)  # a contradiction shows before the long part
         if presets:
             instance.switch(_provisioning_revision(store, presets, rules))
@@ -134,10 +136,10 @@ def _entry(record: Record, revision: Revision, vault: Vault) -> Entry:
     )
 
 
-def _discover(store: Store, presets: Iterable[str], shell: Shell) -> None:
+def _discover(store: Store, presets: Iterable[str], image: Shell | None) -> None:
     record = store.record()
     unknown = [name for name in presets if name not in record.site(load_site()).registries]
-    store.progress(discovered={**record.guest.discovered, **discover_registries(store.name, unknown, shell)})
+    store.progress(discovered={**record.guest.discovered, **discover_registries(store.name, unknown, image)})
 
 
 def _own_revision(store: Store) -> Revision:
