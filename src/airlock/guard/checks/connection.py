@@ -165,3 +165,6 @@ def _check_first_bytes(config: Config, first: FirstBytes, to: Destination, inspe
         raise Refusal(Reason.NAME_MISMATCH, detail="The TLS server name cannot be read.")
     if first.server_name:
         check_server_name(config, first.server_name, to, inspected)
+    elif first.protocol is Protocol.TLS and to.port == 443 and not (inspected or hosts.is_address(to.host)):
+        # A front end that many sites share would go by the Host header alone.
+        raise Refusal(Reason.NAME_MISMATCH, detail=f"TLS to port 443 must give {to.host} as its server name (SNI).")

@@ -8,7 +8,8 @@ MAX_FIRST_BYTES = 32 * 1024
 
 # Wider than the standards, since what counts is what some server would take for TLS or for a request line.
 _TLS_RECORD = re.compile(rb"[\x14-\x17]\x03|\x16[\x00-\x0f]...\x01|\x15[\x00-\x0f].\x00\x02", re.DOTALL)
-_TLS_SO_FAR = re.compile(rb"[\x14-\x17](?:[\x00-\x0f].{0,3})?", re.DOTALL)
+_SSL2_HELLO = re.compile(rb"[\x80-\xbf].\x01\x03", re.DOTALL)  # it can offer TLS 1.2, and has no room for a name
+_TLS_SO_FAR = re.compile(rb"[\x14-\x17](?:[\x00-\x0f].{0,3})?|[\x80-\xbf](?:.\x01?)?", re.DOTALL)
 _METHOD = rb"[\w!#$%&'*+.^`|~-]++"
 _ONE_WORD = re.compile(_METHOD)
 _WITH_VERSION, _WITH_URL_ALONE = rb"[^\n]*?(?<=\s)HTTP/", rb"[^\S\n]*+[\w+.-]++://\S*+[^\S\n]*+\n"
@@ -48,6 +49,8 @@ def classify(data: bytes) -> FirstBytes:
             return FirstBytes(Protocol.TLS, _server_name(hello))
         except ValueError:
             return FirstBytes(Protocol.MALFORMED)
+    if _SSL2_HELLO.match(data):
+        return FirstBytes(Protocol.TLS)
     if _TLS_SO_FAR.fullmatch(data):
         return FirstBytes(Protocol.PARTIAL_TLS)
     if _REQUEST_LINE.match(data):
