@@ -8,7 +8,8 @@ short_description: Verify and apply the Guard policies of a host's sandboxes
 version_added: 0.1.0
 description:
   - Merges each sandbox's profiles, makes its policy and verifies it against the host's boundary.
-    A sandbox that is refused keeps its old policy, and holds up no other.
+    A sandbox that is refused keeps only what both its old and its new policy allow, and holds up no other.
+    If one is refused, each guest that loses a mount or nesting, or whose state is not started, is stopped.
   - A new policy applies atomically to a running sandbox. Flows that it allows go on, and the others end.
   - A sandbox on the host that O(sandboxes) does not list stays guarded, and is reported as an orphan.
   - M(airlock.sandbox.incus_instance) then creates, starts and removes the instances.
