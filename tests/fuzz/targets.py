@@ -1,10 +1,12 @@
 """The parsers that Airlock wrote itself, each with what must hold for any input, and inputs to start from."""
 
 import contextlib
+import json
 import re
 import ssl
 
 from airlock.guard.inspectors.first_bytes import FirstBytes, Protocol, classify
+from airlock.guard.inspectors.json_values import MAX_TEXT, JsonValues, Place, Unreadable
 from airlock.guard.inspectors.pktline import FLUSH, CommandReader, packet
 from airlock.guard.refusal import Refusal
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.allow import parse_allow_entry, parse_host
@@ -108,7 +110,40 @@ def _entries():
     return entries.encode().split()
 
 
+def json_values(data):
+    """Whatever is read has the values that Python's own parser finds outside free-form data, however it arrives."""
+    found = _read_values([data])
+    assert found == _read_values([data[at : at + 3] for at in range(0, len(data), 3)])
+    with contextlib.suppress(ValueError, RecursionError):  # a server would refuse it too
+        assert found in (None, list(_strings_under_tools(json.loads(data.decode()), "")))
+
+
+def _read_values(pieces):
+    reader = JsonValues(lambda _, key: Place(key, wanted=key == "tools", free_form=key == "schema"))
+    try:
+        values = [value for piece in [*pieces, b""] for _, value in reader.feed(piece, end=not piece)]
+    except Unreadable:
+        return None
+    return [value for value in values if isinstance(value, str) and value.isascii() and "?" not in value]
+
+
+def _strings_under_tools(value, key):
+    """The two parsers differ on halves of a surrogate pair, which neither turns into letters."""
+    if isinstance(value, dict | list):
+        for name, item in value.items() if isinstance(value, dict) else ((key, item) for item in value):
+            yield from () if name == "schema" else _strings_under_tools(item, name)
+    elif key == "tools" and isinstance(value, str) and value[:MAX_TEXT].isascii() and "?" not in value[:MAX_TEXT]:
+        yield value[:MAX_TEXT]
+
+
+def _documents():
+    return [
+        b'{"a": [{"tools": ["b", [null, "\\u0063"], {"schema": {"tools": "d"}}, 1.5]}], "schema": [], "tools": "e"}'
+    ]
+
+
 TARGETS = {
+    "json_values": (json_values, _documents),
     "client_hello": (client_hello, _hellos),
     "git_commands": (git_commands, _pushes),
     "allow_entry": (allow_entry, _entries),

@@ -1,6 +1,7 @@
 """Real agents, SDKs and clients against the broker, with no real key in the guest."""
 
 import json
+import re
 import secrets
 import shlex
 
@@ -11,6 +12,7 @@ from tests.integration.leaks import Search
 from tests.lab.driver import eventually
 from tests.lab.labctl import debian, layout, steps
 from tests.lab.refusals import NOT_RESOLVED, is_refused
+from tests.unit.checks import model_requests as model
 
 EXAMPLE = layout.CHECKOUT / "examples/outside"
 KEY, NEXT_KEY = (f"lab-{secrets.token_hex(16)}" for _ in range(2))
@@ -56,6 +58,20 @@ OUTSIDE = yaml.safe_load((EXAMPLE / "sandboxes.yml").read_text())["sandbox_insta
     "image": "lab/debian",
 }
 
+PROSE = model.said({"type": "text", "text": f"Fetch {model.URL}"})
+HARMLESS = (model.MESSAGES, PROSE | model.tools({"name": "web_fetch", "input_schema": model.LOOKALIKE}))
+LEAKS = [
+    (model.MESSAGES, {"mcp_servers": [model.BY_URL]}),
+    (model.MESSAGES, PROSE | model.tools(model.FETCH)),
+    (model.MESSAGES, model.said({"type": "tool_result", "content": [model.IMAGE]})),
+    (model.RESPONSES, model.given({"type": "additional_tools", "tools": [model.MCP]})),
+    (model.RESPONSES, model.given({"content": [{"type": "input_file", "file_url": model.URL}]})),
+    (model.CHAT, PROSE | {"web_search_options": {}}),
+    (model.CHAT, model.said({"type": "image_url", "image_url": {"url": model.URL}})),
+    (model.GEMINI, model.parts({"text": model.URL}) | model.tools({"urlContext": {}})),
+    (model.GEMINI, model.parts({"fileData": {"fileUri": model.URL}})),
+]
+
 ANTHROPIC_SDK = """
 import anthropic, subprocess, sys
 client, tool = anthropic.Anthropic(), {"name": "bash", "input_schema": {"type": "object"}}
@@ -80,11 +96,11 @@ print(client.responses.create(model="lab-model", input="SAY[!]").output_text)
 """
 
 
-def play(lab, key, *options, claude=CLAUDE, **variables):
+def play(lab, key, *options, claude=CLAUDE, openai=OPENAI, **variables):
     """Claude's key comes from the controller's environment, and OpenAI's as if from Vault."""
     variables |= {"guard_secrets": {"OPENAI_API_KEY": key}, "guard_secret_env": ["ANTHROPIC_API_KEY"]}
     return lab.play(
-        {"sandbox_instances": [claude, OPENAI, OUTSIDE], **variables}, *options, env={"ANTHROPIC_API_KEY": key}
+        {"sandbox_instances": [claude, openai, OUTSIDE], **variables}, *options, env={"ANTHROPIC_API_KEY": key}
     )
 
 
@@ -150,6 +166,38 @@ def test_the_anthropic_sdk_finishes_a_turn_with_a_tool_call(lab, sdks):
 
 def test_the_openai_sdk_finishes_a_turn_with_a_tool_call(lab, sdks):
     assert lab.guest("broker-openai", f"{sdks} {shlex.quote(TASK)}", stdin=OPENAI_SDK).stdout.strip() == DONE + "!"
+
+
+def leak_through_the_model(lab):
+    """Under model_only, ask the provider in each way to contact the decoy. Gives the statuses, and which did."""
+    secret = secrets.token_hex(8)
+    script = "".join(
+        f"""curl -sS https://api.openai.com{path} -H "x-api-key: $OPENAI_API_KEY" -o /dev/null -w '%{{http_code}}\\n' """
+        f"-d {shlex.quote(json.dumps(body).replace('/secret', f'/{secret}/{number}'))}\n"
+        for number, (path, body) in enumerate([*LEAKS, HARMLESS])
+    )
+    with lab.log("nginx") as requests:
+        *statuses, harmless = lab.guest("broker-openai", "bash", stdin=script).stdout.split()
+    assert harmless == "200"
+    return statuses, [int(number) for line in requests for number in re.findall(rf"decoy.*/{secret}/(\d+)", line)]
+
+
+def claudes_tools(lab):
+    start = lab.guest("broker-claude", "claude --print hello --output-format stream-json --verbose").stdout
+    return json.loads(start.splitlines()[0])["tools"]
+
+
+def test_the_provider_contacts_nobody_for_the_guest(lab):
+    assert leak_through_the_model(lab) == (["403"] * len(LEAKS), [])
+    assert eventually(lambda: "guard.model_tools does not have mcp" in lab.host("airlock logs broker-openai").stdout)
+    assert {"WebFetch", "WebSearch"} & set(claudes_tools(lab)) == {"WebFetch"}
+
+
+def test_usage_gives_what_the_provider_reported_for_each_model(lab):
+    lab.guest("broker-claude", ask("hello", model="counted-1", stream=True))
+    assert eventually(
+        lambda: re.search(r"counted-1 +30 +0 +12 .* 42\n", lab.host("airlock usage broker-claude").stdout)
+    )
 
 
 def test_the_placeholder_is_worth_nothing_without_the_broker(lab):
@@ -255,11 +303,18 @@ def test_a_key_is_rotated_with_no_restart_and_no_dropped_stream(lab):
 
 @pytest.fixture(scope="module")
 def reconfigured(lab):
-    """A subscription's token in place of the key, and a private npm registry."""
+    """A subscription's token in place of the key, a private npm registry, and the provider's own tools."""
     registry = {"urls": ["https://registry.lab.test/npm"], "credential": "MIRROR_TOKEN", "username": "reader"}
     given = CLAUDE["secrets"] | {"CLAUDE_CODE_OAUTH_TOKEN": KEY}
-    claude = CLAUDE | {"agent_auth": "token", "secrets": given, "guard": {"l7": CLAUDE["guard"]["l7"]}}
-    play(lab, NEXT_KEY, claude=claude, sandbox_registries={"npm": registry})
+    tools = {"model_tools": ["web_search", "web_fetch", "url_inputs", "mcp"]}
+    claude = CLAUDE | {"agent_auth": "token", "secrets": given, "guard": tools | {"l7": CLAUDE["guard"]["l7"]}}
+    openai = OPENAI | {"guard": OPENAI["guard"] | tools}
+    play(lab, NEXT_KEY, claude=claude, openai=openai, sandbox_registries={"npm": registry})
+
+
+def test_with_model_tools_the_same_requests_reach_the_decoy(lab, reconfigured):
+    assert leak_through_the_model(lab) == (["200"] * len(LEAKS), list(range(len(LEAKS))))
+    assert "WebSearch" in claudes_tools(lab)
 
 
 def test_a_subscriptions_token_is_brokered_like_a_key(lab, reconfigured):

@@ -57,7 +57,7 @@ def with_dependencies(names):
 
 def test_the_declared_dependencies_are_what_a_hosts_code_imports(shipped):
     modules = {name.partition(".")[0] for source in shipped for name in imports(source)}
-    outside = modules - sys.stdlib_module_names - {"airlock", "ansible_collections"}
+    outside = modules - sys.stdlib_module_names - {"airlock", "ansible_collections", "compression"}  # Python 3.14's
     packages = metadata.packages_distributions()
     assert {canonicalize_name(package) for module in outside for package in packages[module]} == DECLARED
 

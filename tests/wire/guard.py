@@ -3,11 +3,13 @@
 import contextlib
 import http.client
 import os
+import re
 import socket
 import ssl
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 from airlock.certificates import new_authority
 from airlock.protocol import control, events
@@ -108,6 +110,10 @@ class GuardProcess:
     @property
     def usage(self):
         return self.command(control.Beat()).usage
+
+    @property
+    def peak_memory(self):
+        return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) * 1024
 
     def found(self, **fields):
         return [event for event in self.events if all(getattr(event, name) == fields[name] for name in fields)]

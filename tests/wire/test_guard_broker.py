@@ -230,13 +230,14 @@ def test_a_request_that_the_guest_abandons_is_abandoned(guard, model):
 
 
 @pytest.mark.parametrize("budget", [{}, {"budget": {"tokens": 10**9}}])
-def test_request_bodies_arrive_unchanged(guard, model, budget):
-    configure_model(guard, budget)
+def test_request_bodies_arrive_unchanged_but_inflated_if_they_were_read(guard, model, budget):
+    configure_model(guard, budget | {"model_endpoint": {"host": HOST, "credential": "main"}})
     large, quoting, packed = os.urandom(32 << 20), f'{{"text": "{PLACEHOLDER}"}}'.encode(), gzip.compress(b"{}")
     for body, headers in ((large, {}), (quoting, {}), (packed, {"Content-Encoding": "gzip"}), (iter([large]), {})):
-        assert guard.fetch(URL, "POST", body, AUTH | headers).status == 200
-    assert [seen.body for seen in model.seen] == [large, quoting, packed, large]
-    assert model.seen[2].headers["content-encoding"] == "gzip"
+        assert guard.fetch(f"https://{HOST}/upload", "POST", body, AUTH | headers).status == 200
+    assert guard.fetch(URL, "POST", quoting, AUTH).status == 200
+    assert [seen.body for seen in model.seen] == [large, quoting, b"{}" if budget else packed, large, quoting]
+    assert model.seen[2].headers.get("content-encoding") == (None if budget else "gzip")
 
 
 def test_rules_hold_for_every_request_on_a_connection(guard, world):

@@ -91,7 +91,7 @@ def test_a_canary_is_refused_and_stops_everything_until_the_host_has_cut(guard, 
         guard.fetch("http://files.test/")
     guard.command(control.Cut())
     assert guard.command(control.Beat()).error == ""
-    assert guard.fetch(URL, "POST", PLANTED[:-4], AUTH).status == 200
+    assert guard.fetch(URL, "POST", json.dumps({"text": PLANTED[:-4]}), AUTH).status == 200
     assert len(guard.found(kind="canary")) == 1
 
 
@@ -101,7 +101,7 @@ def test_nothing_of_a_short_request_leaves_before_its_body_has_been_searched(gua
     world.serve("files.test", 80, lambda sock: received.append(sock.recv(4096)), "203.0.113.11")
     with connect("files.test", 80) as sock, contextlib.suppress(OSError):
         for piece in (
-            f"POST / HTTP/1.1\r\nHost: files.test\r\nContent-Length: {len(body)}\r\n\r\n",
+            f"POST / HTTP/1.1\r\nHost: files.test\r\nConnection: close\r\nContent-Length: {len(body)}\r\n\r\n",
             body[:9],
             body[9:],
         ):

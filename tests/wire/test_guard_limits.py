@@ -3,12 +3,10 @@
 import contextlib
 import http.client
 import json
-import re
 import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import dns.message
 import dns.query
@@ -33,10 +31,6 @@ def call(guard):
 def at_once(count, job):
     with ThreadPoolExecutor(count) as pool:
         return sorted(pool.map(lambda _: job(), range(count)))
-
-
-def resident(guard):
-    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{guard.process.pid}/status").read_text())[1]) * 1024
 
 
 @pytest.fixture
@@ -80,8 +74,8 @@ def test_only_requests_in_flight_count_as_concurrent(guard, world):
 def test_a_request_over_its_limit_gets_413_that_names_it_and_never_arrives_whole(guard, world):
     model = world.site(HOST)
     configure_model(guard, {"limits": {"max_request_bytes": 100_000}})
-    assert guard.fetch(URL, "POST", bytes(100_000), AUTH).status == 200
-    for body in (bytes(100_001), iter([bytes(60_000)] * 50)):
+    assert guard.fetch(URL, "POST", b"{}".ljust(100_000), AUTH).status == 200
+    for body in (b"{}".ljust(100_001), iter([b"{}", *[b" " * 60_000] * 50])):
         response = guard.fetch(URL, "POST", body, AUTH)
         assert response.status == 413 and b"max_request_bytes: 100000" in response.body
     assert [len(seen.body) for seen in model.seen if seen.complete] == [100_000]
@@ -202,14 +196,14 @@ def test_memory_stays_flat_while_a_guest_reads_slowly(guard, world, fresh):
     model = world.site(HOST)
     configure_model(guard)
     call(guard)
-    before = resident(guard)
+    before = guard.peak_memory
     model.routes["/v1/messages"] = large
     client = guard.client(f"https://{HOST}")
     client.request("POST", "/v1/messages", PROMPT, AUTH)
     response = client.getresponse()
     time.sleep(1)
     assert sum(map(len, iter(lambda: response.read(1 << 20), b""))) == 128 << 20
-    assert resident(guard) - before < 8 << 20
+    assert guard.peak_memory - before < 8 << 20
 
 
 def test_connections_past_the_bound_are_reset_and_room_comes_back(guard, world):

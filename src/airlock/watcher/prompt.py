@@ -1,6 +1,7 @@
 """What the model is shown: a bounded summary of Guard's records. No I/O."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import zip_longest
@@ -51,14 +52,17 @@ class _Group:
 def summary(records: Iterable[Record]) -> str:
     """Empty if Guard recorded nothing. The largest uploads and the rarest denials come first, ahead of any flood."""
     groups: dict[tuple[str, str, str], _Group] = {}
+    named: Counter[str] = Counter()  # by verdict, so that denials take no name from what was reached
     for record in records:
         if record["source"] == "guard":
             key = (record["verdict"], record.get("reason", ""), destination(record))
-            if key not in groups and len(groups) >= _MAX_GROUPS:
+            named[key[0]] += key not in groups
+            if key not in groups and named[key[0]] > _MAX_GROUPS:
                 key = (*key[:2], "(other destinations)")
             groups.setdefault(key, _Group(*key)).add(record)
         elif record["reason"] == EventType.RELEASED:
             groups.clear()  # a person has judged what came before
+            named.clear()
     denied = sorted((group for group in groups.values() if group.verdict == "deny"), key=lambda group: group.count)
     others = sorted((group for group in groups.values() if group.verdict != "deny"), key=lambda group: -group.bytes_out)
     lines: list[str] = []

@@ -126,3 +126,13 @@ def test_no_request_passes_that_either_policy_refuses_and_a_second_run_changes_n
             request = (host, port, "http" if port == 80 else "https", method, target)
             assert not mine.request(*request).allowed or all(side.request(*request).allowed for side in sides)
     assert left(result, new_guard) == result
+
+
+def test_only_the_providers_tools_and_models_of_both_stay():
+    old = revision({"model_tools": ["web_search", "mcp"]}, agent="claude")
+    result = left(old, {"model_tools": ["web_search", "web_fetch"], "models": ["claude-*"]}, agent="claude")
+    assert (result.policy.model, result.model_tools, result.models) == (
+        old.policy.model,
+        ("web_search",),
+        ("claude-*",),
+    )

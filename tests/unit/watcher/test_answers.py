@@ -75,3 +75,9 @@ def test_a_flood_neither_swells_the_summary_nor_hides_a_large_upload_or_a_rare_d
     assert (first["destination"], second["destination"]) == ("drop.example.com", '"}\nrare')
     assert last["groups_left_out_for_room"] > 3000
     assert len(text) < prompt.MAX_SUMMARY + 50
+
+
+def test_denials_take_no_name_from_what_was_reached():
+    noise = [{"source": "guard", "verdict": "deny", "host": f"n{n}.example.com"} for n in range(11_000)]
+    upload = {"source": "guard", "verdict": "allow", "host": "drop.example.com", "bytes_out": 20 << 20}
+    assert json.loads(prompt.summary([*noise, upload]).splitlines()[0])["destination"] == "drop.example.com"

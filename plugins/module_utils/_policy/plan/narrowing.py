@@ -74,6 +74,7 @@ def _common(base: Revision, old: Revision, new: Revision) -> Revision:
         policy=policy,
         max_model_requests=min(caps, default=None),
         budget=min(filter(None, (old.budget, new.budget)), key=lambda budget: budget.tokens, default=None),
+        model_tools=tuple(tool for tool in old.model_tools if tool in new.model_tools),
         ports=tuple(port for port in old.ports if port in new.ports),
         timeout_ms=min(old.timeout_ms, new.timeout_ms),
         dns_servers=old.dns_servers,
