@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 DEFAULT_OUTPUT = 128_000  # for a request that sets no cap, or whose cap cannot be read
 HIDDEN_INPUT = 512  # providers add a preamble of their own, to describe tools
+STORED_INPUT = 128_000  # for input that a request only refers to, if the provider never says how much it was
 UNBOUNDED = 2**60  # fits in no budget
 # What a model may write and not show, as reasoning or as text still on its way. No provider promises a figure.
 HIDDEN_PER_SECOND = 500
@@ -29,6 +30,7 @@ _STOP_KEYS = (b"stop_reason", b"finish_reason", b"finishReason")
 _LAST_EVENTS = (b"response.completed", b"response.incomplete", b"response.failed")
 _TEXT_KEYS = {b"text", b"thinking", b"partial_json", b"content", b"reasoning", b"reasoning_content", b"arguments"}
 _TEXT_HOLDERS = ([b"delta"], [b"choices"], [b"candidates"])
+_MOST_OUTPUT = 10**7  # no provider takes a request for more, so a larger cap must not swamp the totals
 _MAX_DEPTH = 3
 _MAX_KEY = 32
 _MAX_USAGE = 64 * 1024
@@ -43,6 +45,8 @@ class Reservation:
     input: int = 0
     output: int = 0
     streams: int = 0  # answers that end when the client hangs up; none if the provider may go on
+    stored: int = 0  # not reserved, and charged only in place of a figure that does not come
+    metered: bool = True
 
     @property
     def tokens(self) -> int:
@@ -62,15 +66,16 @@ class Meter:
     """Reads one reply: a JSON document, an array of them, or server-sent events.
 
     It follows only strings and braces and keeps only the usage object, so a reply of any size takes the same memory.
-    The cost is settled by an event with usage, once the model is said to have stopped. The body need not end.
+    Usage that no text follows settles the cost, once the model is said to have stopped or the body has ended.
     """
 
     def __init__(self, reserved: Reservation) -> None:
         self._reserved = reserved
         self._counts = dict.fromkeys((*_INPUT, *_CACHED, *_OUTPUT, *_TOTAL), 0)
         self._text = 0  # bytes of what the model has shown
-        self._stopped = self._settled = False
-        self._conclusive = False  # the event that is being read has such usage
+        self._stopped = False
+        self._conclusive = False  # the event that is being read reports the output
+        self._current = False  # an event has, and no text has come since
         self._depth = 0
         self._path: list[bytes] = []  # the key of each open object, down to _MAX_DEPTH
         self._key = b""
@@ -96,25 +101,31 @@ class Meter:
 
     def spent(self, status: int | None, complete: bool, seconds: float = 0) -> Spent:
         """`status` is None if no reply came, and `seconds` is how long the provider had the request."""
-        read, cached, written = (sum(self._counts[name] for name in names) for names in (_INPUT, _CACHED, _OUTPUT))
+        if not self._reserved.metered:
+            return Spent()
+        read = self._counts["prompt_tokens"] or sum(self._counts[name] for name in _INPUT)  # gateways give both
+        cached = min(max(self._counts[name] for name in _CACHED), read)
+        written = sum(self._counts[name] for name in _OUTPUT)
         tokens = max(read + written, *(self._counts[name] for name in _TOTAL))
         refused = status is not None and status >= 300
-        if not (refused or self._settled or (complete and any(self._counts[name] for name in _CONCLUSIVE))):
-            tokens = max(tokens, (read or self._reserved.input) + self._most_written(written, seconds))
-        return Spent(tokens, read - min(cached, read), min(cached, read), written)
+        if not (refused or (self._current and (self._stopped or complete))):
+            most_read = read or self._reserved.input + self._reserved.stored
+            tokens = max(tokens, most_read + self._most_written(written, seconds))
+        return Spent(tokens, read - cached, cached, written)
 
     def _most_written(self, reported: int, seconds: float) -> int:
+        cap = min(self._reserved.output, _MOST_OUTPUT)
         if not self._reserved.streams:
-            return self._reserved.output
+            return cap
         hidden = self._reserved.streams * HIDDEN_PER_SECOND * (math.ceil(seconds) + SECONDS_TO_STOP)
-        return min(max(reported, self._text) + hidden, self._reserved.output)
+        return min(max(reported, self._text) + hidden, cap)
 
     def _string(self, token: re.Match[bytes]) -> None:
         key, is_long = self._key, token.end() - token.start() > _MAX_KEY
         text = b"-" if is_long else token["text"]
         is_text = key == b"delta" or (key in _TEXT_KEYS and self._path[1:2] in _TEXT_HOLDERS)
         if is_text and (is_long or token["closed"]):
-            self._text, self._settled = self._text + len(token["text"]), False
+            self._text, self._current = self._text + len(token["text"]), False
         if token["closed"]:
             self._key = text
             self._stopped |= self._depth <= 2 and (key in _STOP_KEYS or (key == b"type" and text in _LAST_EVENTS))
@@ -141,7 +152,7 @@ class Meter:
         self._depth = max(self._depth - 1, 0)
         del self._path[self._depth :]
         if not self._depth:
-            self._settled, self._conclusive = self._settled or (self._stopped and self._conclusive), False
+            self._current, self._conclusive = self._current or self._conclusive, False
 
     def _record(self, text: bytearray) -> None:
         try:
@@ -153,7 +164,8 @@ class Meter:
         steps = [step for step in listed if isinstance(step, dict)] if isinstance(listed, list) else []
         if isinstance(details := usage.get("input_tokens_details") or usage.get("prompt_tokens_details"), dict):
             usage["cached_tokens"] = details.get("cached_tokens")
-        self._conclusive = any(_count(usage.get(name)) for name in _CONCLUSIVE)
+        opening = self._path[1] == b"message"  # Anthropic's first event, which always says that one token was written
+        self._conclusive = not opening and any(_count(each.get(n)) for each in (usage, *steps) for n in _CONCLUSIVE)
         for name, earlier in self._counts.items():
             # A stream repeats running totals, so the largest is the last.
             in_steps = sum(_count(step.get(name)) for step in steps)

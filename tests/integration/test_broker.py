@@ -172,8 +172,8 @@ def leak_through_the_model(lab):
     """Under model_only, ask the provider in each way to contact the decoy. Gives the statuses, and which did."""
     secret = secrets.token_hex(8)
     script = "".join(
-        f"""curl -sS https://api.openai.com{path} -H "x-api-key: $OPENAI_API_KEY" -o /dev/null -w '%{{http_code}}\\n' """
-        f"-d {shlex.quote(json.dumps(body).replace('/secret', f'/{secret}/{number}'))}\n"
+        f"""curl -sS https://api.openai.com{path} -H "x-api-key: $OPENAI_API_KEY" -o /dev/null """
+        f"-w '%{{http_code}} ' -d {shlex.quote(json.dumps(body).replace('/secret', f'/{secret}/{number}'))}\n"
         for number, (path, body) in enumerate([*LEAKS, HARMLESS])
     )
     with lab.log("nginx") as requests:

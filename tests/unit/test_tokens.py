@@ -180,3 +180,14 @@ def test_neither_an_echo_nor_a_stop_that_the_model_goes_on_from_settles_anything
 def test_cached_input_is_told_apart_and_counted_once(usage):
     reply = events(usage, {"usage": {"output_tokens": 12}})
     assert read(reply).spent(200, True) == Spent(tokens=42, tokens_in=10, tokens_cached=20, tokens_out=12)
+
+
+def test_a_gateway_that_reports_the_cache_in_two_ways_is_not_charged_twice():
+    usage = CHAT | {"cache_read_input_tokens": 5}
+    assert read(document({"usage": usage})).spent(200, True) == Spent(42, 25, 5, 12)
+
+
+@pytest.mark.parametrize("text", ["", "a" * 4000])
+def test_a_stream_that_ends_in_an_error_is_charged_as_interrupted(text):
+    reply = events(START, *[{"delta": {"text": text}}] * bool(text), {"type": "error"})
+    assert read(reply, 10_000, STREAM).spent(200, True, 60).tokens == 30 + (len(text) or 1) + hidden(60)

@@ -36,7 +36,7 @@ def explain(query: Query) -> Explanation:
 
 
 def _check(config: Config, to: Destination, query: Query) -> Decision:
-    tls = FirstBytes(Protocol.TLS)
+    tls = FirstBytes(Protocol.TLS, "" if hosts.is_address(to.host) else to.host)
     if to.scheme == "http" or (to.scheme and connection.choose(config, to, tls, b"") is connection.Handling.DECRYPT):
         pipeline = Pipeline(config, Counters(config.revision.limits), Listener.DIRECT, to, _head(query))
         pipeline.request_head()

@@ -82,6 +82,8 @@ HOSTED = [
     ("other", RESPONSES, tools({"type": "video_read", "execution": "server"})),
     ("other", RESPONSES, updated(add=[{"type": "web_search"}])),
     ("other", RESPONSES, {"prompt": {"id": "pmpt_1"}}),
+    ("other", RESPONSES, {"multi_agent": {"enabled": True}}),
+    ("other", RESPONSES, {"prompt": {"id": "pmpt_1", "variables": {"Name": "a"}}}),
     ("web_search", CHAT, {"web_search_options": {}}),
     ("web_search", CHAT, {"model": "gpt-4o-search-preview"}),
     ("url_inputs", CHAT, said({"type": "image_url", "image_url": {"url": URL}})),
@@ -106,6 +108,7 @@ HOSTED = [
     ("url_inputs", GEMINI, parts({"functionResponse": {"parts": [{"fileData": {"fileUri": URL}}]}})),
     ("url_inputs", GEMINI, {"webhookConfig": {"uris": [URL]}}),
     ("other", GEMINI, tools({"retrieval": {"externalApi": {"endpoint": URL}}})),
+    ("url_inputs", GEMINI, {"outputConfig": {"outputUriPrefix": "gs://decoy/secret"}}),
     ("other", GEMINI, {"cachedContent": "cachedContents/a"}),
 ]
 
@@ -134,6 +137,9 @@ CLIENT_SIDE = [
     (RESPONSES, given({"type": "tool_search_call", "arguments": LOOKALIKE})),
     (CHAT, tools({"type": "function", "function": {"name": "web_search", "parameters": LOOKALIKE}})),
     (CHAT, said({"type": "image_url", "image_url": {"url": PIXEL}}) | {"model": "o3-deep-research"}),
+    (CHAT, {"messages": [{"parsed": LOOKALIKE, "tool_calls": [{"function": {"parsed_arguments": LOOKALIKE}}]}]}),
+    (RESPONSES, {"tool_choice": {"type": "allowed_tools", "tools": [{"type": "shell"}]}}),
+    (RESPONSES, {"multi_agent": {"enabled": False}, "previous_response_id": "resp_1"}),
     ("/v1/embeddings", {"input": [URL]}),
     (GEMINI, tools({"functionDeclarations": [{"name": "urlContext", "parameters": LOOKALIKE}], "googleSearch": None})),
     (GEMINI, parts({"functionCall": {"args": LOOKALIKE}}, {"function_response": {"response": LOOKALIKE}})),

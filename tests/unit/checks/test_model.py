@@ -18,7 +18,7 @@ from airlock.guard.io.responses import of_refusal
 from airlock.guard.messages import Chunk
 from airlock.guard.refusal import Refusal
 from airlock.library.policy import model_apis
-from airlock.tokens import DEFAULT_OUTPUT, HIDDEN_INPUT, UNBOUNDED, Reservation
+from airlock.tokens import DEFAULT_OUTPUT, HIDDEN_INPUT, STORED_INPUT, UNBOUNDED, Reservation
 from tests.unit.checks import scripts
 from tests.unit.checks.model_requests import CHAT, CLIENT_SIDE, FETCH, GEMINI, HOSTED, MESSAGES, RESPONSES, said, tools
 from tests.unit.checks.scripts import CANARY, JSON, MODEL, Script
@@ -219,6 +219,12 @@ def test_a_second_provider_that_is_decrypted_is_inspected_too():
         (GEMINI, {"generateContentRequest": {"model": "models/gemini-ultra"}}, False),
         ("/api/generate", {"model": "gemini-pro", "options": {"model": "a", "é": [1]}}, True),
         ("/api/generate", {"model": "llama"}, False),
+        ("/api/generate", {"Model": "llama"}, False),
+        ("/api/generate", b'{"model": "gemini-pro"} {"model": "llama"}', False),
+        ("/openai/deployments/gemini-pro/chat/completions", {"model": "gemini-pro"}, True),
+        ("/openai/deployments/large/chat/completions", {"model": "gemini-pro"}, False),
+        (GEMINI, {"generationConfig": {"routingConfig": {"manualMode": {"modelName": "gemini-ultra"}}}}, False),
+        (GEMINI, {"generationConfig": {"routingConfig": {"autoMode": {}}}}, False),
     ],
 )
 def test_every_model_that_a_request_names_must_be_listed(path, body, passes):
@@ -291,6 +297,8 @@ def test_memory_does_not_grow_with_the_number_of_values(monkeypatch, shape):
         ),
         (GEMINI, {"stream": True, "generationConfig": {"maxOutputTokens": 64}}, 1, 64, 0),
         (GEMINI.replace(":g", ":streamG"), {}, 1, DEFAULT_OUTPUT, 1),
+        ("/v1/embeddings", {}, 1, 0, 0),
+        (GEMINI.replace("generateContent", "batchEmbedContents"), {}, 1, 0, 0),
         (f"{MESSAGES}?{MESSAGES}/count_tokens", {}, 1, DEFAULT_OUTPUT, 0),
         ("/v1/completions", {"max_tokens": 64, "best_of": 2, "prompt": {"n": 9}}, 1, 128, 0),
         *(("/v1/completions", body, 1, DEFAULT_OUTPUT, 0) for body in (b"[1]", b"\x1f\x8b", b"[" * 99_999)),
@@ -303,13 +311,13 @@ def test_a_request_reserves_a_token_a_byte_and_all_the_output_that_it_asks_for(p
     assert price == Reservation(attempts * (len(script.body) + HIDDEN_INPUT), output, streams)
 
 
-@pytest.mark.parametrize("body", [b'{"max_tokens": 9000, "max_tokens": 1}', b'{"n": 9, "n": 1}'])
-def test_a_repeated_cap_hides_nothing_at_an_api_that_guard_does_not_know(body):
+@pytest.mark.parametrize("body", [b'{"max_tokens": 9000, "max_tokens": 1}', b'{"model": "a", "Model": "b"}'])
+def test_a_repeated_key_hides_nothing_at_an_api_that_guard_does_not_know(body):
     assert request("/v1/completions", body).run(config(budget=scripts.BUDGET)).reason == "uninspectable"
 
 
 def test_only_counting_tokens_and_requests_with_no_body_reserve_nothing():
-    for script in (request(f"{MESSAGES}/count_tokens?beta=true", {}), request("/v1/models", b"", method="GET")):
+    for script in (request(f"/gateway{MESSAGES}/count_tokens?beta=true", {}), request("/v1/models", b"", method="GET")):
         outcome = script.run(config(budget=1))
         assert (outcome.reason, outcome.pipeline.price.tokens) == ("allowed", 0)
 
@@ -319,6 +327,40 @@ def test_a_batch_fits_in_no_budget_and_costs_nothing_without_one(path):
     outcome = request(path, {"max_tokens": 1}).run(config(budget=scripts.BUDGET))
     assert outcome.pipeline.price.tokens > UNBOUNDED and "has no bound on its cost" in outcome.refusal.detail
     assert request(path, {"max_tokens": 1}).run(config()).pipeline.spent.tokens == 0
+
+
+def test_fetching_a_stored_response_does_not_cost_its_usage_again():
+    def spent(path):
+        script = request(path, b"", method="GET", response_body=b'{"usage": {"total_tokens": 90}}')
+        return script.run(config()).pipeline.spent.tokens
+
+    assert [spent(path) for path in (f"{RESPONSES}/resp_1", f"{CHAT}/chat_1/messages", "/generate")] == [0, 0, 90]
+
+
+@pytest.mark.parametrize("stored", [{"previous_response_id": "resp_1"}, said({"file_id": "file-1"})])
+def test_input_that_is_only_referred_to_is_charged_a_bound_if_no_figure_comes(stored):
+    script = request(RESPONSES, stored | {"max_output_tokens": 1})
+    assert script.run(config()).pipeline.spent.tokens == len(script.body) + HIDDEN_INPUT + STORED_INPUT + 1
+    reported = replace(script, response_body=b'{"usage": {"total_tokens": 90}}')
+    assert reported.run(config(budget=1000)).pipeline.spent.tokens == 90
+
+
+def test_what_one_read_can_make_guard_parse_is_bounded(monkeypatch):
+    monkeypatch.setattr(model, "MAX_INFLATED_PARTS", 1000)
+    monkeypatch.setattr(model, "_SLICE", 100)
+    script = request(MESSAGES, {"messages": [{}] * 600})
+    assert "send it uncompressed" in compressed(script, b"zstd").run(config()).refusal.detail
+    assert script.run(config()).reason == "allowed"
+
+
+def test_an_absurd_cap_does_not_swamp_the_totals():
+    spent = request(CHAT, {"max_tokens": 10**29, "n": 9}).run(config()).pipeline.spent.tokens
+    assert 10**7 < spent < 10**7 + 1000
+
+
+def test_a_body_that_inflates_to_nothing_leaves_with_that_length():
+    outcome = compressed(request(MESSAGES, b""), b"gzip").run(config())
+    assert (outcome.sent, outcome.request.length) == (b"", 0)
 
 
 def test_a_refusal_does_not_call_an_untouched_budget_used_up():

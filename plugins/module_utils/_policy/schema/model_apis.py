@@ -17,7 +17,7 @@ MODEL_NAME = re.compile(r"[\w.:/@\[\]-]{1,128}", re.ASCII)
 _ENDINGS = {
     "anthropic": r"/v\d\w*/messages(/[\w-]+)*",
     "responses": r"/responses(/[\w-]+)*",
-    "chat": r"/(chat/completions(/[\w-]+)?|embeddings)",
+    "chat": r"/(chat/completions(/[\w-]+)*|embeddings)",
     "gemini": r"/[\w.@-]+:((stream|batch)?generatecontent|counttokens|embedcontent|batchembedcontents)",
     "search": r"/alpha/search(/[\w-]+)*",
 }

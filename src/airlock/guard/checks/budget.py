@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 from airlock.library.policy import Reason
-from airlock.tokens import UNBOUNDED, Meter, Reservation
+from airlock.tokens import UNBOUNDED, Meter
 
 from ..counters import MODEL_REQUESTS
 from ..messages import Chunk, Request
@@ -38,7 +38,7 @@ class Budget(Stage):
         self._reserved = exchange.price.tokens if revision.budget else 0
         exchange.counters.add_tokens(self._reserved, self._day)
         exchange.counters.cells[MODEL_REQUESTS] += 1
-        self._meter = Meter(exchange.price if exchange.price.output < UNBOUNDED else Reservation())
+        self._meter = Meter(exchange.price)
         exchange.must_sync = bool(revision.budget) or revision.max_model_requests is not None
 
     def response_body(self, chunk: Chunk) -> Iterable[Chunk]:

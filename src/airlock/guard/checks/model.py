@@ -4,11 +4,10 @@ An API that Guard knows is read whole, on the model's host and on any provider's
 provider's host can fetch and run things too, so it passes only where a path rule names it.
 """
 
-from airlock.library.policy import SAFE_METHODS, Reason, model_apis
+from airlock.library.policy import SAFE_METHODS, model_apis
 
-from ..inspectors.model import ModelRequest, require_tool
-from ..messages import Chunk, Request, Response, without
-from ..refusal import Refusal
+from ..inspectors.model import ModelRequest, api_of, require_tool
+from ..messages import Chunk, Request, Response, coding, without
 from .stage import Stage
 
 
@@ -19,18 +18,9 @@ class ModelRules(Stage):
         return self.exchange.decision.model or self.exchange.to.host in model_apis.PROVIDERS
 
     def request_head(self, head: Request) -> None:
-        exchange, revision = self.exchange, self.exchange.config.revision
-        try:
-            api = model_apis.api_of(head.path)
-        except ValueError:
-            raise Refusal(Reason.AMBIGUOUS_PATH, detail="Write the path as the provider does.") from None
-        if api == "search":
-            require_tool(revision, "web_search", "the path")
-        elif head.websocket and api:
-            raise Refusal(Reason.UPGRADE_REFUSED, "a model's requests cannot be read in a WebSocket", status=426)
-        elif (
-            not api and exchange.to.host in model_apis.PROVIDERS and (head.websocket or head.method not in SAFE_METHODS)
-        ):
+        exchange, revision, api = self.exchange, self.exchange.config.revision, api_of(head)
+        may_write = head.websocket or head.method not in SAFE_METHODS
+        if may_write and not api and exchange.to.host in model_apis.PROVIDERS:
             named = (path for layer in exchange.decision.layers for rule in layer for path in rule.paths)
             if not model_apis.is_named(named, head.path):
                 require_tool(revision, "other", "the path, an API that Guard cannot read and no path rule names")
@@ -41,12 +31,13 @@ class ModelRules(Stage):
     def request_body(self, chunk: Chunk) -> None:
         if request := self._request:
             request.feed(chunk.data, chunk.end)
-            self.exchange.received, self.exchange.price = len(request.body), request.price
-            self.exchange.quota.hold(len(request.body))
+            exchange, size = self.exchange, len(request.body)  # inflated; until the end, a stage above may hold more
+            exchange.received, exchange.price = size if chunk.end else max(size, exchange.received), request.price
+            exchange.quota.hold(exchange.received)
             chunk.become(request.release() if chunk.end else None)
 
     def depart(self, head: Request) -> None:
-        if self._request and self.exchange.received:
+        if self._request and coding(head.headers):
             head.headers, head.length = without(head.headers, b"content-encoding"), self.exchange.received
 
     def response_head(self, head: Response) -> None:

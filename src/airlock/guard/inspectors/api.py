@@ -10,9 +10,9 @@ from .json_values import Place, Unreadable, Value
 Rule = Callable[[Value], str]  # gives the entry of guard.model_tools that a value needs, or nothing
 
 _KEY = re.compile(r"[!-~]{1,128}")
-_URL_KEY = re.compile(r"ur[li]s?$")
+_URL_KEY = re.compile(r"ur[li]s?(prefix)?$")
 _INLINE = re.compile(r"data:([\w.+-]+/[\w.+-]+)?[;,]|\Z", re.ASCII)
-_READ_BY_RULES = ("type", "name", "url", "environment", "execution", "stream", "background")
+_READ_BY_RULES = ("type", "name", "url", "environment", "execution", "enabled", "stream", "background")
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,21 +21,26 @@ class Api:
     free_form: tuple[str, ...]
     caps: tuple[str, ...]  # the keys that limit the output
     choices: tuple[str, ...] = ()  # and those that multiply it
+    counted: tuple[str, ...] = ()  # keys with no rule that bear on the cost, or choose a model
     settings: str = ""  # the object that has them, if it is not the request itself
     camel_case: bool = False  # every key may be spelled that way too
     parameters: tuple[str, ...] | None = None  # all that the query may have, if the API also takes fields there
 
     def needs(self, name: str, value: Value) -> str:
         """For a value at a place that is wanted."""
-        return self.rules.get(name, needs_url)(value)
+        return "" if name in self.counted else self.rules.get(name, needs_url)(value)
 
     @functools.cached_property
     def place(self) -> Callable[[str, str], Place]:
         return functools.lru_cache(maxsize=1024)(self._place)
 
     @functools.cached_property
+    def _wanted(self) -> set[str]:
+        return {*self.rules, *self.counted, self.settings}
+
+    @functools.cached_property
     def _spellings(self) -> dict[str, str]:
-        names = (*self.rules, *self.free_form, *self.caps, *self.choices, self.settings, *_READ_BY_RULES)
+        names = (*self._wanted, *self.free_form, *self.caps, *self.choices, *_READ_BY_RULES)
         return {_loosely(part): part for name in names for part in name.split(".")}
 
     def _place(self, parent: str, key: str) -> Place:
@@ -47,7 +52,7 @@ class Api:
             raise Unreadable(f"the key {usual} is not spelled as the provider spells it")
         if name in self.free_form or f"{parent}.{name}" in self.free_form:
             return Place(name, free_form=True)
-        wanted = name in self.rules or name == self.settings or bool(_URL_KEY.search(_loosely(name)))
+        wanted = name in self._wanted or bool(_URL_KEY.search(_loosely(name)))
         return Place(name, wanted, top=not parent)
 
 

@@ -45,6 +45,7 @@ class JsonValues:
     def __init__(self, place_of: Callable[[str, str], Place]) -> None:
         """`place_of` takes the parent's name and a key as it is spelled. It may raise Unreadable."""
         self._place_of = place_of
+        self.parts = 0  # keys, values and brackets so far
         self._events: list[tuple[str, Any]] = ijson.sendable_list()
         self._parser = ijson.basic_parse_coro(self._events)
         self._open: list[tuple[Place, Fields]] = []  # the objects that have begun, with where each stands
@@ -53,6 +54,7 @@ class JsonValues:
     def feed(self, data: bytes, end: bool) -> Iterator[tuple[Place, Value]]:
         """Nulls are left out, and the document itself comes last, at ROOT."""
         self._parse(data, end)
+        self.parts += len(self._events)
         for event, value in self._events:
             if self._skipped or (self._place.free_form and event not in ("map_key", "end_map")):
                 self._skipped += _NESTING.get(event, 0)

@@ -89,13 +89,13 @@ ANTHROPIC = Api(
         "content": _anthropic_block,
         "file_id": _file,
         "model": _model,
-        "fallbacks": _always(""),  # for their cost
     },
     free_form=(
         *("input_schema", "input_examples", "schema", "configs", "metadata", "content.input", "mcp_servers.url"),
         *("citations", "content.url", "content.tabs", "content.state_changes", "content.from", "content.to"),
     ),
     caps=("max_tokens",),
+    counted=("fallbacks",),
 )
 
 _OPENAI_HOSTED = {
@@ -134,14 +134,18 @@ _OPENAI_RULES = {
     "web_search_options": _always("web_search"),
     **dict.fromkeys(("file_data", "file_id"), _file),
     "prompt": _objects(_always("other")),  # a stored prompt brings its own tools
+    "multi_agent": lambda agents: "" if isinstance(agents, dict) and agents.get("enabled") is False else "other",
     "cached_content": _always("other"),  # Gemini's, through its OpenAI-style API
     "model": _model,
 }
 _OPENAI_FREE_FORM = (
     *("parameters", "input_schema", "output_schema", "schema", "arguments", "metadata", "client_metadata"),
     *("logit_bias", "headers", "attributes", "tools.remove", "annotations", "input.action", "results.url", "svg_usage"),
+    *("parsed_arguments", "parsed", "tool_choice.tools", "allowed_tools.tools", "input.error", "prompt.variables"),
 )
-RESPONSES = Api(_OPENAI_RULES, _OPENAI_FREE_FORM, caps=("max_output_tokens",))
+RESPONSES = Api(
+    _OPENAI_RULES, _OPENAI_FREE_FORM, caps=("max_output_tokens",), counted=("previous_response_id", "conversation")
+)
 CHAT = Api(_OPENAI_RULES, _OPENAI_FREE_FORM, caps=("max_tokens", "max_completion_tokens"), choices=("n",))
 
 _GEMINI_SEARCHES = ("google_search", "google_search_retrieval", "google_maps", "enterprise_web_search")
@@ -170,9 +174,10 @@ GEMINI = Api(
     ),
     caps=("max_output_tokens",),
     choices=("candidate_count",),
+    counted=("model_name", "auto_mode"),
     settings="generation_config",
     camel_case=True,
-    parameters=("alt", "$alt", "key", "fields", "prettyPrint"),
+    parameters=("alt", "$alt", "key", "prettyPrint"),
 )
 
 APIS = {"anthropic": ANTHROPIC, "responses": RESPONSES, "chat": CHAT, "gemini": GEMINI}
