@@ -84,21 +84,19 @@ def command_line(command: Command) -> bytes:
 def parse_command(line: bytes) -> Command:
     """ValueError if it is none. The error quotes nothing, since the line holds secrets."""
     try:
-        ((name, data),) = json.loads(line).items()
+        ((name, data),) = codec.decode(dict, json.loads(line)).items()
         return codec.decode(_COMMANDS[name], data)
-    except (ValueError, TypeError, KeyError, AttributeError) as error:
+    except (ValueError, KeyError) as error:
         raise ValueError(f"not a command of this version ({type(error).__name__}); restart Guard") from None
 
 
 def parse_status(line: bytes) -> Status:
-    """ValueError unless every field has its type: the reader does not trust Guard."""
+    """ValueError unless every field has its type and range: the reader does not trust Guard."""
     try:
-        data = json.loads(line[:MAX_STATUS])
-        status = Status(**data | {"usage": Usage(**data["usage"])})
-    except (ValueError, TypeError, KeyError, RecursionError):
-        raise ValueError("Guard's answer is not a status") from None
-    texts = (status.digest, status.stamp, status.error)
-    numbers = vars(status.usage).values()
-    if any(type(text) is not str for text in texts) or any(type(n) is not int or not 0 <= n < 2**63 for n in numbers):
-        raise ValueError("Guard's status has a field of the wrong type")
+        status = codec.decode(Status, data := json.loads(line[:MAX_STATUS]))
+        is_sound = "usage" in data and all(0 <= number < 2**63 for number in vars(status.usage).values())
+    except (ValueError, RecursionError):
+        is_sound = False
+    if not is_sound:
+        raise ValueError("Guard's answer is not a status, or has a field of the wrong type")
     return status
