@@ -79,6 +79,12 @@ def test_a_canary_file_that_the_guest_changed_does_not_fail_later_runs(alpine):
     assert alpine.sh("cat /srv/keys") == "other\n"
 
 
+def test_a_canary_file_that_holds_an_earlier_value_gets_the_new_one(alpine):
+    for value in ("a" * 40, "b" * 40):
+        configure(alpine.shell, settings(planted={"/srv/renewed": value}))
+        assert alpine.sh("cat /srv/renewed") == f"{value}\n"
+
+
 def test_git_offers_the_placeholder_to_the_bound_host_alone(debian):
     policy = GuardPolicy(credentials=(Credential("forge", "FORGE_TOKEN", ("forge.test",)),))
     configure(debian.shell, settings(Revision(policy), placeholders={"FORGE_TOKEN": "stand-in"}))

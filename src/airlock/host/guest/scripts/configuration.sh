@@ -59,7 +59,11 @@ seed() {
 # plant PATH OWNER TEXT: once, and never over a file of the user's, which may be in a mount.
 plant() {
     planted=/etc/airlock/applied/planted
-    if grep -qsxF -e "$1" "$planted"; then return; fi
+    if grep -qsxF -e "$1" "$planted"; then
+        # One that holds an earlier value gets the new one: the host has lost the old, and would not notice its use.
+        if [ "$(wc -c 2>/dev/null <"$1")" = 41 ] && grep -qxE '[0-9a-f]{40}' "$1"; then printf %s "$3" >"$1"; fi
+        return
+    fi
     seed "$@"
     [ "$(cat "$1")" = "$(printf %s "$3")" ] || fail "$1 exists already; give the canary file another path"
     mkdir -p "${planted%/*}"
