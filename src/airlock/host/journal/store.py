@@ -79,7 +79,7 @@ class Store(Files):
         """None if it is missing or mangled."""
         try:
             data = json.loads(self.anchor_path.read_bytes())
-            if data["version"] != FORMAT:
+            if data["version"] > FORMAT:
                 raise JournalError(f"{self.anchor_path} has format {data['version']!r}: upgrade Airlock on this host")
             return codec.decode(Anchor, data)
         except (FileNotFoundError, ValueError, TypeError, KeyError):
