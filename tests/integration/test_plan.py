@@ -87,7 +87,8 @@ def test_a_plan_says_what_is_gained_and_lost_and_changes_nothing(lab, command):
 @pytest.mark.usefixtures("sandbox")
 def test_drift_shows_in_the_plan_and_a_real_run_repairs_it(lab):
     revision = f"/var/lib/airlock/sandboxes/{NAME}/revision.json"
-    lab.host(f"{INCUS} config set {NAME} limits.memory=9GiB && sed -i s/files.lab.test/other.lab.test/g {revision}")
+    edit = f"rm {revision}.spare && sed -i s/files.lab.test/other.lab.test/g {revision}"  # with it, this is damage
+    lab.host(f"{INCUS} config set {NAME} limits.memory=9GiB && {edit}")
     drifted = state(lab)
     _, text = planned(lab, SANDBOX, "playbooks/plan.yml")
     assert "limits.memory: 9GiB ->" in text

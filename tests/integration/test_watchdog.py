@@ -5,6 +5,8 @@ import json
 import pytest
 
 from tests.lab.driver import eventually
+from tests.lab.refusals import CUT, NO_LONGER_ALLOWED, is_refused
+from tests.unit.host.stored_files import unknown
 
 TIMEOUT = 3
 STREAM = "https://files.lab.test/stream?every=0.05&count=6000"
@@ -190,3 +192,32 @@ def test_a_guest_that_deletes_its_link_is_cut_until_it_is_started_on_a_new_one(l
     assert "airlock start dog-two" in status(lab, "dog-two")["cause"]
     lab.host("airlock start dog-two")
     assert works(lab, "dog-two")
+
+
+def test_damage_shuts_one_sandbox_a_run_repairs_it_and_its_neighbour_notices_nothing(lab):
+    state, guards = "/var/lib/airlock/sandboxes/dog-one", "/var/lib/private/airlock-guard/dog-one"
+    folders = f"{state} {guards} /run/airlock/dog-one /var/log/airlock/dog-one"
+    assert unknown(lab.host(f"find {folders} -type f -printf '%f\\n'").stdout.split(), "dog-one") == []
+    lab.guest("dog-one", "echo mine > ~/kept && curl -sSf -o /dev/null https://files.lab.test/1k")
+    spent, neighbours_notes = eventually(lambda: status(lab)["usage"]["bytes_in"]), notes(lab, "dog-two")
+
+    lab.host(f": > {guards}/spent")
+    eventually(lambda: "spent is damaged" in lab.host("airlock logs dog-one | tail -3").stdout)
+    lab.host(f"echo null > {state}/secrets.json; : > {state}/sandbox.json; truncate -s 0 {state}/revision.json*")
+    listed = {each["name"]: each for each in lab.host("airlock list --json").json()}
+    assert (listed["dog-one"]["state"], listed["dog-two"]["state"]) == ("damaged", "open")
+    for name in ("spent", "secrets.json", "sandbox.json", "revision.json"):
+        assert f"/{name} is damaged" in listed["dog-one"]["cause"]
+    fetch = "curl -sSf --max-time 1 -o /dev/null https://files.lab.test/1k"
+    assert is_refused(lab.guest("dog-one", fetch, check=False), *CUT)
+    assert works(lab, "dog-two") and notes(lab, "dog-two") == neighbours_notes
+
+    declared = [sandbox("dog-one", ports=["18022:8022"]), sandbox("dog-two", allow=["other.lab.test:443"])]
+    played = lab.play({"sandbox_instances": [{"image": "lab/debian", **each} for each in declared]}, "--diff")
+    assert "its grants and any open window are lost" in played.stdout
+    assert is_refused(lab.guest("dog-two", fetch, check=False), *NO_LONGER_ALLOWED)
+    assert status(lab)["usage"]["bytes_in"] >= spent
+    assert lab.guest("dog-one", "cat ~/kept").stdout == "mine\n" and works(lab)
+
+    lab.host(f"truncate -s 0 {state}/sandbox.json*")
+    lab.host("airlock quarantine dog-one && airlock release dog-one && airlock stop dog-one && airlock rm dog-one")

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from airlock.certificates import new_authority
 from airlock.protocol import control, events
+from tests.unit.guard.new_state import new_state
 from tests.unit.policy.helpers import NO_HOST, revision
 from tests.wire.world import DEADLINE, OUTSIDE, PUBLIC, eventually
 
@@ -37,7 +38,7 @@ class GuardProcess:
     """`events` holds all that it has reported. Sockets and the FIFO outlive the process, as they do under systemd."""
 
     def __init__(self, folder, world_authority):
-        self.folder, self.events, self.process = folder, [], None
+        self.folder, self.events, self.process = new_state(folder), [], None
         self.authority = new_authority("wire")
         self.beating, self.reading = True, threading.Event()
         self.reading.set()
@@ -59,8 +60,8 @@ class GuardProcess:
         """(Re)start it, unconfigured; with `fresh` as a new sandbox, which has spent nothing."""
         with self._lock:
             self.kill()
-            for name in ("names", "spent") if fresh else ():
-                (self.folder / name).unlink(missing_ok=True)
+            if fresh:
+                new_state(self.folder)
             passed = [self._fifo_in, *(sock.fileno() for sock in self._sockets)]
             settings = os.environ | {"LISTEN_FDS": str(len(passed)), "STATE_DIRECTORY": str(self.folder)}
             command = [sys.executable, "-c", _LAUNCH, *map(str, passed)]

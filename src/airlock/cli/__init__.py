@@ -24,6 +24,7 @@ VERBS = {
     "start": ("power", Who.OWNER),
     "stop": ("power", Who.OWNER),
     "rm": ("power", Who.ROOT),
+    "reset-spending": ("power", Who.ROOT),
     "snapshot": ("snapshot", Who.OWNER),
     "shell": ("enter", Who.OWNER),
     "exec": ("enter", Who.OWNER),

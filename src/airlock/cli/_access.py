@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import click
 
-from airlock.host import layout
+from airlock.host import files, layout
 from airlock.host.layout import SandboxPaths
 from airlock.library.backend import Failure
 
@@ -25,7 +26,8 @@ def actor() -> str:
 
 
 def visible() -> list[SandboxPaths]:
-    return [paths for paths in layout.sandboxes() if _may_use(paths)]
+    """Whose a sandbox is, only its record says. One that has lost it is root's alone."""
+    return [paths for paths in layout.sandboxes() if files.unless_damaged(partial(_may_use, paths))]
 
 
 def sandbox_argument(removed_too: bool = False, required: bool = True) -> Callable[[F], F]:

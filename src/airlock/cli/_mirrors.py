@@ -5,7 +5,7 @@ import pwd
 import re
 import subprocess
 
-from airlock.host import layout
+from airlock.host import files, layout
 from airlock.host.owner import Owner
 from airlock.host.state.store import Store
 from airlock.host.unprivileged import become
@@ -42,7 +42,7 @@ def refresh(mirror: Mirror, with_history: bool) -> None:
 
 
 def _owner(name: str) -> Owner | None:
-    if (record := Store(layout.SandboxPaths(name)).find_record()) and record.guest.copy:
+    if (record := files.unless_damaged(Store(layout.SandboxPaths(name)).find_record)) and record.guest.copy:
         return record.guest.copy.owner
     found = (mirror for pattern in (name, f"{name}.*") for mirror in layout.workspaces("").glob(f"*/{pattern}"))
     users = sorted({pwd.getpwuid(int(mirror.parent.name)).pw_name for mirror in found})

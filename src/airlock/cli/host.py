@@ -59,6 +59,8 @@ def expire(paths: SandboxPaths) -> None:
 @host.command()
 def boot() -> None:
     def resume(instance: Instance) -> None:
+        if found := instance.damage():
+            raise found[0]
         lifecycle.end_grants(instance)
         record = instance.store.record()  # the watchdog has one that expired removed, since keeping its work takes time
         if instance.state() is State.STOPPED and record.running and not record.has_expired():

@@ -1,11 +1,11 @@
-"""airlock start, stop, rm."""
+"""airlock start, stop, rm, reset-spending."""
 
 import click
 
 from airlock.cli._access import actor, sandbox_argument
 from airlock.cli._kept_work import force_option, report_kept
 from airlock.host.layout import SandboxPaths
-from airlock.host.operations import lifecycle
+from airlock.host.operations import lifecycle, spending
 from airlock.library.backend import Failure
 
 
@@ -34,3 +34,11 @@ def rm(paths: SandboxPaths, force: bool) -> None:
     """Remove a sandbox with its snapshots and secrets. Work that was not fetched, mounts and the journal stay."""
     with lifecycle.holding(paths) as instance:
         report_kept(paths, lifecycle.remove(instance, actor=actor(), force=force))
+
+
+@click.command("reset-spending")
+@sandbox_argument()
+def reset_spending(paths: SandboxPaths) -> None:
+    """Count a sandbox's bytes, model requests and tokens from zero again. The journal says who did."""
+    with lifecycle.holding(paths) as instance:
+        spending.reset(instance.store, actor())

@@ -8,6 +8,7 @@ import click
 from airlock.cli._access import F, visible
 from airlock.cli._deciding import by_option, seconds_of
 from airlock.cli._output import json_option, local_time, print_json, print_table
+from airlock.host.files import Damaged
 from airlock.host.layout import SandboxPaths
 from airlock.host.network.addresses import host_network
 from airlock.host.operations import grants, lifecycle
@@ -41,7 +42,8 @@ def list_proposals(name: str | None, past_too: bool, as_json: bool) -> None:
     if name is not None and not sandboxes:
         raise Failure(f"you have no sandbox {name!r} on this host; `airlock list` shows those you have")
     found = {
-        paths.name: [each for each in _views(paths) if past_too or each["state"] in _CURRENT] for paths in sandboxes
+        paths.name: [each for each in _views(paths) if past_too or each["state"] in _CURRENT]
+        for paths in (sandboxes if name else _readable(sandboxes))
     }
     if as_json:
         print_json([view for views in found.values() for view in views])
@@ -78,7 +80,8 @@ def revoke(proposal_id: str, by: str, check: bool, as_json: bool) -> None:
 
 
 def _decide(proposal_id: str, as_json: bool, decide: Callable[[Instance], bool]) -> None:
-    holders = (paths for paths in visible() if any(each.id == proposal_id for each in proposals.read(Store(paths))))
+    sandboxes = _readable(visible())
+    holders = (paths for paths in sandboxes if any(each.id == proposal_id for each in proposals.read(Store(paths))))
     if not (paths := next(holders, None)):
         raise Failure(f"this host has no proposal {proposal_id!r}; `airlock proposals --all` lists them")
     with lifecycle.holding(paths) as instance:
@@ -89,6 +92,17 @@ def _decide(proposal_id: str, as_json: bool, decide: Callable[[Instance], bool])
     else:
         _show(view)
         click.echo(f"The policy of {paths.name} is {policy_hash}")
+
+
+def _readable(sandboxes: list[SandboxPaths]) -> Iterator[SandboxPaths]:
+    """One whose proposals or revision are lost is left out, with a word."""
+    for paths in sandboxes:
+        try:
+            proposals.read(Store(paths))
+        except Damaged as damaged:
+            click.echo(f"airlock: {damaged}", err=True)
+        else:
+            yield paths
 
 
 def _views(paths: SandboxPaths, only: str | None = None) -> Iterator[View]:

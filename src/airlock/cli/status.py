@@ -31,6 +31,7 @@ def status(paths: SandboxPaths, as_json: bool) -> None:
         print_json(found)
         return
     disk = f"{format_size(found.disk)} disk" if found.disk else "no disk limit (the pool has no quotas)"
+    resources = f"{found.cpus} CPUs, {format_size(found.memory)} memory, {disk}, {found.processes} processes"
     usage = found.usage
     rows = [
         ("Name", found.name),
@@ -38,9 +39,9 @@ def status(paths: SandboxPaths, as_json: bool) -> None:
         ("Note", _remarks(found)),
         ("Report", found.incident_report),
         ("Owner", found.owner),
-        ("Instance", f"{found.backend} {found.type} from {found.image}"),
+        ("Instance", found.image and f"{found.backend} {found.type} from {found.image}"),
         ("Agent", found.agent),
-        ("Resources", f"{found.cpus} CPUs, {format_size(found.memory)} memory, {disk}, {found.processes} processes"),
+        ("Resources", found.cpus and resources),
         ("Policy", found.hash),
         ("Revision", found.revision),
         *(("Grant", grant) for grant in found.grants),

@@ -101,7 +101,7 @@ def fetch(name: str, into: Path | None, as_json: bool) -> None:
 @json_option
 def kept(as_json: bool) -> None:
     """List your work that was kept from guests that are gone."""
-    found = [{"name": each.name, "folder": each.state().folder, "taken": not each.has_work()} for each in Mirror.kept()]
+    found = list(map(_describe_kept, Mirror.kept()))
     rows = [(each["name"], each["folder"], "yes" if each["taken"] else "no") for each in found]
     print_listing(as_json, found, ("NAME", "FOLDER", "FETCHED OR APPLIED"), rows)
 
@@ -117,6 +117,14 @@ def discard(name: str) -> None:
         with mirror.locked():
             mirror.delete()
         click.echo(f"Discarded {mirror.name}.")
+
+
+def _describe_kept(mirror: Mirror) -> dict[str, object]:
+    try:
+        return {"name": mirror.name, "folder": mirror.state().folder, "taken": not mirror.has_work()}
+    except Failure as failure:  # one that is damaged must not hide the others
+        click.echo(f"airlock: {printable(str(failure))}", err=True)
+        return {"name": mirror.name, "folder": "", "taken": False}
 
 
 def _fetch(mirror: Mirror, into: Path | None, label: str) -> list[Fetched]:
@@ -160,7 +168,7 @@ def _point_out(mirror: Mirror, found: Sequence[changes.Change]) -> None:
     _list("Tools run or obey these unasked, so read them first:", changes.run_unasked(found, mirror.state().hooks))
     _list("These are links, so see where they lead:", changes.links(found))
     of_sandbox = Mirror.kept(mirror.name.partition(".")[0])
-    earlier = [each.name for each in of_sandbox if each.path != mirror.path and each.has_work()]
+    earlier = [each.name for each in of_sandbox if each.path != mirror.path and not _describe_kept(each)["taken"]]
     _list("More work is kept from earlier guests. `airlock diff`, `apply` and `fetch` take these names:", earlier)
 
 

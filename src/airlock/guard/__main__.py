@@ -8,13 +8,15 @@ import signal
 import socket
 import stat
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import uvloop
 
-from airlock.protocol import control, to_line
+from airlock.protocol import control, guard_state, to_line
 
 from .io.listeners import Listeners
+from .records.state_file import Damaged, read_whole
 from .server import Guard
 
 SYNC_SECONDS = 1
@@ -32,35 +34,63 @@ def main() -> None:
 
 
 async def _serve(state: Path, fifo: int, sockets: list[socket.socket]) -> None:
+    (commands,) = (sock for sock in sockets if sock.family == socket.AF_UNIX and _is_control(sock))
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
     try:
         guard = Guard(state, fifo)
-    except (OSError, ValueError) as error:
+    except Damaged:
+        await _serve_commands(commands, functools.partial(_refuse, state))
+        await stop.wait()  # for ever, with no guest's socket served
+    except OSError as error:
         sys.exit(f"Guard cannot use its state in {state}: {error}")
-    loop, listeners, stop = asyncio.get_running_loop(), Listeners(guard), asyncio.Event()
     loop.set_exception_handler(lambda _, context: guard.fault(context.get("exception") or Exception()))
     loop.add_signal_handler(signal.SIGTERM, stop.set)
+    await _serve_commands(commands, functools.partial(_execute, guard, stop))
+    listeners = Listeners(guard)
     for sock in sockets:
-        if sock.family == socket.AF_UNIX and sock.getsockname().endswith("control.sock"):
-            await asyncio.start_server(functools.partial(_serve_control, guard), sock=sock, limit=control.MAX_COMMAND)
-        else:
+        if sock is not commands:
             listeners.add(sock)
     syncing = asyncio.create_task(_keep_synced(guard))
     await asyncio.wait([syncing, asyncio.create_task(stop.wait())], return_when=asyncio.FIRST_COMPLETED)
     await _exit(guard, syncing.exception() if syncing.done() else None)
 
 
-async def _serve_control(guard: Guard, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+def _is_control(sock: socket.socket) -> bool:
+    return str(sock.getsockname()).endswith("control.sock")
+
+
+async def _serve_commands(sock: socket.socket, answer: Callable[[bytes], control.Status]) -> None:
+    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            while line := await reader.readline():
+                writer.write(to_line(answer(line)))
+                await writer.drain()
+        except (OSError, ValueError):
+            pass  # the sender has gone, or its line is longer than any command
+        finally:
+            writer.close()
+
+    await asyncio.start_server(serve, sock=sock, limit=control.MAX_COMMAND)
+
+
+def _refuse(state: Path, _command: bytes) -> control.Status:
+    """A Guard whose files are damaged only says so. Once they are repaired it ends, and systemd starts another."""
     try:
-        while line := await reader.readline():
-            writer.write(to_line(_execute(guard, line)))
-            await writer.drain()
-    except (OSError, ValueError):
-        pass  # the sender has gone, or its line is longer than any command
-    finally:
-        writer.close()
+        for name, fault_in in guard_state.FAULTS.items():
+            read_whole(state / name, fault_in)
+    except Damaged as damaged:
+        return control.Status(error=str(damaged.strerror))
+    os._exit(0)
 
 
-def _execute(guard: Guard, line: bytes) -> control.Status:
+def _execute(guard: Guard, stop: asyncio.Event, line: bytes) -> control.Status:
+    """With a file that is no longer whole it renews nothing and gives no figures, and leaves the rest to the next."""
+    try:
+        guard.ledger.verify()
+        guard.names.verify()
+    except OSError as error:
+        stop.set()
+        return control.Status(error=f"Guard cannot use its state: {error.strerror}")
     try:
         match control.parse_command(line):
             case control.Configure() as settings:
@@ -87,9 +117,11 @@ async def _keep_synced(guard: Guard) -> None:
 
 async def _exit(guard: Guard, error: BaseException | None) -> None:
     await guard.close()
-    if error is None:
+    try:
         guard.ledger.sync()
-    else:
+    except OSError as failure:
+        error = failure
+    if error:
         print(f"Guard cannot store its state: {error}", file=sys.stderr, flush=True)
     os._exit(error is not None)  # an orderly exit would wait for look-ups, and unlink systemd's control socket
 

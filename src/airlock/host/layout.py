@@ -32,8 +32,12 @@ def make_workspaces(uid: int, gid: int) -> None:
     os.chown(workspaces(uid), uid, gid)
 
 
+def spare(document: Path) -> Path:
+    return document.with_name(f"{document.name}.spare")
+
+
 def sandboxes() -> list[SandboxPaths]:
-    return [SandboxPaths(record.parent.name) for record in sorted(STATE.glob("sandboxes/*/sandbox.json"))]
+    return [paths for folder in sorted(STATE.glob("sandboxes/*")) if (paths := SandboxPaths(folder.name)).exists()]
 
 
 @dataclass
@@ -45,10 +49,15 @@ class SandboxPaths:
 
         self.state = STATE / "sandboxes" / name  # root's alone, and removed with the sandbox
         self.record = self.state / "sandbox.json"
+        self.revision = self.state / "revision.json"
+        self.secrets = self.state / "secrets.json"
+        self.proposals = self.state / "proposals.json"
         self.quarantine = self.state / "quarantine.json"
         self.entry = self.state / "entry.json"
         self.watcher_progress = self.state / "watcher.json"
         self.guard_state = STATE.parent / "private/airlock-guard" / name  # Guard's StateDirectory
+        self.spent = self.guard_state / "spent"
+        self.names = self.guard_state / "names"
         self.lima = STATE / "lima" / name  # exists for a Lima instance, and holds its disk and snapshots
 
         self.journal = LOGS / name
@@ -60,6 +69,8 @@ class SandboxPaths:
         self.broker_socket = self.run / "broker.sock"
         self.events = self.run / "events"
         self.watched = self.run / "watched"  # exists while the airlock is built and wants a lease
+        self.lease = self.run / "lease.json"
+        self.reported = self.run / "reported.json"
         self.lock = RUN / f".{name}.lock"
         # Holds the user's own folders as bind mounts, so it lies apart from all that is ever deleted.
         self.staging = RUN.with_name("airlock-mounts") / name
@@ -67,6 +78,10 @@ class SandboxPaths:
         self.namespace = Path(f"/run/netns/airlock-{name}")
         # Where a Lima sandbox's QEMU runs. No sandbox has a dot in its name.
         self.vm_namespace = Path(f"{self.namespace}.vm")
+
+    def exists(self) -> bool:
+        """The record is written first and removed last, so either of the others shows that it was lost."""
+        return self.record.exists() or spare(self.record).exists() or self.secrets.exists()
 
     def spooled(self, incident: str, pause: bool) -> Path:
         """A quarantine record that the watchdog has yet to store."""

@@ -1,5 +1,6 @@
 """What the watchdog and `airlock` leave for each other in quarantine.json. Its field names are a stored format."""
 
+import time
 from dataclasses import dataclass
 
 
@@ -13,3 +14,7 @@ class QuarantineRecord:
     time: float
     pause: bool = False  # cut and frozen, with no snapshot or report
     contained: bool = False  # every step after the cut is done
+
+
+def incident_at(when: float) -> str:
+    return f"incident-{time.strftime('%Y%m%d-%H%M%S', time.gmtime(when))}-{int(when % 1 * 1000):03}"

@@ -2,8 +2,14 @@
 
 import asyncio
 import time
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
 
+from airlock.host import backends, layout
+from airlock.host.files import Damaged
 from airlock.host.layout import SandboxPaths
+from airlock.host.operations import damage
 from airlock.host.state.store import Store, without_expired
 from airlock.host.state.vault import Vault
 from airlock.library.compiler import nftables
@@ -26,8 +32,22 @@ class ConfigCache:
     def __init__(self, paths: SandboxPaths) -> None:
         self.paths, self.store, self.metrics = paths, Store(paths), Metrics(paths.name)
         self.jobs_started: dict[str, float] = {}
+        self.complaints: deque[str] = deque(maxlen=8)  # those that the system log has had lately
         self._config: Config | None = None
         self._version: object = None
+        self._documents = list(damage.documents(paths))
+        self._surveyed: object = None
+        self._damage: list[Damaged] = []
+
+    async def require_whole(self) -> None:
+        """Raises Damaged. Like `get`, it reads only after a change. The lease file's time changes at each renewal."""
+        copies = (*self._documents, *map(layout.spare, self._documents), *backends.key_files(self.paths))
+        version = [_version(copy, with_time=copy != self.paths.lease) for copy in copies]
+        if version != self._surveyed:
+            self._damage = await asyncio.to_thread(damage.survey, self.paths, lambda: True, with_guards=False)
+            self._surveyed = version
+        if self._damage:
+            raise self._damage[0].with_traceback(None)
 
     @property
     def listed(self) -> frozenset[str]:
@@ -37,8 +57,15 @@ class ConfigCache:
     async def get(self) -> Config:
         """Read again only after a change, and in a thread: a long policy must not delay another sandbox's lease."""
         stamp = self.store.stamp()
-        version, config = (stamp, self.store.record_file.stat().st_mtime_ns), self._config
+        version, config = (stamp, _version(self.store.record_file)), self._config
         if not config or version != self._version or time.time() >= (config.revision.expires or float("inf")):
             config = await asyncio.to_thread(Config, self.store, stamp)
             self._config, self._version, self.metrics.revision = config, version, config.revision
         return config
+
+
+def _version(path: Path, with_time: bool = True) -> object:
+    with suppress(FileNotFoundError):
+        status = path.stat()
+        return status.st_ino, status.st_size, with_time and status.st_mtime_ns
+    return None

@@ -5,9 +5,11 @@ import json
 import os
 import socket
 import sys
-from contextlib import closing, suppress
+import traceback
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 
-from airlock.host import layout
+from airlock.host import files, layout
 from airlock.host.mounts.calls import mount_points
 from airlock.host.network.addresses import host_network
 from airlock.library.backend import Failure
@@ -52,10 +54,19 @@ class Watchdog:
                 self._monitors.pop(name).close()
         for name in self._caches.keys() - self._monitors.keys():
             if self._caches[name].paths.watched.exists():
-                try:
+                with self._confined_to(name):
                     self._monitors[name] = Monitor(self._caches[name], lambda: self._network)
-                except (Failure, OSError) as error:  # it has a damaged file, or is being taken down
-                    print(f"{name} gets no lease: {error}", file=sys.stderr)
+
+    @contextmanager
+    def _confined_to(self, name: str) -> Iterator[None]:
+        """Whatever goes wrong with one sandbox, the others keep their leases. It is told once, and tried again."""
+        try:
+            yield
+        except Exception as error:
+            text = _in_words(error)
+            if name in self._caches and text not in self._caches[name].complaints:
+                self._caches[name].complaints.append(text)
+                print(f"{name}: {text}", file=sys.stderr)
 
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(OSError, ValueError):
@@ -85,17 +96,18 @@ class Watchdog:
     async def _follow_mounts(self) -> None:
         while True:
             # Staging ends before a monitor begins, so a monitor that outlasts the reading has all its mounts in it.
-            monitors = list(self._monitors.values())
+            monitors = dict(self._monitors)
             mounted = await asyncio.to_thread(mount_points, "1")
-            for monitor in filter(Monitor.is_current, monitors):
-                with suppress(Failure, OSError):  # it is being taken down
-                    monitor.check_mounts(mounted)
+            for name, monitor in monitors.items():
+                with self._confined_to(name):
+                    if monitor.is_current():
+                        monitor.check_mounts(mounted)
             await asyncio.sleep(1)
 
     async def _start_jobs(self) -> None:
         while True:
-            for cache in list(self._caches.values()):
-                with suppress(Failure, OSError):  # damage shows as its sandbox's cause
+            for name, cache in list(self._caches.items()):
+                with self._confined_to(name):
                     await start_due_jobs(cache)
             await asyncio.sleep(1)
 
@@ -103,12 +115,19 @@ class Watchdog:
         while True:
             for name, cache in self._caches.items():
                 cache.metrics.leased = name in self._monitors and self._monitors[name].status().open
-                cache.metrics.quarantined = cache.paths.quarantine.exists()
+                cache.metrics.quarantined = files.exists(cache.paths.quarantine)
             try:
                 await asyncio.to_thread(metrics.write, metrics.render(each.metrics for each in self._caches.values()))
             except OSError as error:
                 print(f"cannot write the metrics: {error}", file=sys.stderr)
             await asyncio.sleep(metrics.INTERVAL)
+
+
+def _in_words(error: Exception) -> str:
+    """A damaged file, or an airlock that is being taken down, says so. Any other error's text may hold a secret."""
+    if isinstance(error, Failure | OSError):
+        return str(error)
+    return "".join(traceback.format_tb(error.__traceback__)) + type(error).__name__
 
 
 def _tell_systemd(message: bytes) -> None:

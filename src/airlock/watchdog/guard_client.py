@@ -30,6 +30,8 @@ class GuardClient:
         network = self._host_network()
         expected = (config.revision.digest, f"{config.stamp} {hash(network)}")
         status = await self._send(command)
+        if status.error and not status.digest:  # its files are damaged, so it gets no secret, and its figures are none
+            return status.error
         if (status.digest, status.stamp) != expected:
             refusal = (await self._send(config.vault.for_guard(config.revision, network, expected[1]))).error
             status = await self._send(command)

@@ -10,27 +10,21 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 
 from airlock.host import files
 from airlock.host.layout import SandboxPaths
 from airlock.host.network.gate import Gate
+from airlock.host.state.watchdog_files import Loaded
 from airlock.library.compiler import KEEP_LEASE
 
 _DAY = 24 * 3600  # far longer than any lease
 
 
-@dataclass(frozen=True)
-class Loaded:
-    ruleset: str = ""
-    generation: int = 0
-
-
 class Lease:
     def __init__(self, paths: SandboxPaths, gate: Gate, on_expiry: Callable[[], None]) -> None:
-        self._file, self._gate, self._on_expiry = paths.run / "lease.json", gate, on_expiry
+        self._file, self._gate, self._on_expiry = paths.lease, gate, on_expiry
         self._timer: asyncio.TimerHandle | None = None
-        self.loaded = files.load(self._file, Loaded) or Loaded()
+        self.loaded = files.load(self._file, Loaded) or Loaded("", 0)
         end, now = self._file.stat().st_mtime if self.loaded.ruleset else 0.0, time.monotonic()
         # An earlier release, killed as it saved the file, left the time of day there. That lease counts as run out.
         self._set_end(end if end < now + _DAY else now)

@@ -51,6 +51,7 @@ class On(StrEnum):
     LINK_RAISED = auto()
     RENEWED = auto()
     FAILED = auto()
+    DAMAGED = auto()
 
 
 class Do(StrEnum):
@@ -102,6 +103,7 @@ class Failed(NamedTuple):
     """A command failed. A silent Guard, a damaged file and a full disk all end up here."""
 
     cause: str
+    signal: On = On.FAILED  # or DAMAGED
 
 
 Event = On | Facts | AlarmRaised | Failed
@@ -145,11 +147,12 @@ ROWS = (
     Row({QUARANTINED}, {On.TAMPERED}, None, (Do.SEAL, Do.REPAIR)),
     Row({RUNNING}, {On.LINK_RAISED}, None, (Do.JOURNAL_LINK,)),
     Row({CUT}, {On.LINK_RAISED}, None),
-    # Faults. Two cut at once. After the others there is no renewal, and the lease runs out.
+    # Faults. Three cut at once. After the others there is no renewal, and the lease runs out.
     Row({RUNNING, CUT}, {On.LINK_LOST, On.JOURNAL_TROUBLE}, CUT, (Do.REVOKE, Do.CUT_GUARD), "{}"),
+    Row({RUNNING, CUT}, {On.DAMAGED}, CUT, (Do.REVOKE,), "{}"),
     Row({RUNNING, CUT}, {On.GUARD_REFUSES}, None, (), "Guard says: {}"),
     Row({RUNNING, CUT}, {On.FAILED}, None, (), "{}"),
-    Row({ALARMED, QUARANTINED}, {On.FAILED}, None, (), _HELD + "; {}"),
+    Row({ALARMED, QUARANTINED}, {On.FAILED, On.DAMAGED}, None, (), _HELD + "; {}"),
     Row({RUNNING}, {On.EXPIRED}, CUT, (Do.REVOKE, Do.WAKE)),
     # Alarms. One that overtakes a heartbeat ends it.
     Row(set(Phase), {On.WARNING}, None),
@@ -185,7 +188,7 @@ def _interpret(state: State, event: Event) -> tuple[State, On, object]:
         found = ((state, check, fact) for check, fact in zip(CHECKS, event, strict=True) if fact)
         return next(found, (state, On.HEALTHY, ""))
     if isinstance(event, Failed):
-        return state, On.FAILED, event.cause
+        return state, event.signal, event.cause
     if isinstance(event, AlarmRaised):
         if not _needs_record(state, event):
             return state, On.WARNING, ""

@@ -13,6 +13,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from airlock.host import mounts
+from airlock.host.files import Damaged
 from airlock.host.journal import EventType, HostEvent
 from airlock.host.network.gate import Gate
 from airlock.host.operations import quarantine
@@ -124,6 +125,8 @@ class Monitor:
     def _reporting_failure(self) -> Iterator[None]:
         try:
             yield
+        except Damaged as damaged:
+            self._handle(Failed(str(damaged), On.DAMAGED))
         except (Failure, OSError) as error:
             self._handle(Failed(str(error)))
 
@@ -162,6 +165,7 @@ class Monitor:
     # Commands
 
     async def _check(self) -> None:
+        await self._cache.require_whole()
         self._config = await self._cache.get()
         self._interval = min(1, self._config.revision.timeout_ms / 1000 / BEATS_PER_TIMEOUT)
         self._handle(self._facts(journal_trouble=self._recorder.trouble()))

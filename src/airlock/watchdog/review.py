@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import dataclasses
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from ipaddress import ip_address, ip_network
 from pathlib import Path
@@ -13,6 +12,7 @@ from urllib.parse import urlsplit
 from airlock.host import files, layout
 from airlock.host.journal import EventType, HostEvent, Reader
 from airlock.host.layout import SandboxPaths
+from airlock.host.state.watchdog_files import Progress
 from airlock.library.backend import Failure
 from airlock.library.policy import ACTIONS, Boundary, Watcher, hosts
 from airlock.protocol import to_line
@@ -23,14 +23,6 @@ from airlock.watcher.ask import most_tokens
 from airlock.watcher.channel import FAILED, FINE, Answer, Question
 
 ATTEMPTS = 3  # a provider's bad minute is not yet a failure
-
-
-@dataclass(frozen=True)
-class Progress:
-    cursor: int
-    day: str = ""
-    tokens: int = 0  # spent on that day
-    failures: int = 0  # in a row
 
 
 def socket_path() -> Path:
@@ -99,7 +91,7 @@ def _unreviewed(paths: SandboxPaths) -> tuple[Progress, str, int]:
     reader = Reader(paths.journal, progress.cursor if progress else 0)
     activity = prompt.summary(reader.read())
     if progress is None:  # what came before the watcher, perhaps in an earlier sandbox of this name, is not its concern
-        progress, activity = Progress(reader.cursor), ""
+        progress, activity = Progress(reader.cursor, "", 0, 0), ""
         _save(paths, progress)
     return progress, activity, reader.cursor
 

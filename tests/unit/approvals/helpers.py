@@ -12,9 +12,11 @@ from airlock.host import files, layout
 from airlock.host.backends.interface import Power
 from airlock.host.journal import Journal, Reader
 from airlock.host.layout import SandboxPaths
+from airlock.host.operations import spending
 from airlock.host.owner import Owner
 from airlock.host.state import proposals
 from airlock.host.state.store import Build, Guest, Record, Store
+from airlock.host.state.vault import Vault
 from airlock.protocol.events import Event, Kind, Verdict
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.reasons import Reason
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.sandbox import Sandbox
@@ -75,6 +77,8 @@ class Box:
             )
         )
         self.enforce(revision(guard, allow, **options))
+        files.save(self.store.secrets_file, Vault())
+        spending.begin(self.store.paths, self.store.revision())
 
     def enforce(self, new):
         files.save(self.store.revision_file, new)

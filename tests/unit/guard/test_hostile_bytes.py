@@ -17,6 +17,7 @@ from airlock.guard.refusal import Refusal
 from airlock.guard.server import Guard
 from airlock.protocol.control import Configure, Secret
 from tests.unit.guard.helpers import begin
+from tests.unit.guard.new_state import new_state
 from tests.unit.policy.helpers import INTERCEPT, NO_HOST, revision
 
 OPTIONS = [dns.edns.ECSOption("203.0.113.0", 24), dns.edns.GenericOption(12, bytes(9)), dns.edns.EDEOption(1, "x")]
@@ -51,7 +52,7 @@ def damaged(samples):
 
 def test_a_damaged_query_gets_its_own_answer_or_none(tmp_path):
     async def main():
-        guard = Guard(tmp_path, os.open(os.devnull, os.O_WRONLY))
+        guard = Guard(new_state(tmp_path), os.open(os.devnull, os.O_WRONLY))
         guard.configure(SETTINGS)
         resolver = Resolver(guard)
 

@@ -15,6 +15,7 @@ from airlock.guard.io.dns import Resolver
 from airlock.guard.server import Guard
 from airlock.protocol.control import Secret
 from tests.unit.checks import scripts
+from tests.unit.guard.new_state import new_state
 
 SERVICE = {"host_services": {"local.test": "127.0.0.1:8080"}}
 CREDENTIALS = [{"name": "main", "from_env": "KEY", "hosts": ["local.test"], "port": 8080}]
@@ -44,7 +45,7 @@ async def echo_the_key(origin):
 
 
 async def scenario(state, backwards):
-    poller, guard, tasks = Poller(), Guard(state, os.open(os.devnull, os.O_WRONLY)), []
+    poller, guard, tasks = Poller(), Guard(new_state(state), os.open(os.devnull, os.O_WRONLY)), []
 
     def pair():
         ends = socket.socketpair(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK)

@@ -16,6 +16,7 @@ from airlock.guard.server import Guard
 from airlock.library.policy import Limits, Reason
 from airlock.protocol.control import Configure
 from airlock.protocol.events import Event, Kind, Verdict, parse
+from tests.unit.guard.new_state import new_state
 from tests.unit.policy.helpers import NO_HOST, revision
 
 MODEL, OTHER, DENIED = "api.model.test", "files.test", "denied.test"
@@ -110,7 +111,7 @@ def test_the_models_bodies_and_the_others_are_held_apart():
 def test_denied_look_ups_count_only_against_a_lowered_limit(tmp_path, limits, expected):
     async def main():
         with Path(os.devnull).open("wb") as nowhere:
-            guard = Guard(tmp_path, nowhere.fileno())
+            guard = Guard(new_state(tmp_path), nowhere.fileno())
             guard.configure(settings(WITH_MODEL | {"limits": limits}))
             guard.beat()
 

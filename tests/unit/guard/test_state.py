@@ -15,6 +15,7 @@ from airlock.guard.records.ledger import Ledger
 from airlock.guard.records.names import SHARED_SLOT, Names
 from airlock.guard.refusal import Refusal
 from airlock.library.policy import Limits
+from tests.unit.guard.new_state import new_state
 
 RANGE = IPv4Network("198.19.0.0/24")
 
@@ -34,7 +35,7 @@ def test_a_line_that_a_crash_cut_short_is_dropped_and_the_rest_keep_their_slots(
 
 
 def test_listed_names_have_room_after_the_others_have_none(tmp_path):
-    names = Names(tmp_path / "names")
+    names = Names(new_state(tmp_path) / "names")
     unlisted = [slot(names, f"{number}.cdn.test", listed=False) for number in range(200)]
     listed = [slot(names, f"{number}.test") for number in range(200)]
     assert [each for each in unlisted + listed if each != SHARED_SLOT] == list(range(3, 255))
@@ -42,7 +43,7 @@ def test_listed_names_have_room_after_the_others_have_none(tmp_path):
 
 
 def test_a_name_that_cannot_be_stored_gets_no_slot_of_its_own(tmp_path, monkeypatch):
-    names = Names(tmp_path / "names")
+    names = Names(new_state(tmp_path) / "names")
     with monkeypatch.context() as patch:
         patch.setattr(os, "pwrite", lambda *_: 2)
         assert slot(names, "a.test") == SHARED_SLOT
@@ -52,13 +53,13 @@ def test_a_name_that_cannot_be_stored_gets_no_slot_of_its_own(tmp_path, monkeypa
 @pytest.mark.parametrize("kind", [Names, Ledger])
 def test_state_of_an_unknown_format_is_not_overwritten(tmp_path, kind):
     (path := tmp_path / "state").write_bytes(stored := b"airlock-later 2\n".ljust(72, b"\n"))
-    with pytest.raises(ValueError, match="version"):
+    with pytest.raises(OSError, match="version"):
         kind(path)
     assert path.read_bytes() == stored
 
 
 def test_the_ledgers_layout_is_pinned(tmp_path):
-    counters = Counters(Limits(), Ledger(tmp_path / "spent").cells)
+    counters = Counters(Limits(), Ledger(new_state(tmp_path) / "spent").cells)
     counters.cells[BYTES_OUT] += 5
     counters.add_tokens(7, date(2030, 3, 2))
     stored = (tmp_path / "spent").read_bytes()

@@ -6,6 +6,7 @@ from click.testing import CliRunner
 from airlock.cli.report import report
 from airlock.host import layout
 from airlock.host.journal import EventType, HostEvent
+from tests.unit.approvals.helpers import Stopped
 from tests.unit.journal.helpers import SMALL, denial
 
 
@@ -31,7 +32,8 @@ def test_a_flood_does_not_hide_an_incident_and_the_report_admits_what_was_pruned
     assert (len(box["incidents"]), box["pruned"]) == (1, True)
 
 
-def test_a_sandbox_with_damaged_state_is_shown_with_the_cause(site):
+def test_a_sandbox_with_damaged_state_is_shown_with_the_cause(site, monkeypatch):
+    monkeypatch.setattr("airlock.host.backends.named", lambda name: Stopped())
     site.filled()
     place = layout.SandboxPaths("box")
     place.state.mkdir(parents=True)

@@ -4,6 +4,7 @@ import asyncio
 import errno
 import json
 import os
+import shutil
 import tempfile
 import threading
 import time
@@ -16,6 +17,7 @@ from airlock.host import files, mounts
 from airlock.host.journal import Journal, Reader
 from airlock.host.operations import quarantine
 from airlock.host.operations.instance import Instance
+from airlock.host.state.boot import Boot, Wiring
 from airlock.library.compiler import KEEP_LEASE
 from airlock.protocol import control, to_line
 from airlock.protocol.control import Configure, Status, Usage
@@ -77,7 +79,7 @@ class Bench:
         self.status, self.disk_is_full, self.disk_is_ready = Status(), False, threading.Event()
         self.writing = threading.Event()
         self.disk_is_ready.set()
-        files.write(self.paths.watched, "")
+        files.save(self.paths.watched, Boot(Wiring.of(self.store.record(), self.store.revision()), ()))
         os.mkfifo(self.paths.events)
         self.fifo, self._save = os.open(self.paths.events, os.O_RDWR), files.save
         monkeypatch.setattr(monitor, "Gate", lambda paths: self.kernel)
@@ -338,8 +340,7 @@ def test_a_quarantine_is_journalled_before_a_removal_can_begin_and_never_after_o
 
     def remove():
         with bench.store.quarantine_lock():
-            bench.store.record_file.unlink()
-            bench.paths.quarantine.unlink()
+            shutil.rmtree(bench.paths.state)
 
     monkeypatch.setattr(Journal, "append", watched_append)
     quarantine.impose(bench.store, quarantine.new_record("in time", "root"))

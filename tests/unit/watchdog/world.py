@@ -247,7 +247,7 @@ class World:
 
     def check(self):
         if "damaged config" in self.faults:
-            return self.fail("damaged")
+            return self.find_damage
         self.config = self.policy
 
         def report():
@@ -255,6 +255,10 @@ class World:
             self.observe(journal="" if self.journal_was_sound else "cannot write")
 
         return report
+
+    def find_damage(self):
+        self.handle(Failed("damaged", On.DAMAGED))
+        assert not self.passes_traffic(), "damage did not cut at once"
 
     def beat_guard(self):
         if "silent" in self.faults:

@@ -6,30 +6,26 @@ from ipaddress import IPv4Address, IPv4Network, ip_address
 from pathlib import Path
 
 from airlock.library.policy import Reason, hosts
+from airlock.protocol.guard_state import NAMES_HEADER, names_fault
 
 from ..refusal import Refusal
+from .state_file import StateFile
 
 # Slots in the range. Names that find no room share one, and are then told apart by what their clients say.
 _INTERNAL_SLOT, SHARED_SLOT, _FIRST_SLOT = 1, 2, 3
 MAX_UNLISTED = 16_384
-
-_HEADER = b"airlock-names 1\n"
 
 
 class Names:
     """The file has a name a line, only ever appended; the line's number is the name's slot in the range."""
 
     def __init__(self, path: Path) -> None:
-        self._fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-        stored = path.read_bytes()
+        self._file = StateFile(path, names_fault)
+        self._fd, stored = self._file.fd, self._file.content
         stored = stored[: stored.rfind(b"\n") + 1]  # a line that a crash cut short was never given out
-        if not stored:
-            os.pwrite(self._fd, stored := _HEADER, 0)
-        if not stored.startswith(_HEADER):
-            raise ValueError(f"{path} has a format that this version does not know; upgrade Airlock")
         os.ftruncate(self._fd, len(stored))
         self._size = len(stored)
-        self._names = stored[len(_HEADER) :].decode("ascii").splitlines()
+        self._names = stored[len(NAMES_HEADER) :].decode("ascii").splitlines()
         self._slots = {hosts.INTERNAL: _INTERNAL_SLOT}
         self._slots |= {name: slot for slot, name in enumerate(self._names, _FIRST_SLOT)}
 
@@ -54,6 +50,9 @@ class Names:
         if not 0 <= slot - _FIRST_SLOT < len(self):
             raise Refusal(Reason.UNKNOWN_ADDRESS)
         return self._names[slot - _FIRST_SLOT]
+
+    def verify(self) -> None:
+        self._file.verify_or_empty(self._size)
 
     def sync(self) -> None:
         os.fdatasync(self._fd)

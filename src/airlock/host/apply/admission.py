@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-from airlock.host import backends
+from airlock.host import backends, files
 from airlock.host.layout import SandboxPaths
 from airlock.host.operations.instance import Instance
 from airlock.host.state.states import State
 from airlock.host.state.store import Record, Store
 from airlock.library.compiler import Deployment
+from airlock.library.policy import Revision
 from airlock.library.profile import Sandbox
 
 
@@ -23,7 +24,8 @@ def refusals(
         )
     wanted = {port.listener for port in new.profile.network.ports}
     for paths in orphans if wanted else ():
-        for listener in sorted(wanted & {port.listener for port in Store(paths).revision().ports}):
+        revision = files.unless_damaged(Store(paths).revision) or Revision()
+        for listener in sorted(wanted & {port.listener for port in revision.ports}):
             yield f"the orphan {paths.name} publishes host port {listener}; remove it, or choose another port"
     yield from _changes(instance, record, new, may_rebuild=new.name in deployment.recreate)
 

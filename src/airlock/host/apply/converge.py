@@ -11,9 +11,10 @@ from airlock.host.apply.declare import REFUSALS
 from airlock.host.backends.interface import Power
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status
-from airlock.host.operations import lifecycle, private_copy, provision, quarantine
-from airlock.host.operations.instance import Instance, Wiring
+from airlock.host.operations import damage, lifecycle, private_copy, provision, quarantine
+from airlock.host.operations.instance import Instance
 from airlock.host.owner import Owner
+from airlock.host.state.boot import Wiring
 from airlock.host.state.states import State, Step
 from airlock.host.state.store import Build, Record
 from airlock.host.state.vault import Vault
@@ -65,18 +66,22 @@ def _converge(sandbox: Sandbox, request: Request) -> Outcome:
                 outcome = replace(outcome, changed=changed, lines=outcome.lines + action.lines)
                 if action.take and not request.check:
                     action.take()
-            return replace(outcome, hash=instance.store.revision().hash if instance.paths.state.exists() else "")
+            revision = files.unless_damaged(instance.store.revision) if paths.exists() else None
+            return replace(outcome, hash=revision.hash if revision else "")
     except REFUSALS as error:
         return replace(outcome, error=str(error))
 
 
 def _actions(instance: Instance, sandbox: Sandbox, request: Request) -> Iterator[Action]:
-    record, state = instance.store.find_record(), instance.state()
+    record, state = files.unless_damaged(instance.store.find_record), instance.state()
     if sandbox.state == "absent":
         instance.require(Step.REMOVE)
-        if record:
+        if instance.paths.exists():
             steps = (*_keep_work_lines(record), "remove the instance, its snapshots and its secrets")
             yield Action(steps, partial(lifecycle.remove, instance, force=sandbox.force))
+    elif state is State.DAMAGED:
+        if not request.check:  # in a plan, guard_config has said how it would be repaired
+            raise Failure(damage.describe(instance.damage()))
     elif not request.check and (record is None or record.sandbox != sandbox):
         raise Failure("it is not what guard_config last stored; run that module first, with the same sandboxes")
     elif state is State.QUARANTINED:

@@ -18,7 +18,7 @@ def ensure() -> bool:
     units = sorted(path for path in Path("/etc/systemd/system").glob("airlock*") if path.is_file())
     installed = hashlib.sha256(b"".join([__file__.encode(), *(unit.read_bytes() for unit in units)])).hexdigest()
     running = layout.STATE / "running-release"
-    outdated = not running.exists() or running.read_text() != installed
+    outdated = files.read(running) != installed.encode()
     if outdated:
         systemctl("daemon-reload")
         # Whichever of the two network managers runs must learn to leave the guests' links alone.

@@ -9,22 +9,24 @@ from airlock.certificates import new_authority
 from airlock.host import files, layout, mounts, owner
 from airlock.host.apply import tightening
 from airlock.host.apply.admission import refusals
+from airlock.host.apply.repair import lost_declaration, repair
+from airlock.host.files import Damaged, TooNew
 from airlock.host.guest.discovery import discover_registries
 from airlock.host.journal import EventType, HostEvent
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import units
 from airlock.host.network.addresses import host_network
-from airlock.host.operations import lifecycle, private_copy
+from airlock.host.operations import damage, lifecycle, private_copy
 from airlock.host.operations.instance import Instance
 from airlock.host.owner import Owner
-from airlock.host.state.states import State
-from airlock.host.state.store import Build, Guest, Record, Store, expiry, load_site
+from airlock.host.state.store import Build, Copy, Guest, Record, Store, expiry, load_site
 from airlock.host.state.vault import Vault
 from airlock.library.backend import Failure
 from airlock.library.compiler import (
     Contradictory,
     Deployment,
     Outcome,
+    Site,
     bindings,
     draft,
     plan,
@@ -65,8 +67,10 @@ class Declaration:
     def run(self) -> list[Outcome]:
         """One sandbox's refusal holds up no other's policy: a guest can cause one, by spoiling its own folders."""
         sandboxes = self._request.deployment.sandboxes
-        site_changed = files.render(self._site) != files.render(load_site())
+        site_changed = _is_news(self._site)
         if not self._request.check:
+            for path, kind in damage.host_documents().items():
+                files.unless_damaged(partial(files.mend, path, kind))
             files.save(layout.settings(), self._site)
             for sandbox in sandboxes:
                 self._free_ports(sandbox)
@@ -81,7 +85,8 @@ class Declaration:
     def _free_ports(self, sandbox: Sandbox) -> None:
         """Before any is published, since one may pass from this sandbox to another."""
         paths = SandboxPaths(sandbox.name)
-        if paths.watched.exists() and set(Store(paths).revision().ports) - set(sandbox.profile.network.ports):
+        revision = files.unless_damaged(Store(paths).revision)
+        if paths.watched.exists() and (not revision or set(revision.ports) - set(sandbox.profile.network.ports)):
             with lifecycle.holding(paths):
                 units.unpublish(paths)
 
@@ -102,9 +107,10 @@ class Declaration:
             if isinstance(error, Contradictory) and instance.paths.state.exists() and not self._request.check:
                 instance.store.log(HostEvent(EventType.VERIFICATION_FAILED, str(error), actor=self._request.user))
             return self._refuse(instance, sandbox, error)
+        repairs = repair(instance, change.record, change.revision, self._request.check)
         if not self._request.check:
             self._store(instance, change)
-        return change.outcome
+        return _with_repairs(change.outcome, repairs)
 
     def _refuse(self, instance: Instance, sandbox: Sandbox, error: Exception) -> Outcome:
         try:
@@ -119,10 +125,10 @@ class Declaration:
         """The run ends with this module, so nothing else will stop or restart a guest."""
 
         def stop(instance: Instance) -> Outcome:
-            if not (record := instance.store.find_record()):
-                return outcome
-            unwanted = sandbox.state != "started" and instance.state() in (State.CUT, State.OPEN)
-            if not (unwanted or any(tightening.runs_with_more(instance, each) for each in (sandbox, record.sandbox))):
+            record = files.unless_damaged(instance.store.find_record)
+            declared = (sandbox, record.sandbox) if record else (sandbox,)
+            unwanted = sandbox.state != "started" and tightening.is_running(instance)
+            if not (unwanted or any(tightening.runs_with_more(instance, each) for each in declared)):
                 return outcome
             if not self._request.check:
                 lifecycle.stop(instance)
@@ -134,16 +140,18 @@ class Declaration:
 
     def _removal(self, instance: Instance) -> Outcome:
         """Only the plan: the instance's own module removes it."""
-        record = instance.store.find_record()
-        lost = plan((record.sandbox, instance.store.revision()), None, self._network, {}).lines() if record else []
-        return Outcome(instance.name, bool(record), tuple(lost))
+        store = instance.store
+        record, revision = files.unless_damaged(store.find_record), files.unless_damaged(store.revision)
+        lost = plan((record.sandbox, revision), None, self._network, {}).lines() if record and revision else []
+        return Outcome(instance.name, instance.paths.exists(), tuple(lost))
 
     def _prepare(self, instance: Instance, sandbox: Sandbox) -> Change:
-        store, old = instance.store, instance.store.find_record()
+        """A file that is lost counts as one that was never stored: it allowed nothing, and held nothing."""
+        store, old = instance.store, files.unless_damaged(instance.store.find_record)
         record = self._record(instance, sandbox, old)
-        current, site = store.revision(), record.site(self._site)
+        current, site = files.unless_damaged(store.revision) or Revision(provisioning=True), record.site(self._site)
         revision = draft(sandbox, site, self._network, current)
-        stored = Vault.of(store)
+        stored = files.unless_damaged(partial(Vault.of, store)) or Vault()
         vault = stored.refilled(
             self._request.secrets.get(sandbox.name, {}), secrets_wanted(sandbox, revision, site), revision.canaries
         )
@@ -158,9 +166,7 @@ class Declaration:
     def _record(self, instance: Instance, sandbox: Sandbox, old: Record | None) -> Record:
         new_owner = Owner.named(sandbox.owner or self._request.user)
         exists = instance.backend.power(sandbox.name) is not None
-        # An instance whose record was lost may have run anything.
-        found = Guest(replace(Build.of(sandbox), signed=False), handed_over=exists)
-        record = old or Record(sandbox, new_owner, time.time(), found)
+        record = old or _first_record(sandbox, new_owner, exists)
         if reasons := list(refusals(instance, record, sandbox, self._request.deployment, self._orphans)):
             raise Failure("\n".join(reasons))
         # Otherwise its next start checks them. A guest that spoils its folders must not hold up a tighter policy.
@@ -204,26 +210,57 @@ class Declaration:
             tightening.take_away(instance, record.sandbox, self._site, self._network, check=False)
 
     def _orphan(self, instance: Instance) -> Outcome:
-        if not (record := instance.store.find_record()):
+        if not instance.paths.exists():
             return Outcome(instance.name)  # removed while this run waited for its lock
+        store = instance.store
+        if lost := lost_declaration(instance):
+            return Outcome(instance.name, lines=(f"! note: an orphan, and shut until it is listed again: {lost}",))
+        record = store.record()
+        repairs = repair(instance, record, store.revision(), self._request.check)
         changed = self._apply_boundary(instance) or not record.orphan
         if not self._request.check:
             instance.store.amend(orphan=True)
         remark = "! note: an orphan: no longer in the inventory, and still guarded; `state: absent` removes it"
-        return Outcome(instance.name, changed, (remark,), instance.store.revision().hash)
+        return _with_repairs(Outcome(instance.name, changed, (remark,), store.revision().hash), repairs)
 
     def _apply_boundary(self, instance: Instance) -> bool:
         """A sandbox that keeps its old policy still gets the host's new boundary. Tells whether that is news."""
-        current = instance.store.revision()
-        if not instance.store.revision_file.exists() or current.boundary == self._site.boundary:
+        current = files.unless_damaged(instance.store.revision)
+        if not current or not files.exists(instance.store.revision_file) or current.boundary == self._site.boundary:
             return False
         if not self._request.check:
             instance.switch(replace(current, boundary=self._site.boundary))
         return True
 
 
+def _is_news(site: Site) -> bool:
+    try:
+        files.check(layout.settings(), Site)
+    except TooNew:
+        raise
+    except Damaged:
+        return True
+    return files.render(site) != files.render(load_site())
+
+
+def _first_record(sandbox: Sandbox, user: Owner, has_instance: bool) -> Record:
+    """An instance whose record was lost may have run anything, and may hold work in a copy of its workspace."""
+    record = Record(sandbox, user, time.time(), Guest(replace(Build.of(sandbox), signed=False)))
+    if not has_instance:
+        return record
+    copy = Copy(sandbox.workspace.host_path, user) if sandbox.workspace else None
+    guest = replace(record.guest, handed_over=True, packages=record.packages, agent=sandbox.agent, copy=copy)
+    return replace(record, guest=guest, expires=expiry(sandbox))
+
+
+def _with_repairs(outcome: Outcome, repairs: list[str]) -> Outcome:
+    changed = outcome.changed or any(line.startswith("~") for line in repairs)
+    return replace(outcome, changed=changed, lines=(*repairs, *outcome.lines))
+
+
 def _owners() -> list[Owner]:
-    return [record.owner for paths in layout.sandboxes() if (record := Store(paths).find_record())]
+    records = (files.unless_damaged(Store(paths).find_record) for paths in layout.sandboxes())
+    return [record.owner for record in records if record]
 
 
 def _shares(sandbox: Sandbox, user: Owner) -> object:

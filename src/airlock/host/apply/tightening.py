@@ -7,7 +7,7 @@ its record is narrowed so that no later start brings them back. Nothing here eve
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from airlock.host import mounts
+from airlock.host import files, mounts
 from airlock.host.operations.instance import Instance
 from airlock.host.state.states import State
 from airlock.host.state.store import Record
@@ -33,15 +33,22 @@ def take_away(instance: Instance, declared: Sandbox, site: Site, network: HostNe
 
 def runs_with_more(instance: Instance, sandbox: Sandbox) -> bool:
     """Whether its guest runs with a mount, a path in one, or nesting, that `sandbox` does not give it."""
-    if not (boot := instance.booted()):
+    if not instance.paths.watched.exists():
         return False
+    if not (boot := files.unless_damaged(instance.booted)):
+        return is_running(instance)  # with who knows what
     attached, profile = boot.wiring.mounts, sandbox.profile
     has_more = (
         tuple(_common(attached, profile.mounts)) != attached
         or bool(attached and set(profile.mount_policy.deny_paths) - set(boot.wiring.mount_policy.deny_paths))
         or (boot.nesting and not sandbox.nesting)
     )
-    return has_more and instance.state() in (State.CUT, State.OPEN)
+    return has_more and is_running(instance)
+
+
+def is_running(instance: Instance) -> bool:
+    """Not if it is quarantined. One that is damaged has no network, but still has its mounts."""
+    return instance.paths.watched.exists() and instance.state() in (State.CUT, State.OPEN, State.DAMAGED)
 
 
 def _narrowed_sandbox(record: Record, declared: Sandbox) -> Sandbox:

@@ -20,6 +20,7 @@ def uninstall() -> None:
         *installed,
         Path(layout.GIT_HELPER),
         owner.SUDOERS,
+        layout.spare(layout.settings()),
         layout.settings(),
         layout.STATE / "running-release",
     ):

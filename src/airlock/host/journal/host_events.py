@@ -29,6 +29,7 @@ class EventType(enum.StrEnum):
     APPLIED = "applied"
     VERIFICATION_FAILED = "verification_failed"
     SECRETS_CHANGED = "secrets_changed"
+    SPENDING_RESET = "spending_reset"
     LEASE_OPENED = "lease_opened"
     LEASE_CUT = "lease_cut"
     REPAIRED = "repaired"

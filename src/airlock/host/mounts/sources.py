@@ -29,7 +29,15 @@ class _GuestWritten:
 
 def guest_written() -> set[Path]:
     """Every folder that a guest on this host could ever write to. What it planted outlives its sandbox."""
-    return set(map(Path, (files.load(_guest_written_file(), _GuestWritten) or _GuestWritten()).folders))
+    try:
+        return set(map(Path, (files.load(_guest_written_file(), _GuestWritten) or _GuestWritten()).folders))
+    except files.Damaged as damaged:
+        cure = "restore it from a backup, or check the folders that guests have written for links, and delete it"
+        raise files.Damaged(damaged.path, damaged.fault, cure) from None
+
+
+def host_documents() -> dict[Path, type]:
+    return {_guest_written_file(): _GuestWritten}
 
 
 def add_guest_written(folders: Iterable[Path]) -> None:

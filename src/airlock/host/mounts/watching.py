@@ -36,6 +36,14 @@ class _Excused:
     sources: tuple[str, ...] = ()
 
 
+def record_file(staging: Path) -> Path:
+    return staging / _RECORD
+
+
+def documents(staging: Path) -> dict[Path, type]:
+    return {record_file(staging): _Protected, _excused_file(staging): _Excused}
+
+
 def record(staging: Path, targets: Mapping[Path, Share]) -> None:
     sources = {
         str(target / path): str(share.source / path)
@@ -44,12 +52,12 @@ def record(staging: Path, targets: Mapping[Path, Share]) -> None:
     }
     writable = tuple(str(share.source) for share in targets.values() if share.mount.writable)
     _excused_file(staging).unlink(missing_ok=True)
-    files.save(staging / _RECORD, _Protected(sources, writable))
+    files.save(record_file(staging), _Protected(sources, writable))
 
 
 def replaced_paths(staging: Path, mounted: Collection[Path]) -> list[str]:
     """The read-only paths that this sandbox may have replaced since staging, given the host's mount points."""
-    protected = files.load(staging / _RECORD, _Protected) or _Protected({})
+    protected = files.load(record_file(staging), _Protected) or _Protected({})
     replaced = {source for point, source in protected.sources.items() if Path(point) not in mounted}
     if replaced:
         replaced -= _excused(staging, replaced)

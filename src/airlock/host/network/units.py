@@ -1,5 +1,6 @@
 """One sandbox's systemd units, and the settings that differ from sandbox to sandbox."""
 
+import hashlib
 import re
 import shutil
 import socket
@@ -44,13 +45,18 @@ def run(paths: SandboxPaths, revision: Revision, host_network: HostNetwork, publ
     except Failure:
         ports = ", ".join(port.listener for port in revision.ports)
         raise Failure(f"cannot publish {ports} on {publish_address}; `ss -lntup` shows what holds a port") from None
-    files.update(paths.run / "units", f"{revision.digest} {publish_address}")
+    files.update(paths.run / "units", _summary(paths, revision, publish_address))
 
 
 def are_current(paths: SandboxPaths, revision: Revision, publish_address: str) -> bool:
-    """Whether `run` last ended well on these settings."""
-    done = paths.run / "units"
-    return done.exists() and done.read_text() == f"{revision.digest} {publish_address}"
+    """Whether `run` last ended well on these settings, and what it wrote is still so."""
+    return files.read(paths.run / "units") == _summary(paths, revision, publish_address).encode()
+
+
+def _summary(paths: SandboxPaths, revision: Revision, publish_address: str) -> str:
+    written = (paths.run / "dhcp.conf", *map(_drop_in_path, _named(paths, _RELAY + _GUARD)))
+    checksum = hashlib.sha256(b"\0".join(files.read(path) or b"" for path in written)).hexdigest()
+    return f"{revision.digest} {publish_address} {checksum}"
 
 
 def unpublish(paths: SandboxPaths) -> None:
@@ -76,8 +82,12 @@ def _named(paths: SandboxPaths, units: tuple[str, ...]) -> list[str]:
     return ["airlock-" + unit.format(paths.name) for unit in units]
 
 
+def _drop_in_path(unit: str) -> Path:
+    return DROP_INS / f"{unit}.d/sandbox.conf"
+
+
 def _drop_in(unit: str, text: str) -> bool:
-    path = DROP_INS / f"{unit}.d/sandbox.conf"
+    path = _drop_in_path(unit)
     return bool(text or path.exists()) and files.update(path, text, 0o644)
 
 

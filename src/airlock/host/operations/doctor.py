@@ -8,11 +8,13 @@ from functools import partial
 from ipaddress import ip_network
 from pathlib import Path
 
-from airlock.host import backends, layout
+from airlock.host import backends, files, layout
 from airlock.host.backends.interface import Degraded
 from airlock.host.layout import SandboxPaths
+from airlock.host.mounts import sources
 from airlock.host.network.addresses import host_network
 from airlock.host.network.units import systemctl
+from airlock.host.operations import damage
 from airlock.host.operations.instance import Instance
 from airlock.host.operations.status import statuses
 from airlock.host.state.states import State
@@ -45,9 +47,11 @@ def _find(subject: str, check: Callable[[], str]) -> Finding:
 
 def _checks() -> Iterator[tuple[str, Callable[[], str]]]:
     yield "tools", _tools
-    for backend in backends.in_use(Store(paths).record().guest.build.backend for paths in layout.sandboxes()):
+    records = filter(None, (files.unless_damaged(Store(paths).find_record) for paths in layout.sandboxes()))
+    for backend in backends.in_use(record.guest.build.backend for record in records):
         yield from backend.health_checks().items()
     yield from {"cgroups": _cgroups, "address ranges": _ranges, "journal space": _space}.items()
+    yield "host files", _host_files
     for unit in ("airlock-watchdog.service", "airlock.service"):
         yield unit, partial(_unit, unit)
     for paths in layout.sandboxes():
@@ -59,6 +63,13 @@ def _tools() -> str:
     if missing := [tool for tool in tools if not shutil.which(tool, path=f"{os.defpath}:/usr/sbin")]:
         raise Failure(f"{', '.join(missing)} missing; {_PLAY}")
     return ", ".join(tools)
+
+
+def _host_files() -> str:
+    sources.guest_written()  # first, since no run repairs that one once it is lost
+    for path, kind in damage.host_documents().items():
+        files.check(path, kind)
+    return "whole"
 
 
 def _cgroups() -> str:
@@ -92,6 +103,8 @@ def _unit(unit: str) -> str:
 
 def _sandbox(paths: SandboxPaths) -> str:
     instance, (status,) = Instance(paths), statuses([paths])
+    if instance.damage():
+        raise Failure(status.cause)
     if status.state in (State.ABSENT, State.PROVISIONING):
         raise Failure(f"{status.state}; {_PLAY}")
     if undeclared := instance.backend.undeclared_devices(paths.name):

@@ -20,6 +20,7 @@ from airlock.text import printable
 
 LAST_RECORDS = 50
 RETRY_PAUSES = (0, 1, 4)  # seconds before each try of the webhook
+_LOST = "unknown: its file is damaged"
 
 
 def report_path(store: Store, quarantine: QuarantineRecord) -> Path:
@@ -27,18 +28,19 @@ def report_path(store: Store, quarantine: QuarantineRecord) -> Path:
 
 
 def write_report(store: Store, quarantine: QuarantineRecord, steps: Sequence[str]) -> None:
-    record, name = store.record(), store.name
+    record, revision, name = files.unless_damaged(store.record), files.unless_damaged(store.revision), store.name
     last = deque(Reader(store.paths.journal).read(), maxlen=LAST_RECORDS)
-    written = [with_name(mount.host_path, name) for mount in record.sandbox.profile.mounts if mount.writable]
+    mounts = record.sandbox.profile.mounts if record else ()
+    written = [with_name(mount.host_path, name) for mount in mounts if mount.writable]
     lines = [
         f"The sandbox {name} on {socket.gethostname()} was quarantined at {_time(quarantine)}.",
         "",
         f"Incident  {quarantine.incident}",
         f"Cause     {quarantine.cause}",
         f"By        {quarantine.actor}",
-        f"Owner     {record.owner.name}",
-        f"Image     {record.sandbox.image}",
-        f"Policy    {store.revision().hash}",
+        f"Owner     {record.owner.name if record else _LOST}",
+        f"Image     {record.sandbox.image if record else _LOST}",
+        f"Policy    {revision.hash if revision else _LOST}",
         "",
         "What was done",
         *(f"  {step}" for step in steps),
@@ -56,8 +58,9 @@ def write_report(store: Store, quarantine: QuarantineRecord, steps: Sequence[str
 
 def announce(store: Store, quarantine: QuarantineRecord) -> None:
     """Once an incident, however often containing it is tried."""
-    url, announced = store.record().sandbox.guard.webhook, store.paths.state / "announced"
-    if not url or (announced.exists() and announced.read_text() == quarantine.incident):
+    record, announced = files.unless_damaged(store.record), store.paths.state / "announced"
+    url = record.sandbox.guard.webhook if record else ""
+    if not url or files.read(announced) == quarantine.incident.encode():
         return
     if problem := _deliver(url, store, quarantine):
         store.log(HostEvent(EventType.WEBHOOK_FAILED, problem, subject=quarantine.incident))
@@ -97,7 +100,8 @@ def _post(url: str, store: Store, quarantine: QuarantineRecord) -> int:
         "report": str(report_path(store, quarantine)),
     }
     trust = ssl.create_default_context()
-    if bundle := load_site().boundary.ca_bundle:
+    site = files.unless_damaged(load_site)
+    if site and (bundle := site.boundary.ca_bundle):
         trust.load_verify_locations(cadata=bundle)
     # No other handlers: urllib would follow a redirect with a GET, and take that for a delivery.
     opener = urllib.request.OpenerDirector()

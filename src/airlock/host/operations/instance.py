@@ -7,7 +7,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from airlock.host import backends, files, mounts
 from airlock.host.backends.interface import Disk, Machine, Power
@@ -15,45 +15,21 @@ from airlock.host.journal import EventType, HostEvent, JournalError
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status, namespace, units
 from airlock.host.network.addresses import host_network
-from airlock.host.owner import Owner
+from airlock.host.operations import damage
+from airlock.host.state.boot import Boot, Wiring
 from airlock.host.state.states import State, Step, require, state_of
 from airlock.host.state.store import Build, Record, Store, load_site
 from airlock.library.backend import Failure
 from airlock.library.policy import Revision
-from airlock.library.profile import Mount, MountPolicy, Sandbox
-
-
-@dataclass(frozen=True)
-class Wiring:
-    """What only a start can set."""
-
-    link: str
-    owner: Owner
-    mounts: tuple[Mount, ...]
-    mount_policy: MountPolicy
-    guards_checkouts: bool = False  # with the whole .git of each read-only, unless readOnlyPaths is given
-
-    @classmethod
-    def of(cls, record: Record, revision: Revision) -> Wiring:
-        profile = record.sandbox.profile
-        return cls(revision.link.cidr, record.owner, profile.mounts, profile.mount_policy, bool(profile.mounts))
-
-
-@dataclass(frozen=True)
-class Boot:
-    """How the running instance was started."""
-
-    wiring: Wiring
-    disks: tuple[Disk, ...]
-    nesting: bool = False
+from airlock.library.profile import Sandbox
 
 
 class Instance:
     def __init__(self, paths: SandboxPaths, wanted: str = "", lock: int | None = None) -> None:
         """`wanted` is the backend of a sandbox that is not stored yet. A stored one has that of its instance."""
         self.paths, self.name, self.store = paths, paths.name, Store(paths)
-        record = self.store.find_record()
-        backend = record.guest.build.backend if record else wanted
+        record = files.unless_damaged(self.store.find_record)
+        backend = record.guest.build.backend if record else "" if paths.exists() else wanted
         self.backend, self._lock = backends.named(backend) if backend else backends.of(paths), lock
 
     @contextmanager
@@ -67,7 +43,10 @@ class Instance:
             fcntl.flock(self._lock, fcntl.LOCK_EX)
 
     def state(self, leased: bool = False) -> State:
-        return state_of(self.paths, self.backend, leased)
+        return state_of(self.paths, self.backend, leased, bool(self.damage()))
+
+    def damage(self) -> list[files.Damaged]:
+        return damage.survey(self.paths, lambda: bool(self.backend.power(self.name)))
 
     def require(self, step: Step) -> None:
         require(self.name, self.state(), step)
@@ -166,7 +145,7 @@ class Instance:
             applied = HostEvent(EventType.APPLIED, detail, policy_hash=revision.hash, revision=revision.digest)
             self.store.log(*filter(None, (event, applied)))
         files.save(self.store.revision_file, revision)
-        if self.paths.watched.exists():
+        if self.paths.watched.exists() and not self.damage():  # one that is damaged has no lease, and so no flow
             stamp = self.store.stamp()
             lease_status.lease_statuses([self.name], wake=True)
             self._run_units(self.store.record(), revision)

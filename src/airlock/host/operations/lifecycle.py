@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 
 from airlock.host import backends, files, layout
 from airlock.host.backends.interface import Power
@@ -13,8 +14,9 @@ from airlock.host.journal import EventType, HostEvent, Journal
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status, units
 from airlock.host.operations import private_copy, provision, signatures
-from airlock.host.operations.instance import Instance, Wiring
+from airlock.host.operations.instance import Instance
 from airlock.host.operations.private_copy import KeptWork, NotKept
+from airlock.host.state.boot import Wiring
 from airlock.host.state.states import State, Step
 from airlock.host.state.store import Build, Guest, expiry, load_site, without_expired
 from airlock.host.state.vault import Vault
@@ -41,7 +43,7 @@ def create(instance: Instance) -> None:
             signatures.require_signed(Journal.of(instance.paths), digest, guard.image_signatures, signers)
     with _deleting(instance, sandbox.force):
         for stale in (instance.paths.entry, store.revision_file):
-            stale.unlink(missing_ok=True)
+            files.remove(stale)
         store.amend(guest=Guest(Build.of(sandbox)), created=time.time(), expires=expiry(sandbox), overdue="")
     instance.backend = backend
     backend.create(replace(instance.machine(store.record(), store.revision().hash), image=image))
@@ -77,7 +79,7 @@ def start(instance: Instance) -> None:
 
 def stop(instance: Instance) -> None:
     instance.require(Step.STOP)
-    instance.store.amend(running=False)
+    files.unless_damaged(partial(instance.store.amend, running=False))
     instance.stop()
 
 
@@ -89,6 +91,8 @@ def _deleting(instance: Instance, force: bool, for_ttl: bool = False) -> Iterato
     quarantine wins and nothing is deleted. From then on it waits for the end of the block.
     """
     instance.require(Step.REMOVE)
+    if instance.state() is State.DAMAGED:
+        instance.stop()  # which clears what is under /run, so that damage there does not keep its work from being read
     with ExitStack() as to_the_end:
         with private_copy.keeping_work(instance, force) as work:
             instance.require(Step.REMOVE)  # it may have been quarantined as its work was read, or given more time
@@ -108,7 +112,8 @@ def remove(instance: Instance, reason: EventType = EventType.REMOVED, actor: str
         units.forget(paths)
         shutil.rmtree(paths.guard_state, ignore_errors=True)
         (layout.STATE.parent / "airlock-guard" / paths.name).unlink(missing_ok=True)
-        for stored in {*paths.state.iterdir(), *paths.all_spooled()} - {store.record_file}:
+        # In reverse, a spare goes before its document, which would otherwise count as damaged.
+        for stored in sorted({*paths.state.iterdir(), *paths.all_spooled()} - {store.record_file}, reverse=True):
             stored.unlink()
         store.log(HostEvent(reason, actor=actor))
         shutil.rmtree(paths.state)

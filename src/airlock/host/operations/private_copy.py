@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
-from airlock.host import files, mounts
+from airlock.host import files, layout, mounts
 from airlock.host.backends.interface import GUEST_ID, GUEST_USER, Power
 from airlock.host.journal import EventType, HostEvent, JournalError
 from airlock.host.operations.instance import Instance
@@ -107,7 +107,7 @@ def refresh(instance: Instance, with_history: bool) -> None:
     with _transfer_lock(instance):
         if _has_guest(instance):
             with ExitStack() as stack:
-                if instance.state() is State.STOPPED:
+                if instance.state() is State.STOPPED or instance.backend.power(instance.name) is Power.STOPPED:
                     stack.enter_context(_booted_offline(instance))
                 elif not _is_reachable(instance):
                     raise Failure(f"{instance.name} is frozen, or a mount hides its copy; run site.yml")
@@ -118,7 +118,15 @@ def refresh(instance: Instance, with_history: bool) -> None:
 def keeping_work(instance: Instance, force: bool, rewinds: bool = False) -> Iterator[KeptWork]:
     """Around whatever deletes or `rewinds` the guest's files. The block runs once the work is on the host's disk."""
     result = KeptWork()
-    if not instance.store.record().guest.copy:
+    try:
+        has_copy = bool(instance.store.record().guest.copy)
+    except files.Damaged as damaged:  # only the record says whose the work is
+        has_copy = False
+        if any(layout.workspaces("").glob(f"*/{instance.name}")):
+            if not force:
+                raise NotKept(str(damaged)) from None
+            result.failure = str(damaged)
+    if not has_copy:
         yield result
         return
     if force:

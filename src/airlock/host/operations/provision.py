@@ -11,8 +11,9 @@ from airlock.host.guest.packages import install_packages, programs_among
 from airlock.host.guest.provisioning import create_user, provisioning_needs, wait_for_network
 from airlock.host.guest.settings import Settings, environment
 from airlock.host.guest.shell import Shell
+from airlock.host.layout import SandboxPaths
 from airlock.host.network.addresses import host_network
-from airlock.host.operations import private_copy
+from airlock.host.operations import private_copy, spending
 from airlock.host.operations.entry import Entry
 from airlock.host.operations.instance import Instance
 from airlock.host.state.states import Step
@@ -37,6 +38,7 @@ def first_boot(instance: Instance) -> None:
     prepares = sandbox.agent or sandbox.profile.packages or unresolved(sandbox, load_site().registries)
     instance.stop(force=True)
     instance.switch(_provisioning_revision(store) if prepares else _own_revision(store))
+    spending.begin(instance.paths, _own_revision(store))
     instance.start()
     wait_for_network(shell)
     create_user(shell)
@@ -58,7 +60,7 @@ def first_boot(instance: Instance) -> None:
 def pending(record: Record, revision: Revision, vault: Vault) -> list[str]:
     """What `configure_guest` would do."""
     done, sandbox = record.guest, record.sandbox
-    steps = ["write the guest's settings"] if done.settings != _digest(record, revision, vault) else []
+    steps = [] if _has_settings(record, revision, vault) else ["write the guest's settings"]
     steps += [f"install {name}" for name in record.packages if name not in done.packages]
     steps += [f"install {sandbox.agent}"] if sandbox.agent not in ("", done.agent) else []
     return steps + (private_copy.copying(sandbox) if private_copy.is_due(record) else [])
@@ -96,7 +98,7 @@ def _missing_packages(record: Record, shell: Shell) -> list[str]:
 def _configure(instance: Instance, shell: Shell) -> None:
     store = instance.store
     record, revision, vault = store.record(), store.revision(), Vault.of(store)
-    if record.guest.settings == (digest := _digest(record, revision, vault)):
+    if _has_settings(record, revision, vault):
         return
     if record.guest.handed_over:
         files.save(instance.paths.entry, _entry(record, revision, vault))
@@ -104,7 +106,12 @@ def _configure(instance: Instance, shell: Shell) -> None:
         configure(shell, settings(record, revision, vault))
         if revision.ports:
             instance.backend.run(instance.name, ["/bin/sh", "-c", _REACH_LOOPBACK])
-    store.progress(settings=digest)
+    store.progress(settings=_digest(record, revision, vault))
+
+
+def _has_settings(record: Record, revision: Revision, vault: Vault) -> bool:
+    lacks_entry = record.guest.handed_over and not files.exists(SandboxPaths(record.sandbox.name).entry)
+    return record.guest.settings == _digest(record, revision, vault) and not lacks_entry
 
 
 def settings(record: Record, revision: Revision, vault: Vault) -> Settings:

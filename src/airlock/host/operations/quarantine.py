@@ -14,13 +14,12 @@ from airlock.host.operations.instance import Instance
 from airlock.host.state.states import Step
 from airlock.host.state.store import Store
 from airlock.library.backend import Failure
-from airlock.protocol.quarantine import QuarantineRecord
+from airlock.protocol.quarantine import QuarantineRecord, incident_at
 
 
 def new_record(cause: str, actor: str, pause: bool = False) -> QuarantineRecord:
     now = time.time()
-    stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(now))
-    return QuarantineRecord(f"incident-{stamp}-{int(now % 1 * 1000):03}", cause, actor, now, pause)
+    return QuarantineRecord(incident_at(now), cause, actor, now, pause)
 
 
 def impose(store: Store, new: QuarantineRecord, source: Source = "operator") -> None:
@@ -31,7 +30,7 @@ def impose(store: Store, new: QuarantineRecord, source: Source = "operator") -> 
     """
     with store.quarantine_lock():
         old = store.quarantine()
-        is_needed = store.record_file.exists() and (not old or (old.pause and not new.pause))
+        is_needed = store.paths.exists() and (not old or (old.pause and not new.pause))
         if is_needed:
             _unspool(store, old)
             files.save(store.paths.quarantine, new)
@@ -90,8 +89,9 @@ def release(instance: Instance, actor: str) -> None:
         lifted = store.quarantine()
         store.log(HostEvent(EventType.RELEASED, actor=actor, subject=lifted.incident if lifted else ""))
         _unspool(store, lifted)
-        store.paths.quarantine.unlink()
-        files.flush(store.paths.state)
+        files.remove(store.paths.quarantine)
+    if instance.damage():
+        return  # it stays shut, until the playbook run that repairs it
     record = store.record()
     if not (record.running and record.guest.handed_over):
         return

@@ -1,14 +1,15 @@
 """What `airlock list` and `airlock status` tell."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from airlock.host import files
 from airlock.host.backends.interface import Power
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status
-from airlock.host.operations import incident
+from airlock.host.operations import damage, incident
 from airlock.host.operations.instance import Instance
-from airlock.host.state.states import State
+from airlock.host.state.states import State, state_of
 from airlock.host.state.store import Record
 from airlock.library.profile import Mount, with_name
 from airlock.protocol.control import Usage
@@ -19,31 +20,32 @@ from airlock.protocol.lease import LeaseStatus
 class Status:
     name: str
     state: State
-    cause: str  # why it is cut, quarantined, or stopped against its will
+    cause: str  # why it is cut, damaged, quarantined, or stopped against its will
     power: Power | None
-    owner: str
-    backend: str
-    type: str
-    image: str
-    agent: str
-    hash: str
-    base_hash: str
-    revision: str
-    orphan: bool
-    created: float  # Unix times
-    expires: float | None
-    open_until: float | None
-    grants: tuple[str, ...]
     incident: str
     incident_report: str
-    cpus: int
-    memory: int
-    disk: int | None
-    processes: int
-    workspace: str  # the folder of which it has a private copy
-    mounts: tuple[str, ...]
-    ports: tuple[str, ...]
     usage: Usage | None
+    # The rest keep these values if the record or the revision is lost.
+    owner: str = ""
+    backend: str = ""
+    type: str = ""
+    image: str = ""
+    agent: str = ""
+    hash: str = ""
+    base_hash: str = ""
+    revision: str = ""
+    orphan: bool = False
+    created: float = 0  # Unix times
+    expires: float | None = None
+    open_until: float | None = None
+    grants: tuple[str, ...] = ()
+    cpus: int = 0
+    memory: int = 0
+    disk: int | None = None
+    processes: int = 0
+    workspace: str = ""  # the folder of which it has a private copy
+    mounts: tuple[str, ...] = ()
+    ports: tuple[str, ...] = ()
 
 
 def statuses(sandboxes: Sequence[SandboxPaths]) -> list[Status]:
@@ -65,14 +67,26 @@ def _describe(mount: Mount) -> str:
 
 
 def _status(instance: Instance, lease: LeaseStatus) -> Status:
-    store, state = instance.store, instance.state(lease.open)
-    record, revision, quarantine = store.record(), store.revision(), store.quarantine()
-    sandbox, machine = record.sandbox, instance.machine(record, revision.hash)
-    return Status(
+    store, found = instance.store, instance.damage()
+    state, quarantine = state_of(instance.paths, instance.backend, lease.open, bool(found)), store.quarantine()
+    status = Status(
         name=instance.name,
         state=state,
-        cause=quarantine.cause if quarantine else _cause(record, state, lease),
+        cause="; ".join(filter(None, (quarantine.cause if quarantine else "", damage.describe(found)))),
         power=instance.backend.power(instance.name),
+        incident=quarantine.incident if quarantine else "",
+        incident_report=str(incident.report_path(store, quarantine)) if quarantine and not quarantine.pause else "",
+        usage=lease.usage,
+    )
+    return files.unless_damaged(lambda: _with_declaration(status, instance, lease)) or status
+
+
+def _with_declaration(status: Status, instance: Instance, lease: LeaseStatus) -> Status:
+    record, revision = instance.store.record(), instance.store.revision()
+    sandbox, machine = record.sandbox, instance.machine(record, revision.hash)
+    return replace(
+        status,
+        cause=status.cause or _cause(record, status.state, lease),
         owner=record.owner.name,
         backend=sandbox.backend,
         type=sandbox.type,
@@ -86,8 +100,6 @@ def _status(instance: Instance, lease: LeaseStatus) -> Status:
         expires=record.expires,
         open_until=revision.opened,
         grants=tuple(f"{grant.id}: {' '.join(map(str, grant.rules))}" for grant in revision.grants),
-        incident=quarantine.incident if quarantine else "",
-        incident_report=str(incident.report_path(store, quarantine)) if quarantine and not quarantine.pause else "",
         cpus=machine.cpus,
         memory=machine.memory,
         disk=machine.disk,
@@ -95,5 +107,4 @@ def _status(instance: Instance, lease: LeaseStatus) -> Status:
         workspace=with_name(sandbox.workspace.host_path, instance.name) if sandbox.workspace else "",
         mounts=tuple(with_name(_describe(mount), instance.name) for mount in sandbox.profile.mounts),
         ports=tuple(f"{port.listener} to {port.guest}" for port in revision.ports),
-        usage=lease.usage,
     )

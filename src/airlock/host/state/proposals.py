@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from pathlib import Path
 
 from airlock.host import files, layout
 from airlock.host.journal import EventType, HostEvent, Journal
@@ -49,8 +48,8 @@ class Proposal:
 
 
 @dataclass(frozen=True)
-class _Stored:
-    proposals: tuple[Proposal, ...] = ()
+class Proposals:
+    proposals: tuple[Proposal, ...]
 
 
 def read(store: Store, revision: Revision | None = None) -> list[Proposal]:
@@ -79,6 +78,16 @@ def receive(store: Store, events: Iterable[Event]) -> None:
 def save_decision(store: Store, proposal: Proposal) -> None:
     with _editing(store) as by_id:
         by_id[proposal.id] = proposal
+
+
+def rebuild(store: Store, revision: Revision) -> None:
+    """In place of a file that is lost: a proposal for each grant, so that it is still listed and can be revoked."""
+    approved = Proposal("", (), revision.base_hash, "", time.time(), state=ProposalState.APPROVED)
+    granted = (
+        replace(approved, id=grant.id, entries=tuple(map(str, grant.rules)), decided_by=grant.approved_by)
+        for grant in revision.grants
+    )
+    files.save(store.paths.proposals, Proposals(tuple(granted)))
 
 
 def _file(by_id: dict[str, Proposal], asked: Proposal, revision: Revision) -> bool:
@@ -116,12 +125,8 @@ def _new_id() -> str:
     return f"p-{secrets.token_hex(6)}"  # the letter keeps YAML and surveys from reading a number
 
 
-def _path(store: Store) -> Path:
-    return store.paths.state / "proposals.json"
-
-
 def _load(store: Store) -> tuple[Proposal, ...]:
-    return (files.load(_path(store), _Stored) or _Stored()).proposals
+    return (files.load(store.paths.proposals, Proposals) or Proposals(())).proposals
 
 
 @contextmanager
@@ -130,5 +135,5 @@ def _editing(store: Store) -> Iterator[dict[str, Proposal]]:
     with files.locked(layout.RUN / f".{store.name}.proposals.lock"):
         by_id = {proposal.id: proposal for proposal in _load(store)}
         yield by_id
-        if store.record_file.exists():
-            files.save(_path(store), _Stored(tuple(by_id.values())))
+        if store.paths.exists():
+            files.save(store.paths.proposals, Proposals(tuple(by_id.values())))

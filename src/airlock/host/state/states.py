@@ -19,24 +19,33 @@ class State(StrEnum):
     STOPPED = "stopped"  # also while it is booted with no airlock, only to have its work read
     CUT = "cut"  # running, with no lease
     OPEN = "open"  # running, and Guard carries what the policy allows
+    DAMAGED = "damaged"  # a stored file cannot be trusted: it has no lease, and does not start
     QUARANTINED = "quarantined"
 
 
-def state_of(paths: SandboxPaths, backend: Backend, leased: bool = False) -> State:
+def state_of(paths: SandboxPaths, backend: Backend, leased: bool = False, damaged: bool = False) -> State:
     """CUT and OPEN permit the same steps, so only a caller that reports the state asks the watchdog for `leased`."""
-    record = files.load(paths.record, dict)  # not decoded, which would load the policy code
-    if record is None:
+    if not paths.exists():
         return State.ABSENT
-    if paths.quarantine.exists():
+    if files.exists(paths.quarantine):
         return State.QUARANTINED
+    if damaged:
+        return State.DAMAGED
     power = backend.power(paths.name)
     if power is None:
         return State.ABSENT
-    if not record["guest"]["handed_over"]:
+    if not _is_handed_over(paths):
         return State.PROVISIONING
     if power is Power.STOPPED or not paths.watched.exists():
         return State.STOPPED
     return State.OPEN if leased else State.CUT
+
+
+def _is_handed_over(paths: SandboxPaths) -> bool:
+    match files.load(paths.record, dict):  # not decoded, which would load the policy code
+        case {"guest": {"handed_over": bool(handed_over)}}:
+            return handed_over
+    raise files.Damaged(paths.record, "guest.handed_over is missing")
 
 
 class Step(StrEnum):
@@ -62,9 +71,9 @@ _PERMITTED_IN = {
     Step.WIDEN: _HANDED_OVER,
     Step.SNAPSHOT: _HANDED_OVER,
     Step.RESTORE: {*_HANDED_OVER, State.QUARANTINED},
-    Step.EXPORT: _HANDED_OVER,
-    Step.STOP: {*_HANDED_OVER, State.PROVISIONING},
-    Step.REMOVE: {*_HANDED_OVER, State.PROVISIONING, State.ABSENT},
+    Step.EXPORT: {*_HANDED_OVER, State.DAMAGED},
+    Step.STOP: {*_HANDED_OVER, State.PROVISIONING, State.DAMAGED},
+    Step.REMOVE: {*_HANDED_OVER, State.PROVISIONING, State.ABSENT, State.DAMAGED},
     Step.RELEASE: {State.QUARANTINED},
 }
 
@@ -72,6 +81,7 @@ _CURES = {
     State.ABSENT: "run site.yml to create it",
     State.PROVISIONING: "wait for site.yml to finish, or run it again",
     State.STOPPED: "`airlock start {name}` starts it",
+    State.DAMAGED: "`airlock status {name}` names the file, and site.yml repairs it",
     State.QUARANTINED: "`airlock status {name}` says why, and `airlock release {name}` lifts it",
 }
 

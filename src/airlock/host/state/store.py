@@ -6,9 +6,11 @@ import time
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from airlock.host import files, layout
+from airlock.host.files import Damaged
 from airlock.host.journal import HostEvent, Journal
 from airlock.host.layout import SandboxPaths
 from airlock.host.owner import Owner
@@ -16,7 +18,7 @@ from airlock.library.backend import Failure
 from airlock.library.compiler import Site
 from airlock.library.policy import Revision
 from airlock.library.profile import Registry, Sandbox
-from airlock.protocol.quarantine import QuarantineRecord
+from airlock.protocol.quarantine import QuarantineRecord, incident_at
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,16 @@ def load_site() -> Site:
     return files.load(layout.settings(), Site) or Site()
 
 
+def load_quarantine(path: Path) -> QuarantineRecord | None:
+    """One that is lost reads as a quarantine, and the same one each time."""
+    try:
+        return files.load(path, QuarantineRecord)
+    except Damaged as damaged:
+        when = (path if path.exists() else layout.spare(path)).stat().st_mtime
+        cause = f"{path} was damaged ({damaged.fault}), and so counts as a quarantine; the journal has the first cause"
+        return QuarantineRecord(incident_at(when), cause, "watchdog", when)
+
+
 def without_expired(revision: Revision, now: float) -> Revision:
     grants = tuple(grant for grant in revision.grants if grant.expires is None or grant.expires > now)
     return replace(revision, grants=grants, opened=revision.opened if (revision.opened or 0) > now else None)
@@ -111,16 +123,22 @@ class Store:
         self.paths = paths
         self.name = paths.name
         self.record_file = paths.record
-        self.revision_file = paths.state / "revision.json"
-        self.secrets_file = paths.state / "secrets.json"
+        self.revision_file = paths.revision
+        self.secrets_file = paths.secrets
 
     def find_record(self) -> Record | None:
-        return files.load(self.record_file, Record)
+        record = files.load(self.record_file, Record)
+        if not record and self.secrets_file.exists():
+            raise Damaged(self.record_file, "it is missing")
+        return record
 
     def record(self) -> Record:
         if record := self.find_record():
             return record
-        raise Failure(f"this host has no sandbox {self.name}; add it to sandbox_instances and run site.yml")
+        raise self.absent()
+
+    def absent(self) -> Failure:
+        return Failure(f"this host has no sandbox {self.name}; add it to sandbox_instances and run site.yml")
 
     def save(self, record: Record) -> bool:
         self.paths.state.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -146,7 +164,7 @@ class Store:
         return " ".join(f"{status.st_ino}.{status.st_mtime_ns}" for status in found)
 
     def quarantine(self) -> QuarantineRecord | None:
-        return files.load(self.paths.quarantine, QuarantineRecord)
+        return load_quarantine(self.paths.quarantine)
 
     def quarantine_lock(self) -> AbstractContextManager[object]:
         """Held to change the quarantine record, and to delete a stopped instance. It never waits for a guest."""

@@ -81,14 +81,19 @@ class Mirror:
     @classmethod
     def kept(cls, name: str = "*") -> list[Mirror]:
         """The oldest first. No sandbox has a dot in its name."""
-        return [cls(state.parent) for state in sorted(layout.workspaces(os.geteuid()).glob(f"{name}.*/state.json"))]
+        mirrors = map(cls, sorted(layout.workspaces(os.geteuid()).glob(f"{name}.*/")))
+        return [mirror for mirror in mirrors if mirror.exists()]
 
     def exists(self) -> bool:
-        return self._state_file.exists()
+        return files.exists(self._state_file)
 
     def state(self) -> State:
-        if state := files.load(self._state_file, State):
-            return state
+        try:
+            if state := files.load(self._state_file, State):
+                return state
+        except files.Damaged as damaged:
+            cure = "restore it from a backup; `airlock cp` still gets files from a guest"
+            raise files.Damaged(damaged.path, damaged.fault, cure) from None
         raise Failure(f"{self.path} is gone, and with it the record of what was copied; `airlock cp` still gets files")
 
     def save(self, state: State) -> None:
@@ -150,7 +155,7 @@ class Mirror:
             return ""
         kept, state = self._next_kept(), self.state()
         # Git and `files` replace a file and never rewrite it, so the two can share them.
-        shutil.copytree(self.path, kept.path, copy_function=os.link, ignore=shutil.ignore_patterns("state.json"))
+        shutil.copytree(self.path, kept.path, copy_function=os.link, ignore=shutil.ignore_patterns("state.json*"))
         for folder in (kept.packs, self.path.parent):
             files.flush(folder)
         kept.save(replace(state, fetched=()))
@@ -158,7 +163,7 @@ class Mirror:
         return kept.name
 
     def delete(self) -> None:
-        self._state_file.unlink(missing_ok=True)
+        files.remove(self._state_file)
         shutil.rmtree(self.path, ignore_errors=True)
 
     def _next_kept(self) -> Mirror:

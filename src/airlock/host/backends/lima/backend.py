@@ -9,7 +9,7 @@ from pathlib import Path
 
 from airlock.host import files
 from airlock.host.backends.interface import Backend, Degraded, Drift, HealthChecks, Machine, Power, Snapshot
-from airlock.host.backends.lima import config, images, unit
+from airlock.host.backends.lima import config, images, keys, unit
 from airlock.host.backends.lima.config import Settings
 from airlock.host.layout import SandboxPaths
 from airlock.library.backend import Failure, call
@@ -31,7 +31,7 @@ class Lima(Backend):
         return {"Lima": _check_version}
 
     def power(self, name: str) -> Power | None:
-        return unit.power(SandboxPaths(name)) if _settings_file(name).exists() else None
+        return unit.power(SandboxPaths(name)) if files.exists(_settings_file(name)) else None
 
     def image_digest(self, image: str, virtual: bool) -> tuple[str, str]:
         return images.pinned(image)
@@ -51,7 +51,6 @@ class Lima(Backend):
             for inner in ("share/vm", "snapshots"):
                 (folder / inner).mkdir(parents=True)
             images.install(machine.image, folder / "share/vm", settings.disk)
-            call("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "airlock", "-f", str(folder / "key"))
         except BaseException:
             shutil.rmtree(folder)
             raise
@@ -65,6 +64,7 @@ class Lima(Backend):
         return []
 
     def define(self, machine: Machine) -> None:
+        keys.ensure(SandboxPaths(machine.name).lima)
         files.save(_settings_file(machine.name), Settings.of(machine))
 
     def label(self, name: str, policy_hash: str) -> None:
@@ -104,7 +104,7 @@ class Lima(Backend):
         paths = SandboxPaths(name)
         if paths.lima.exists():
             unit.stop(paths)
-            _settings_file(name).unlink(missing_ok=True)
+            files.remove(_settings_file(name))
             shutil.rmtree(paths.lima)
 
     def snapshots(self, name: str) -> list[Snapshot]:

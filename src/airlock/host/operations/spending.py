@@ -1,0 +1,95 @@
+"""Working out again what a sandbox has spent, when Guard's `spent` file is lost. No total comes out lower than it was.
+
+There are two witnesses. The watchdog has Guard's last answer, if the file was lost while the sandbox ran. The journal
+has every transfer, unless it was pruned or damaged, or Guard was killed in the middle of one. Each total is the higher
+of the two. One that neither can vouch for counts as having reached its limit, if it has one.
+"""
+
+from collections import Counter
+from datetime import UTC, datetime
+
+from airlock.host.files import Damaged
+from airlock.host.journal import EventType, HostEvent, Reader, Record
+from airlock.host.journal.host_events import is_alarm
+from airlock.host.layout import SandboxPaths
+from airlock.host.state import guard_files
+from airlock.host.state.store import Store
+from airlock.library.policy import Revision
+from airlock.protocol.control import Usage
+from airlock.protocol.guard_state import Totals
+
+_FRESH_STARTS = (EventType.REMOVED, EventType.EXPIRED, EventType.SPENDING_RESET)
+_TOKENS = {"day": "tokens_today", "month": "tokens_this_month"}
+
+
+class _Tally:
+    """What the journal shows, by the names of Totals' fields."""
+
+    def __init__(self, model_host: str) -> None:
+        today = datetime.now(UTC).date().isoformat()
+        self._model_host, self._periods = model_host, {_TOKENS["day"]: today, _TOKENS["month"]: today[:7]}
+        self.counted: Counter[str] = Counter()
+        self._gaps: set[str] = set()
+        self._unsettled: Counter[str] = Counter()  # requests to the model with no transfer
+
+    def add(self, record: Record, follows_gap: bool) -> None:
+        periods = [name for name, start in self._periods.items() if record["time"] >= start]
+        if follows_gap:
+            self._gaps |= {"bytes_in", "bytes_out", "model_requests", *periods}
+        if record["source"] != "guard" or record.get("verdict") != "allow":
+            return
+        times = record.get("count", 1) if record.get("host") == self._model_host else 0
+        if record["kind"] == "request":
+            self.counted["model_requests"] += times
+            self._unsettled.update(dict.fromkeys(periods, times))
+        elif record["kind"] == "transfer":
+            self.counted.update({name: record.get(name, 0) for name in ("bytes_in", "bytes_out")})
+            self.counted.update(dict.fromkeys(periods, record.get("tokens", 0)))
+            self._unsettled.subtract(dict.fromkeys(periods, times))
+
+    def unknown(self) -> set[str]:
+        return self._gaps | set(+self._unsettled)
+
+
+def recount(paths: SandboxPaths, revision: Revision, last_seen: Usage | None) -> tuple[Totals, list[str]]:
+    """The totals, and the names of the limits that count as used up."""
+    tally, budget = _read_journal(paths, revision), revision.budget
+    tokens = _TOKENS[budget.per if budget else "day"]
+    limits = {
+        "bytes_in": ("bytes_in", revision.limits.bytes_in),
+        "bytes_out": ("bytes_out", revision.limits.bytes_out),
+        "model_requests": ("max_model_requests", revision.max_model_requests),
+        tokens: ("budget", budget.tokens if budget else None),
+    }
+    if last_seen:
+        seen = (last_seen.bytes_in, last_seen.bytes_out, last_seen.model_requests, last_seen.tokens)
+        return Totals(**tally.counted | Counter(dict(zip(limits, seen, strict=True)))), []
+    used_up = {name: limit for name, (_, limit) in limits.items() if limit and name in tally.unknown()}
+    return Totals(**tally.counted | Counter(used_up)), [limits[name][0] for name in used_up]
+
+
+def begin(paths: SandboxPaths, revision: Revision) -> None:
+    """Before a guest's first boot, with Guard stopped. A rebuilt one goes on from what its sandbox has spent."""
+    try:
+        guard_files.check(paths.spent)
+    except Damaged:
+        guard_files.write_spent(paths, recount(paths, revision, None)[0])
+    guard_files.clear_names(paths)
+
+
+def reset(store: Store, actor: str) -> None:
+    store.log(HostEvent(EventType.SPENDING_RESET, actor=actor))
+    guard_files.write_spent(store.paths, Totals())
+
+
+def _read_journal(paths: SandboxPaths, revision: Revision) -> _Tally:
+    """From the last fresh start: the journal outlasts a sandbox, and may tell of an earlier one of this name."""
+    model_host = revision.policy.model.host if revision.policy.model else ""
+    tally, reader, missed = _Tally(model_host), Reader(paths.journal), 0
+    for record in reader.read():
+        if record["source"] != "guard" and record.get("reason") in _FRESH_STARTS:
+            tally = _Tally(model_host)
+        else:
+            tally.add(record, follows_gap=reader.missed > missed or is_alarm(record))
+        missed = reader.missed
+    return tally
