@@ -12,7 +12,8 @@ from airlock.guard.counters import BYTES_IN, BYTES_OUT, MODEL_REQUESTS, Counters
 from airlock.guard.records.ledger import Ledger
 from airlock.host import files, layout, mounts
 from airlock.host.backends.interface import Power
-from airlock.host.journal import audit
+from airlock.host.journal import Journal, audit
+from airlock.host.journal.retention import Retention
 from airlock.host.layout import SandboxPaths
 from airlock.host.mounts.sources import add_guest_written
 from airlock.host.operations import damage as survey
@@ -22,6 +23,7 @@ from airlock.host.state.vault import Vault
 from airlock.library.policy import Limits
 from airlock.library.profile import Mount
 from airlock.protocol.control import Usage
+from airlock.protocol.events import Event, Kind, Verdict
 from airlock.watchdog.review import progress_of
 from tests.unit.approvals.helpers import ask, run
 from tests.unit.host.stored_files import GUARDS, SHUTTING, UNTRUSTED, WAYS, WITH_SPARE, damage, shuts, unknown
@@ -254,6 +256,16 @@ def test_lost_spending_is_counted_again_from_the_journal(host, way):
     damage(host.paths.spent, way)
     host.play()
     assert spent(host) == [60, 40, 2, 1500, 1500]
+
+
+def test_spending_that_was_pruned_is_counted_too(host):
+    journal = Journal(host.paths.journal, host.paths.journal_anchor, Retention(segment_bytes=1500, segments=2))
+    for _ in range(60):
+        journal.append("guard", Event(Kind.DNS, Verdict.DENY, "host_not_allowed", "noise.example"))
+    assert not any(b'"transfer"' in path.read_bytes() for path in host.paths.journal.glob("*.jsonl"))
+    damage(host.paths.spent, "empty")
+    assert "count as used up: budget;" in host.play(), "the sums cannot show that each request was settled"
+    assert spent(host) == [30, 20, 1, 5000, 1200]
 
 
 def test_what_the_watchdog_last_saw_counts_where_it_is_more(host):

@@ -1,51 +1,68 @@
 """Working out again what a sandbox has spent, when Guard's `spent` file is lost. No total comes out lower than it was.
 
 There are two witnesses. The watchdog has Guard's last answer, if the file was lost while the sandbox ran. The journal
-has every transfer, unless it was pruned or damaged, or Guard was killed in the middle of one. Each total is the higher
-of the two. One that neither can vouch for counts as having reached its limit, if it has one.
+has every transfer or its pruned sum, unless it was damaged, or Guard was killed in the middle of one. Each total is the
+higher of the two. One that neither can vouch for counts as having reached its limit, if it has one.
 """
 
 from collections import Counter
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 from airlock.host.files import Damaged
-from airlock.host.journal import EventType, HostEvent, Reader, Record
-from airlock.host.journal.host_events import is_alarm
+from airlock.host.journal import EventType, HostEvent, Record
+from airlock.host.journal.history import History, sum_up
+from airlock.host.journal.totals import MAX_DAYS
+from airlock.host.journal.wording import destination
 from airlock.host.layout import SandboxPaths
 from airlock.host.state import guard_files
 from airlock.host.state.store import Store
-from airlock.library.policy import Revision
+from airlock.library.policy import Revision, hosts
 from airlock.protocol.control import Usage
 from airlock.protocol.guard_state import Totals
 
 _FRESH_STARTS = (EventType.REMOVED, EventType.EXPIRED, EventType.SPENDING_RESET)
+_BYTES = ("bytes_in", "bytes_out")
 _TOKENS = {"day": "tokens_today", "month": "tokens_this_month"}
 
 
 class _Tally:
     """What the journal shows, by the names of Totals' fields."""
 
-    def __init__(self, model_host: str) -> None:
+    def __init__(self, model: str, start: str = "") -> None:
         today = datetime.now(UTC).date().isoformat()
-        self._model_host, self._periods = model_host, {_TOKENS["day"]: today, _TOKENS["month"]: today[:7]}
+        self._model, self._start, self._periods = model, start, {_TOKENS["day"]: today, _TOKENS["month"]: today[:7]}
         self.counted: Counter[str] = Counter()
         self._gaps: set[str] = set()
         self._unsettled: Counter[str] = Counter()  # requests to the model with no transfer
 
-    def add(self, record: Record, follows_gap: bool) -> None:
-        periods = [name for name, start in self._periods.items() if record["time"] >= start]
-        if follows_gap:
-            self._gaps |= {"bytes_in", "bytes_out", "model_requests", *periods}
+    def add(self, record: Record) -> None:
         if record["source"] != "guard" or record.get("verdict") != "allow":
             return
-        times = record.get("count", 1) if record.get("host") == self._model_host else 0
+        periods = self._periods_at(record["time"])
+        times = record.get("count", 1) if destination(record) == self._model else 0
         if record["kind"] == "request":
             self.counted["model_requests"] += times
             self._unsettled.update(dict.fromkeys(periods, times))
         elif record["kind"] == "transfer":
-            self.counted.update({name: record.get(name, 0) for name in ("bytes_in", "bytes_out")})
+            self.counted.update({name: record.get(name, 0) for name in _BYTES})
             self.counted.update(dict.fromkeys(periods, record.get("tokens", 0)))
             self._unsettled.subtract(dict.fromkeys(periods, times))
+
+    def add_pruned(self, history: History) -> None:
+        """The day of a fresh start counts whole. Sums do not show whether each request was settled."""
+        for row in (row for row in history.pruned.reached.rows() if row.last >= self._start):
+            self.counted.update({name: row.sums.get(name, 0) for name in _BYTES})
+            if row.name == self._model:
+                self.counted["model_requests"] += row.sums.get("count", 0)
+                self._gaps.update(self._periods_at(row.last))
+        for row in (row for row in history.pruned.tokens.rows() if row.last >= self._start):
+            self.counted.update(dict.fromkeys(self._periods_at(row.last), row.sums.get("tokens", 0)))
+        days = history.pruned.reached.tallies
+        if (gap := max(history.gap, min(days) if len(days) >= MAX_DAYS else "")) > self._start:
+            self._gaps.update((*_BYTES, "model_requests", *self._periods_at(gap)))
+
+    def _periods_at(self, time: str) -> list[str]:
+        return [name for name, start in self._periods.items() if time >= start]
 
     def unknown(self) -> set[str]:
         return self._gaps | set(+self._unsettled)
@@ -84,12 +101,16 @@ def reset(store: Store, actor: str) -> None:
 
 def _read_journal(paths: SandboxPaths, revision: Revision) -> _Tally:
     """From the last fresh start: the journal outlasts a sandbox, and may tell of an earlier one of this name."""
-    model_host = revision.policy.model.host if revision.policy.model else ""
-    tally, reader, missed = _Tally(model_host), Reader(paths.journal), 0
-    for record in reader.read():
-        if record["source"] != "guard" and record.get("reason") in _FRESH_STARTS:
-            tally = _Tally(model_host)
-        else:
-            tally.add(record, follows_gap=reader.missed > missed or is_alarm(record))
-        missed = reader.missed
-    return tally
+    name = hosts.destination(model.host, model.port) if (model := revision.policy.model) else ""
+
+    def summary(history: History) -> _Tally:
+        tally = _Tally(name)
+        for record in history.records():
+            if record["source"] != "guard" and record.get("reason") in _FRESH_STARTS:
+                tally = _Tally(name, record["time"])
+            else:
+                tally.add(record)
+        tally.add_pruned(history)
+        return tally
+
+    return sum_up(paths, date.min, summary)
