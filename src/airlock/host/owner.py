@@ -29,6 +29,13 @@ class Owner:
         gid = holder.pw_gid or _account(STAND_IN).pw_gid
         return cls(name, user.pw_dir, holder.pw_uid, gid)
 
+    @classmethod
+    def with_uid(cls, uid: int) -> Owner:
+        try:
+            return cls.named("root" if is_stand_in(uid) else pwd.getpwuid(uid).pw_name)
+        except KeyError:
+            raise Failure(f"this host has no user with the id {uid}; create the account again") from None
+
     @property
     def own_ids(self) -> tuple[int, int]:
         """Those of the account itself, and not of root's stand-in."""

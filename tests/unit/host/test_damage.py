@@ -17,6 +17,7 @@ from airlock.host.journal.retention import Retention
 from airlock.host.layout import SandboxPaths
 from airlock.host.mounts.sources import add_guest_written
 from airlock.host.operations import damage as survey
+from airlock.host.operations import private_copy
 from airlock.host.owner import Owner
 from airlock.host.state.store import Store
 from airlock.host.state.vault import Vault
@@ -186,6 +187,27 @@ def test_lost_secrets_give_new_placeholders_and_a_restart(host):
     assert len(host.journalled("started")) == 2 and new.placeholders["KEY"] in host.paths.entry.read_text()
 
 
+@pytest.mark.parametrize(("name", "starts"), [("secrets.json", 2), ("sandbox.json", 1)])
+def test_what_was_repaired_under_a_quarantine_runs_after_its_release_with_the_secrets_that_guard_has(
+    host, name, starts
+):
+    host.succeeds("quarantine", "hurt")
+    lose(host.stored()[name])
+    host.play()
+    assert host.power() is Power.FROZEN
+    host.succeeds("release", "hurt")
+    assert (host.power(), host.listed()["hurt"]["state"]) == (Power.RUNNING, "open")
+    assert len(host.journalled("started")) == starts
+    assert Vault.of(host.store).placeholders["KEY"] in host.paths.entry.read_text()
+
+
+def test_a_run_that_cannot_repair_names_the_file_and_what_it_lacks(host):
+    lose(host.paths.secrets)
+    with pytest.raises(AssertionError, match=r"no value for KEY.*secrets\.json is damaged"):
+        host.play([TIGHTER[0] | {"secrets": {}}, TIGHTER[1]])
+    assert len(Store(SandboxPaths("fine")).revision().policy.egress) == 1
+
+
 def test_a_grant_can_still_be_revoked_after_the_proposals_were_lost(host):
     lose(host.paths.proposals)
     host.play()
@@ -219,6 +241,15 @@ def test_a_record_that_is_written_anew_knows_that_the_guest_may_hold_work(host, 
     host.play(inventory(workspace="/srv/app"))
     record = host.store.record()
     assert isinstance(record.sandbox.workspace, Mount) and record.guest.copy.host_path == "/srv/app"
+
+
+@pytest.mark.parametrize("declared", [{}, {"workspace": "/srv/app"}])
+def test_it_also_knows_of_a_copy_that_the_inventory_no_longer_has_or_gives_to_another(host, monkeypatch, declared):
+    (layout.workspaces(Owner.named("daemon").uid) / "hurt").mkdir(parents=True)
+    lose(host.paths.record)
+    monkeypatch.setattr("airlock.host.apply.converge.converge", lambda request: [])
+    host.play(inventory(**declared))
+    assert host.store.record().guest.copy.owner.name == "daemon" and private_copy.is_outdated(host.store.record())
 
 
 def test_a_file_of_a_later_release_shuts_its_sandbox_and_is_not_overwritten(host):
@@ -266,6 +297,20 @@ def test_spending_that_was_pruned_is_counted_too(host):
     damage(host.paths.spent, "empty")
     assert "count as used up: budget;" in host.play(), "the sums cannot show that each request was settled"
     assert spent(host) == [30, 20, 1, 5000, 1200]
+
+
+def test_requests_to_an_earlier_model_are_not_forgotten(host):
+    damage(host.paths.spent, "empty")
+    hurt, fine = inventory()
+    moved = hurt["guard"] | {"model_endpoint": {"host": "other.example", "credential": "model"}}
+    assert "count as used up: max_model_requests;" in host.play([hurt | {"guard": moved}, fine])
+
+
+def test_a_new_sandbox_has_spent_nothing_whatever_became_of_its_namesakes_journal(host):
+    host.succeeds("rm", "hurt")
+    shutil.rmtree(host.paths.journal)
+    host.play()
+    assert spent(host) == [0] * 5
 
 
 def test_what_the_watchdog_last_saw_counts_where_it_is_more(host):

@@ -136,3 +136,13 @@ def test_only_the_providers_tools_and_models_of_both_stay():
         ("web_search",),
         ("claude-*",),
     )
+
+
+def test_a_host_whose_credential_has_no_value_yet_is_not_left_open_to_a_strangers_key():
+    def guard(variable):
+        model = {"host": "model.example", "credential": "model"}
+        return {"model_endpoint": model, "credentials": [{"name": "model", "from_env": variable}]}
+
+    result = left(revision(guard("KEY"), BOTH), guard("NEW_KEY"), BOTH)
+    route = Decider(result, NO_HOST).connect("model.example", 443)
+    assert (not route.allowed or route.credentials) and set(BOTH) <= set(rules(result))

@@ -50,12 +50,14 @@ def beyond(mine: Decider, other: Decider) -> Iterator[Access]:
 
 
 def wider_at(mine: Decider, other: Decider) -> Iterator[tuple[str, int]]:
-    """Each host and port at which `mine` allows more than `other`, or tunnels what `other` inspects."""
+    """Each host and port at which `mine` allows more than `other`, or checks less: a tunnel, or a stranger's key."""
     for (pattern, _), port in _targets(mine.revision, other.revision).items():
         host = hosts.example(pattern)
         own, others = mine.connect(host, port), other.connect(host, port)
-        unread = own.allowed and not own.inspected and others.inspected
-        if unread or any(access.topic != INTERCEPTION for access in _extra(mine, other, host, port)):
+        checks_less = (others.inspected and not own.inspected) or (others.credentials and not own.credentials)
+        if (own.allowed and checks_less) or any(
+            access.topic != INTERCEPTION for access in _extra(mine, other, host, port)
+        ):
             yield host, port
 
 

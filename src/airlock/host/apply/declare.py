@@ -9,7 +9,7 @@ from airlock.certificates import new_authority
 from airlock.host import files, layout, mounts, owner
 from airlock.host.apply import tightening
 from airlock.host.apply.admission import refusals
-from airlock.host.apply.repair import lost_declaration, repair
+from airlock.host.apply.repair import lost_declaration, record_anew, repair
 from airlock.host.files import Damaged, TooNew
 from airlock.host.guest.discovery import discover_registries
 from airlock.host.journal import EventType, HostEvent
@@ -19,7 +19,8 @@ from airlock.host.network.addresses import host_network
 from airlock.host.operations import damage, lifecycle, private_copy
 from airlock.host.operations.instance import Instance
 from airlock.host.owner import Owner
-from airlock.host.state.store import Build, Copy, Guest, Record, Store, expiry, load_site
+from airlock.host.state import guard_files
+from airlock.host.state.store import Build, Guest, Record, Store, expiry, load_site
 from airlock.host.state.vault import Vault
 from airlock.library.backend import Failure
 from airlock.library.compiler import (
@@ -35,6 +36,7 @@ from airlock.library.compiler import (
 )
 from airlock.library.policy import Revision
 from airlock.library.profile import Invalid, Sandbox
+from airlock.protocol.guard_state import Totals
 
 REFUSALS = (Failure, Invalid, Contradictory, OSError)
 
@@ -106,13 +108,14 @@ class Declaration:
         except REFUSALS as error:
             if isinstance(error, Contradictory) and instance.paths.state.exists() and not self._request.check:
                 instance.store.log(HostEvent(EventType.VERIFICATION_FAILED, str(error), actor=self._request.user))
-            return self._refuse(instance, sandbox, error)
+            damaged = f"\nit stays shut: {damage.describe(found)}" if (found := instance.damage()) else ""
+            return self._refuse(instance, sandbox, f"{error}{damaged}")
         repairs = repair(instance, change.record, change.revision, self._request.check)
         if not self._request.check:
             self._store(instance, change)
         return _with_repairs(change.outcome, repairs)
 
-    def _refuse(self, instance: Instance, sandbox: Sandbox, error: Exception) -> Outcome:
+    def _refuse(self, instance: Instance, sandbox: Sandbox, error: str) -> Outcome:
         try:
             lost = tightening.take_away(instance, sandbox, self._site, self._network, self._request.check)
             self._apply_boundary(instance)
@@ -166,7 +169,8 @@ class Declaration:
     def _record(self, instance: Instance, sandbox: Sandbox, old: Record | None) -> Record:
         new_owner = Owner.named(sandbox.owner or self._request.user)
         exists = instance.backend.power(sandbox.name) is not None
-        record = old or _first_record(sandbox, new_owner, exists)
+        first = Record(sandbox, new_owner, time.time(), Guest(replace(Build.of(sandbox), signed=False)))
+        record = old or (record_anew(first) if exists else first)
         if reasons := list(refusals(instance, record, sandbox, self._request.deployment, self._orphans)):
             raise Failure("\n".join(reasons))
         # Otherwise its next start checks them. A guest that spoils its folders must not hold up a tighter policy.
@@ -195,6 +199,8 @@ class Declaration:
         rotated = _rotated(Vault.of(store), vault)
         # Otherwise the first boot chooses the policy.
         switches = record.guest.handed_over and not unresolved(record.sandbox, record.site(self._site).registries)
+        if not (instance.paths.exists() or record.guest.handed_over or instance.paths.spent.exists()):
+            guard_files.write_spent(instance.paths, Totals())  # whatever a journal of the same name may say
         store.save(record)
         if rotated and bindings(revision) != bindings(store.revision()):
             # A new value must never meet the old policy, which binds its variable to another host.
@@ -215,8 +221,9 @@ class Declaration:
         store = instance.store
         if lost := lost_declaration(instance):
             return Outcome(instance.name, lines=(f"! note: an orphan, and shut until it is listed again: {lost}",))
-        record = store.record()
-        repairs = repair(instance, record, store.revision(), self._request.check)
+        repairs = repair(instance, record := store.record(), store.revision(), self._request.check)
+        if any("it restarts" in line for line in repairs):
+            repairs.append(f"! note: no run starts an orphan; `airlock start {instance.name}` does")
         changed = self._apply_boundary(instance) or not record.orphan
         if not self._request.check:
             instance.store.amend(orphan=True)
@@ -241,16 +248,6 @@ def _is_news(site: Site) -> bool:
     except Damaged:
         return True
     return files.render(site) != files.render(load_site())
-
-
-def _first_record(sandbox: Sandbox, user: Owner, has_instance: bool) -> Record:
-    """An instance whose record was lost may have run anything, and may hold work in a copy of its workspace."""
-    record = Record(sandbox, user, time.time(), Guest(replace(Build.of(sandbox), signed=False)))
-    if not has_instance:
-        return record
-    copy = Copy(sandbox.workspace.host_path, user) if sandbox.workspace else None
-    guest = replace(record.guest, handed_over=True, packages=record.packages, agent=sandbox.agent, copy=copy)
-    return replace(record, guest=guest, expires=expiry(sandbox))
 
 
 def _with_repairs(outcome: Outcome, repairs: list[str]) -> Outcome:

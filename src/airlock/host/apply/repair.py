@@ -6,7 +6,7 @@ what that costs. A quarantined guest is evidence and is never stopped, so what n
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -17,10 +17,12 @@ from airlock.host.journal import EventType, HostEvent, Reader
 from airlock.host.network import lease_status
 from airlock.host.operations import damage, spending
 from airlock.host.operations.instance import Instance
+from airlock.host.owner import Owner
 from airlock.host.state import guard_files, proposals
-from airlock.host.state.store import Record
+from airlock.host.state.store import Copy, Record, expiry
 from airlock.host.state.watchdog_files import Progress
 from airlock.library.policy import Revision
+from airlock.library.profile import Sandbox
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,21 @@ def repair(instance: Instance, record: Record, revision: Revision, check: bool) 
     return lines
 
 
+def record_anew(record: Record) -> Record:
+    """For an instance whose record was lost. It may have run anything, and may hold work in a copy of a workspace."""
+    sandbox, copy = record.sandbox, _copy_in(record.sandbox, record.owner)
+    guest = replace(record.guest, handed_over=True, packages=record.packages, agent=sandbox.agent, copy=copy)
+    return replace(record, guest=guest, expires=expiry(sandbox), running=sandbox.state == "started")
+
+
+def _copy_in(sandbox: Sandbox, user: Owner) -> Copy | None:
+    """A mirror shows that the guest has a copy, and whose. One that is no longer declared has its work kept."""
+    holders = [int(mirror.parent.name) for mirror in layout.workspaces("").glob(f"*/{sandbox.name}")]
+    if sandbox.workspace and (user.uid in holders or not holders):
+        return Copy(sandbox.workspace.host_path, user)
+    return Copy("an earlier workspace", Owner.with_uid(holders[0])) if holders else None
+
+
 def lost_declaration(instance: Instance) -> Damaged | None:
     """Damage that only the inventory can make good."""
     paths, kinds = instance.paths, damage.documents(instance.paths)
@@ -71,7 +88,7 @@ def _remedy(instance: Instance, damaged: Damaged, record: Record, revision: Revi
     remedies = {
         paths.record: Remedy("written anew from the inventory; its ttl counts from now"),
         paths.revision: Remedy("written anew from the inventory; its grants and any open window are lost", drop),
-        paths.secrets: Remedy("it restarts with new placeholders, canaries and CA", drop, not store.quarantine()),
+        paths.secrets: Remedy("it restarts with new placeholders, canaries and CA", partial(_drop_secrets, instance)),
         paths.quarantine: Remedy("it stays quarantined; the journal has the cause", partial(_requarantine, instance)),
         paths.entry: Remedy("written anew from the inventory", drop),
         paths.proposals: Remedy("all but its grants are lost", partial(proposals.rebuild, store, revision)),
@@ -97,6 +114,15 @@ def _recount(instance: Instance, revision: Revision) -> Remedy:
         cure = f"`airlock reset-spending {instance.name}` starts afresh"
         says += f", which has gaps, so these count as used up: {', '.join(used_up)}; {cure}"
     return Remedy(says, partial(guard_files.write_spent, instance.paths, totals))
+
+
+def _drop_secrets(instance: Instance) -> None:
+    """A quarantined guest stays frozen. Without its record of how it was started, its release restarts it."""
+    if instance.store.quarantine():
+        files.remove(instance.paths.watched)
+    else:
+        instance.stop()
+    files.remove(instance.paths.secrets)
 
 
 def _requarantine(instance: Instance) -> None:

@@ -32,7 +32,7 @@ def guest_written() -> set[Path]:
     try:
         return set(map(Path, (files.load(_guest_written_file(), _GuestWritten) or _GuestWritten()).folders))
     except files.Damaged as damaged:
-        cure = "restore it from a backup, or check the folders that guests have written for links, and delete it"
+        cure = "restore a backup, or check the folders that guests have written for links and delete it and its .spare"
         raise files.Damaged(damaged.path, damaged.fault, cure) from None
 
 

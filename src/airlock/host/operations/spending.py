@@ -47,6 +47,8 @@ class _Tally:
             self.counted.update({name: record.get(name, 0) for name in _BYTES})
             self.counted.update(dict.fromkeys(periods, record.get("tokens", 0)))
             self._unsettled.subtract(dict.fromkeys(periods, times))
+            if record.get("tokens") and not times:  # the model was at another host then
+                self._gaps.add("model_requests")
 
     def add_pruned(self, history: History) -> None:
         """The day of a fresh start counts whole. Sums do not show whether each request was settled."""
