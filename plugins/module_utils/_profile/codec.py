@@ -70,9 +70,9 @@ def _decode(kind: Any, data: Any, field: str) -> Any:
 
 
 def _checked(kind: type, data: Any, field: str) -> Any:
-    """A whole number is a number too, and true is neither."""
-    is_sound = type(data) is kind or (kind is float and type(data) is int)
-    if not is_sound or (type(data) is float and not math.isfinite(data)):
+    """A whole number is a number too, and true is neither. Ansible hands over subclasses, as of `str`."""
+    is_sound = isinstance(data, (int, float) if kind is float else kind) and isinstance(data, bool) == (kind is bool)
+    if not is_sound or (isinstance(data, float) and not math.isfinite(data)):
         raise WrongShape(field, f"is not {_JSON_TYPES[kind]}")
     return data
 

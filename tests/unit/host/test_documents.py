@@ -59,6 +59,11 @@ def test_a_value_of_the_wrong_type_is_refused_by_its_field_and_never_quoted(data
     assert str(refusal.value) == message
 
 
+def test_text_that_ansible_has_marked_unsafe_is_text():
+    unsafe = type("AnsibleUnsafeText", (str,), {})
+    assert decode(Inner, {"name": unsafe("a")}) == Inner("a")
+
+
 @pytest.mark.parametrize("time", [None, 5, 5.5])
 def test_a_number_may_be_whole_and_an_optional_value_null(time):
     assert decode(Outer, {"time": time, "items": [{"name": "a"}]}) == Outer((Inner("a"),), time=time)
