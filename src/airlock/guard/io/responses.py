@@ -57,6 +57,8 @@ def of_refusal(refusal: Refusal, model: bool = False, grpc: bool = False) -> Loc
 def _advice(refusal: Refusal) -> str:
     if refusal.reason in (Reason.HOST_NOT_ALLOWED, Reason.PORT_NOT_ALLOWED):
         return HOW_TO_PROPOSE
+    if refusal.reason in (Reason.MODEL_TOOL, Reason.MODEL_NOT_ALLOWED):
+        return ""  # no proposal can change those
     return _HOW_TO_LOOK if refusal.status == HTTPStatus.FORBIDDEN else ""
 
 
