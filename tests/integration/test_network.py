@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from airlock.guard.io.lookup import FRESH_SECONDS
 from airlock.guard.records.reporter import FOLD_SECONDS
 from tests.lab.driver import eventually
 from tests.lab.refusals import CONNECT_403, NOT_RESOLVED, PORT_CLOSED, RESET, denial_page, is_refused
@@ -212,6 +213,7 @@ def test_a_name_is_followed_to_its_new_address(lab):
         with lab.zone(f"moving.lab.test. 0 A {address}"), lab.log("nginx") as served:
             assert fetch(lab, "http://moving.lab.test/echo", options="--fail").ok
         assert [line for line in served if line.startswith(f"{lab.address} {address} moving.lab.test")]
+        time.sleep(FRESH_SECONDS)  # for which Guard reuses an answer
 
 
 def test_a_cname_chain_needs_only_its_first_name_and_opens_no_other(lab):
