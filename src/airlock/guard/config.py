@@ -24,7 +24,7 @@ class Config:
         self.keyring = Keyring(settings.secrets)
         self.canaries = Canaries(settings.canaries, revision.canaries.credentials)
         self.names = IPv4Network(revision.boundary.names_cidr)
-        self.listed = frozenset(rule.host for rule in (*revision.policy.egress, *revision.granted))
+        self.listed = revision.listed
         self.model_host = revision.policy.model.host if revision.policy.model else None
         self.model_hosts = frozenset({self.model_host}) if self.model_host else self.listed & LOGIN_HOSTS
         self._model_index = hosts.index_of(self.model_hosts)

@@ -23,7 +23,7 @@ class Config:
         self.stamp, self.record, stored = stamp, store.record(), store.stored_revision()
         self.revision = without_expired(stored, time.time())  # whether or not that was stored yet
         _ = self.revision.digest  # cached here, off the loop
-        self.listed = frozenset(rule.host for rule in (*self.revision.policy.egress, *self.revision.granted))
+        self.listed = self.revision.listed
         self.ruleset, self.vault = nftables(self.revision), Vault.of(store)
         self.due = min(filter(None, (self.record.expires, stored.expires)), default=None)  # when something runs out
 

@@ -34,9 +34,8 @@ def more_models(mine: Revision, other: Revision) -> Iterator[Access]:
 
 def uninspected(revision: Revision) -> Iterator[str]:
     model, decider = revision.policy.model, Decider(replace(revision, opened=None, topology="inside"), HostNetwork())
-    for host, port in (
-        dict.fromkeys(sorted(model_apis.PROVIDERS), 443) | ({model.host: model.port} if model else {})
-    ).items():
+    ports = dict.fromkeys(sorted(model_apis.PROVIDERS), 443) | ({model.host: model.port} if model else {})
+    for host, port in ports.items():
         route = decider.connect(host, port)
         if route.allowed and not route.inspected:
             yield f"the model API at {host} is tunnelled: it is not inspected, {_RISK}, with anybody's key"

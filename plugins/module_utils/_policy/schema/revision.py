@@ -67,6 +67,11 @@ class Revision:
         )
 
     @cached_property
+    def listed(self) -> frozenset[str]:
+        """The names and wildcards that a rule or a grant allows."""
+        return frozenset(rule.host for rule in (*self.policy.egress, *self.granted))
+
+    @cached_property
     def limits(self) -> Limits:
         """What is enforced, with defaults and the boundary's ceilings filled in. None is unlimited."""
         wanted = DEFAULT_LIMITS | self.policy.limits.given()
@@ -75,7 +80,7 @@ class Revision:
 
     @cached_property
     def link(self) -> Link:
-        return Link(self.boundary.link_cidr, any(":" in rule.host for rule in (*self.policy.egress, *self.granted)))
+        return Link(self.boundary.link_cidr, any(":" in host for host in self.listed))
 
     @property
     def expires(self) -> float | None:

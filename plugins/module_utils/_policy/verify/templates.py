@@ -10,7 +10,7 @@ from ..._profile.network import Network
 from ..._profile.presets import expand_presets, preset_rules
 from ..._profile.registries import Registry
 from ..decide.decision import Question
-from ..schema import hosts
+from ..schema import hosts, model_apis
 from ..schema.agents import AGENTS, MODEL_CREDENTIAL, is_tunnelled
 from ..schema.boundary import Boundary
 from ..schema.config import GuardConfig
@@ -19,7 +19,7 @@ from ..schema.revision import Revision
 from .contradictions import Contradiction, Kind
 
 _READ_METHODS = ("GET", "HEAD")
-_PROVIDERS = {name: agent.model.host for name, agent in AGENTS.items() if agent.model}
+_MODEL_HOSTS = {name: agent.model.host for name, agent in AGENTS.items() if agent.model}
 _UNUSED_INPUTS = {
     "no_network": ("model_endpoint", "allowlist"),
     "model_only": ("allowlist",),
@@ -101,8 +101,8 @@ class Assembly:
 
     def _profile_entries(self, model: Model | None) -> list[AllowRule]:
         """A built-in profile adds no second model: its host would be a tunnel, in which a stranger's key works."""
-        own = model.host if model else _PROVIDERS.get(self.agent)
-        others = set(_PROVIDERS.values()) - {own} if model or self.agent else set()
+        own = model.host if model else _MODEL_HOSTS.get(self.agent)
+        others = model_apis.PROVIDERS - {own} if model or self.agent else frozenset()
         return [entry for entry in self.network.allow if not (entry.built_in and entry.domain in others)]
 
     def _model(self) -> tuple[Model | None, list[Credential], list[str]]:
