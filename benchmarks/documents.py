@@ -12,7 +12,7 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.dec
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.boundary import HostNetwork
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.revision import Revision
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.problems import Invalid
-from ansible_collections.airlock.sandbox.plugins.plugin_utils.inventory import as_variables, read_sandboxes
+from ansible_collections.airlock.sandbox.plugins.plugin_utils.inventory import as_variables, read_inventory
 from tests.unit.policy.helpers import revision
 
 from .measure import Report
@@ -66,7 +66,7 @@ def _read(files: Mapping[str, str], refused: bool = False) -> float:
     def read() -> None:
         try:
             sandbox = {"name": "box", "image": "image", "profiles": ["p.yml"]}
-            read_sandboxes(as_variables({"sandboxes": [sandbox]}), [Path(folder)])
+            read_inventory(as_variables({"sandboxes": [sandbox]}), [Path(folder)])
         except Invalid:
             assert refused
         else:

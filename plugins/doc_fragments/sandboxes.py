@@ -11,6 +11,11 @@ options:
     type: list
     elements: dict
     required: true
+  templates:
+    description: What users may make for themselves with C(airlock run), as in C(sandbox_templates).
+    type: list
+    elements: dict
+    default: []
   profile_path:
     description: Folders on the controller in which to look for a profile's name, before the built-in ones.
     type: list

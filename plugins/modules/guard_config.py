@@ -28,6 +28,10 @@ options:
     description: The host's address on which ports are published.
     type: str
     default: 127.0.0.1
+  image_max_age:
+    description: How old a prepared image may get before it is prepared again.
+    type: str
+    default: 7d
   recreate:
     description: The sandboxes that may be rebuilt, if a change needs it.
     type: list

@@ -14,10 +14,11 @@ from ..module_utils._policy.schema.agents import key_variable
 from ..module_utils._policy.schema.boundary import HostNetwork, read_boundary
 from ..module_utils._policy.schema.sandbox import Sandbox, parse_name
 from ..module_utils._policy.verify.contradictions import Contradictory
+from ..module_utils._profile.durations import read_duration
 from ..module_utils._profile.environment import check_secrets, env_name_parser
 from ..module_utils._profile.node import Node
 from ..module_utils._profile.registries import read_registries
-from .inventory import as_variables, read_sandboxes
+from .inventory import as_variables, read_inventory
 
 _parse_variable = env_name_parser("is not a variable's name; list only names here, and put values in guard_secrets")
 
@@ -36,16 +37,17 @@ def check(options: Mapping[str, Any], bases: Sequence[Path]) -> Checked:
         read_boundary(given["guard_boundary"], bases),
         read_registries(given["sandbox_registries"]),
         given["sandbox_publish_address"].parsed(_parse_address, Site.publish_address),
+        read_duration(given["sandbox_image_max_age"]) or Site.image_max_age,
     )
     recreate, readable = given["sandbox_recreate"].each(parse_name), given["guard_secret_env"].each(_parse_variable)
     check_secrets(given["guard_secrets"])
-    sandboxes = read_sandboxes(root, bases)
+    sandboxes, templates = read_inventory(root, bases)
     secrets = {}
     for sandbox, entry in zip(sandboxes, options.get("sandboxes") or (), strict=True):
         if sandbox.state != "absent":
             sources = (entry.get("secrets") or {}, options.get("secrets") or {}, _environment(sandbox, readable))
             secrets[sandbox.name] = _verified_secrets(sandbox, site, sources, replace(root, path=sandbox.name))
-    return root.read(lambda _: Checked(Deployment(sandboxes, site, recreate), secrets))
+    return root.read(lambda _: Checked(Deployment(sandboxes, site, recreate, templates), secrets))
 
 
 def _verified_secrets(sandbox: Sandbox, site: Site, sources: Sequence[Mapping[str, str]], node: Node) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""A host's inventory variables as checked sandboxes."""
+"""A host's inventory variables as checked sandboxes and templates."""
 
 from __future__ import annotations
 
@@ -9,17 +9,22 @@ from pathlib import Path
 
 from ..module_utils._policy.schema.config import read_guard
 from ..module_utils._policy.schema.sandbox import AGENT_AUTHS, BACKENDS, STATES, TYPES, Sandbox, parse_name
+from ..module_utils._policy.schema.sandbox_template import FOLDER, MAX_SANDBOXES, Template
 from ..module_utils._profile.built_in import WORKSPACE
 from ..module_utils._profile.durations import read_duration
 from ..module_utils._profile.environment import check_secrets, read_env
+from ..module_utils._profile.home_files import read_home_files
 from ..module_utils._profile.mounts import Mount, read_inner_paths
 from ..module_utils._profile.node import Node, quoted
 from ..module_utils._profile.paths import parse_host_path
 from ..module_utils._profile.spec import AGENTS, ProfileSpec
 from .library import Library, parse_image
+from .software import with_software
 
 _VARIABLES = {
     "sandboxes": "sandbox_instances",
+    "templates": "sandbox_templates",
+    "image_max_age": "sandbox_image_max_age",
     "profile_path": "sandbox_profile_path",
     "required_profiles": "sandbox_required_profiles",
     "boundary": "guard_boundary",
@@ -29,10 +34,17 @@ _VARIABLES = {
     "secrets": "guard_secrets",
     "secret_env": "guard_secret_env",
 }
-_KEYS = (
-    *("name", "state", "backend", "type", "image", "profiles", "spec", "overrides", "workspace", "guard"),
-    *("agent", "agent_auth", "env", "secrets", "owner", "nesting", "ttl", "force"),
+_SHARED_KEYS = (
+    *("name", "backend", "type", "image", "profiles", "spec", "overrides", "guard", "env", "secrets", "nesting"),
+    *("agent", "agent_auth", "agent_version", "setup", "home_files", "ttl", "force"),
 )
+_SANDBOX_KEYS = ("state", "workspace", "owner")
+_TEMPLATE_KEYS = ("users", "max_sandboxes")
+_CHOSEN_BY_RUN = {
+    "state": "each user starts, stops and removes their own sandboxes",
+    "workspace": "the workspace is the folder in which `airlock run` is typed",
+    "owner": "the owner is whoever runs it, and users says who may",
+}
 
 
 def as_variables(options: Mapping[str, object]) -> Node:
@@ -40,18 +52,47 @@ def as_variables(options: Mapping[str, object]) -> Node:
     return Node.root({variable: options.get(option) for option, variable in _VARIABLES.items()})
 
 
-def read_sandboxes(root: Node, bases: Iterable[Path]) -> tuple[Sandbox, ...]:
-    """From `as_variables`, in their order. Raises Invalid with every problem of `root`, its sandboxes and files."""
+def read_inventory(root: Node, bases: Iterable[Path]) -> tuple[tuple[Sandbox, ...], tuple[Template, ...]]:
+    """From `as_variables`, in their order. Raises Invalid with every problem of `root`, its entries and their files."""
     variables = root.entries()
     library = Library(bases, variables["sandbox_profile_path"])
     required = library.profiles(variables["sandbox_required_profiles"])
     entries = [(node, _read_sandbox(node, library, required)) for node in variables["sandbox_instances"].items()]
     _refuse_clashes(entries)
-    return root.read(lambda _: tuple(sandbox for _, sandbox in entries))
+    templates = [(node, _read_template(node, library, required)) for node in variables["sandbox_templates"].items()]
+    _refuse_clashes((node, template.sandbox) for node, template in templates)
+    return root.read(lambda _: (tuple(each for _, each in entries), tuple(each for _, each in templates)))
 
 
 def _read_sandbox(node: Node, library: Library, required: Sequence[ProfileSpec]) -> Sandbox:
-    fields = node.fields(*_KEYS, required=["name"])
+    fields = node.fields(*_SHARED_KEYS, *_SANDBOX_KEYS, required=["name"])
+    return _read_entry(node, fields, library, required)
+
+
+def _read_template(node: Node, library: Library, required: Sequence[ProfileSpec]) -> Template:
+    fields = node.fields(*_SHARED_KEYS, *_SANDBOX_KEYS, *_TEMPLATE_KEYS, required=["name"])
+    for key, reason in _CHOSEN_BY_RUN.items():
+        if fields[key].given:
+            fields[key].refuse(f"is not for a template, since {reason}; remove it")
+            fields[key] = replace(fields[key], value=None)
+    sandbox = _read_entry(node, fields, library, required)
+    if sandbox.backend == "lima":
+        fields["backend"].refuse(
+            "templates need prepared images, which Lima does not have; use backend: incus, or sandbox_instances"
+        )
+    for port in sandbox.profile.network.ports:
+        node.refuse(
+            f"its sandboxes cannot all publish host port {port.listener} ({port.origin});"
+            " remove that, and let users publish one with `airlock port`"
+        )
+    if fields["users"].value == []:
+        fields["users"].refuse("is empty; list who may run it, or leave it out for the connecting user")
+    folder = Mount(FOLDER, WORKSPACE, origin=node.origin, must_exist=True)
+    users = tuple(dict.fromkeys(fields["users"].each(_parse_user_or_group)))
+    return Template(_copying(sandbox, folder), users, fields["max_sandboxes"].integer(1, 1000, MAX_SANDBOXES))
+
+
+def _read_entry(node: Node, fields: Mapping[str, Node], library: Library, required: Sequence[ProfileSpec]) -> Sandbox:
     sandbox = Sandbox(
         name=fields["name"].parsed(parse_name, ""),
         state=fields["state"].choice(STATES, "started"),
@@ -74,8 +115,9 @@ def _read_sandbox(node: Node, library: Library, required: Sequence[ProfileSpec])
         owner=fields["owner"].parsed(_parse_owner, ""),
         nesting=fields["nesting"].flag(),
         ttl_seconds=read_duration(fields["ttl"]),
+        home_files=read_home_files(fields["home_files"]),
     )
-    sandbox = _with_workspace(sandbox, fields["workspace"])
+    sandbox = _with_workspace(with_software(sandbox, fields, library), fields["workspace"])
     _refuse_contradictions(sandbox, fields)
     if sandbox.backend == "lima":
         _refuse_what_lima_lacks(sandbox, fields)
@@ -137,16 +179,31 @@ def _with_workspace(sandbox: Sandbox, node: Node) -> Sandbox:
             )
     path, must_exist = folder.parsed(_parse_workspace, ""), profile.mount_policy.create_built_in
     workspace = Mount(path, WORKSPACE, live, read_only_paths, node.origin, must_exist=must_exist)
-    own = tuple(mount for mount in profile.mounts if not mount.built_in)
     if live:
-        return replace(sandbox, profile=replace(profile, mounts=tuple(dict.fromkeys([*own, workspace]))))
+        mounts = tuple(dict.fromkeys([*_own_mounts(profile), workspace]))
+        return replace(sandbox, profile=replace(profile, mounts=mounts))
+    return _copying(sandbox, workspace)
+
+
+def _copying(sandbox: Sandbox, workspace: Mount) -> Sandbox:
+    profile = sandbox.profile
     packages = tuple(dict.fromkeys([*profile.packages, "git"]))  # the copy travels by git, both ways
-    return replace(sandbox, profile=replace(profile, mounts=own, packages=packages), workspace=workspace)
+    profile = replace(profile, mounts=_own_mounts(profile), packages=packages)
+    return replace(sandbox, profile=profile, workspace=workspace)
+
+
+def _own_mounts(profile: ProfileSpec) -> tuple[Mount, ...]:
+    return tuple(mount for mount in profile.mounts if not mount.built_in)
 
 
 def _parse_workspace(text: str) -> str:
     if not parse_host_path(text).startswith(("/", "~")):
         raise ValueError(f"{quoted(text)} is relative, and the folder is on the sandbox's host; start it with ~/ or /")
+    return text
+
+
+def _parse_user_or_group(text: str) -> str:
+    _parse_owner(text.removeprefix("%"))
     return text
 
 

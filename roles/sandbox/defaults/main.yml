@@ -1,5 +1,7 @@
 ---
 sandbox_instances: []
+sandbox_templates: []
+sandbox_image_max_age: 7d
 sandbox_profile_path: []
 sandbox_required_profiles: []
 sandbox_registries: {}

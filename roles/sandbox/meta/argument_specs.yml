@@ -22,6 +22,14 @@ argument_specs:
         description: The sandboxes. Each needs a C(name), and an C(image) or a C(spec).
         type: raw # Ansible would quote a wrong value back, and an entry may hold secrets.
         default: []
+      sandbox_templates:
+        description: What users may make for themselves with C(airlock run). Each is a sandbox with its C(users).
+        type: raw
+        default: []
+      sandbox_image_max_age:
+        description: How old a prepared image may get before it is prepared again.
+        type: str
+        default: 7d
       sandbox_profile_path:
         description: Folders on the controller in which to look for a profile's name, before the built-in ones.
         type: list

@@ -9,6 +9,7 @@
     - name: Bring the instances to their state
       airlock.sandbox.incus_instance: &sandboxes
         sandboxes: "{{ sandbox_instances or [] }}"
+        templates: "{{ sandbox_templates or [] }}"
         profile_path: "{{ sandbox_profile_path }}"
         required_profiles: "{{ sandbox_required_profiles }}"
         owner: "{{ ansible_user | default(omit) }}"

@@ -5,4 +5,5 @@ sandbox_backends: >-
 sandbox_needs_lima: "{{ 'lima' in sandbox_backends }}"
 # A host with nothing to run gets Incus, unless Lima is all that its inventory names.
 sandbox_needs_incus: >-
-  {{ 'incus' in sandbox_backends or 'lima' not in (sandbox_instances or []) | map(attribute='backend', default='incus') }}
+  {{ 'incus' in sandbox_backends or (sandbox_templates or []) | length > 0
+     or 'lima' not in (sandbox_instances or []) | map(attribute='backend', default='incus') }}

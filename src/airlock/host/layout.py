@@ -32,6 +32,14 @@ def make_workspaces(uid: int, gid: int) -> None:
     os.chown(workspaces(uid), uid, gid)
 
 
+def template(name: str) -> Path:
+    return STATE / "templates" / f"{name}.json"
+
+
+def templates() -> list[str]:
+    return sorted({path.name.partition(".")[0] for path in STATE.glob("templates/[!.]*")})
+
+
 def spare(document: Path) -> Path:
     return document.with_name(f"{document.name}.spare")
 

@@ -2,6 +2,7 @@
 
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.agents import AGENTS
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.sandbox import Sandbox, parse_name
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.sandbox_template import Template
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.built_in import WORKSPACE
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.durations import parse_duration
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.mounts import Mount, MountPolicy

@@ -8,7 +8,7 @@ from airlock.host.backends.interface import Power, Snapshot
 from airlock.host.journal import Reader
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status, namespace, units
-from airlock.host.operations import instance, lifecycle, provision
+from airlock.host.operations import first_boot, instance, lifecycle
 from airlock.host.owner import Owner
 from airlock.host.state.store import Build, Guest, Record, Store
 from airlock.host.state.vault import Vault
@@ -94,7 +94,7 @@ class FakeHost:
         for module, name in ((namespace, "build"), (namespace, "delete"), (os, "chown"), (os, "execvp")):
             monkeypatch.setattr(module, name, lambda *_: None)
         monkeypatch.setattr("signal.signal", lambda *_: None)
-        for module in (instance, provision):
+        for module in (instance, first_boot):
             monkeypatch.setattr(module, "host_network", lambda: NO_HOST)
         sandbox = Sandbox(name=NAME, image="debian", guard=inputs(None)[0])
         self.store.save(Record(sandbox, Owner.named("nobody"), time.time(), Guest(Build.of(sandbox))))
@@ -108,7 +108,7 @@ class FakeHost:
         self.backend.taken.append("old")
         if state == "provisioning":
             return
-        self.locked(provision.first_boot)
+        self.locked(first_boot.first_boot)
         self.locked(lifecycle.start)
         if state == "cut":
             self.guard_runs = False

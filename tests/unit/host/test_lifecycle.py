@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from airlock.host.backends.interface import Power
-from airlock.host.operations import lifecycle, provision, quarantine
+from airlock.host.operations import first_boot, lifecycle, quarantine
 from airlock.host.operations.instance import Instance
 from airlock.library.backend import Failure
 from tests.unit.approvals.helpers import use_folder
@@ -56,11 +56,11 @@ def test_a_command_leads_to_its_state_or_is_refused_and_changes_nothing(host, co
 def test_only_a_new_instance_is_provisioned(host, before):
     host.bring_to(before)
     if before == "provisioning":
-        host.locked(provision.first_boot)
+        host.locked(first_boot.first_boot)
         assert host.state() == "open"
     else:
         with pytest.raises(Failure, match=f"cannot provision {NAME} while it is {IN_A_REFUSAL.get(before, before)}"):
-            host.locked(provision.first_boot)
+            host.locked(first_boot.first_boot)
 
 
 @pytest.mark.parametrize("before", ["provisioning", "stopped", "cut", "open"])
@@ -83,7 +83,7 @@ def test_a_guest_that_is_booted_only_to_be_read_counts_as_stopped(host):
 
 def test_nobody_enters_a_guest_before_it_has_its_settings(host):
     host.bring_to("provisioning")
-    host.locked(provision.first_boot)
+    host.locked(first_boot.first_boot)
     assert "does not have its settings yet" in host.airlock("exec {} true").output
     host.succeeds("start {}")
     host.succeeds("exec {} true")

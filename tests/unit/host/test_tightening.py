@@ -11,7 +11,7 @@ from airlock.library.backend import Failure
 from airlock.library.compiler import Deployment, Site
 from airlock.library.policy import Decider
 from airlock.library.profile import Invalid, Registry
-from ansible_collections.airlock.sandbox.plugins.plugin_utils.inventory import as_variables, read_sandboxes
+from ansible_collections.airlock.sandbox.plugins.plugin_utils.inventory import as_variables, read_inventory
 from tests.unit.approvals.helpers import use_folder
 from tests.unit.host.fake_host import NAME, FakeHost
 from tests.unit.policy.helpers import NO_HOST
@@ -34,7 +34,7 @@ def changed(**keys):
 
 class Host(FakeHost):
     def declare(self, *entries, check=False, recreate=()):
-        self.sandboxes = read_sandboxes(as_variables({"sandboxes": list(entries)}), [])
+        self.sandboxes = read_inventory(as_variables({"sandboxes": list(entries)}), [])[0]
         request = declare.Request(Deployment(self.sandboxes, SITE, recreate), {}, "nobody", check)
         return declare.Declaration(request).run()[-1]
 

@@ -18,7 +18,7 @@ from airlock.host.journal import Journal, Reader
 from airlock.host.layout import SandboxPaths
 from airlock.host.mounts import watching
 from airlock.host.network import lease_status, namespace, units
-from airlock.host.operations import doctor, instance, provision
+from airlock.host.operations import doctor, first_boot, instance
 from airlock.host.state import proposals
 from airlock.host.state.store import Store
 from airlock.host.state.watchdog_files import Loaded, Progress, Reported
@@ -105,7 +105,7 @@ class Host:
             monkeypatch.setattr(module, name, lambda *_: None)
         monkeypatch.setattr(units, "_guard_settings", lambda *_: "[Service]\n")
         monkeypatch.setattr("signal.signal", lambda *_: None)
-        for module in (instance, provision, declare, doctor):
+        for module in (instance, first_boot, declare, doctor):
             monkeypatch.setattr(module, "host_network", lambda: NO_HOST)
 
     def use(self):

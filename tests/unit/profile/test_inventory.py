@@ -6,7 +6,7 @@ import pytest
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.sandbox import Sandbox
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.codec import decode, encode
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.mounts import Mount
-from ansible_collections.airlock.sandbox.plugins.plugin_utils.inventory import as_variables, read_sandboxes
+from ansible_collections.airlock.sandbox.plugins.plugin_utils.inventory import as_variables, read_inventory
 from tests.unit.profile.helpers import only_problem, problems, write
 
 BOX = {"name": "box", "image": "images:debian/13"}
@@ -17,7 +17,7 @@ POLICY = "version: 1\nnetwork:\n  egress:\n    - {host: a.example, port: 443}\n"
 def read(tmp_path):
     def read(*instances, path=(), required=()):
         options = {"sandboxes": list(instances), "profile_path": list(path), "required_profiles": list(required)}
-        return read_sandboxes(as_variables(options), [tmp_path, tmp_path / "inventory"])
+        return read_inventory(as_variables(options), [tmp_path, tmp_path / "inventory"])[0]
 
     return read
 

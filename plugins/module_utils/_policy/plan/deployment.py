@@ -10,6 +10,7 @@ from ..._profile.registries import Registry
 from ..schema.boundary import Boundary, HostNetwork
 from ..schema.revision import Revision
 from ..schema.sandbox import Sandbox
+from ..schema.sandbox_template import Template
 from ..verify.build import build_revision, presets_in_use
 from .changes import plan
 
@@ -23,6 +24,7 @@ class Site:
     boundary: Boundary = field(default_factory=Boundary)
     registries: Mapping[str, Registry] = field(default_factory=dict)
     publish_address: str = "127.0.0.1"
+    image_max_age: int = 7 * 86400  # seconds, after which a prepared image is prepared again
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Deployment:
     sandboxes: tuple[Sandbox, ...] = ()
     site: Site = field(default_factory=Site)
     recreate: tuple[str, ...] = ()
+    templates: tuple[Template, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,9 @@ class Sandbox:
     state: str = "started"
     workspace: Mount | None = None  # the folder of which the guest gets a private copy; it is never mounted
     force: bool = False  # its guest may be deleted even if the work in that copy cannot be kept
+    agent_version: str = ""  # the latest when its image is prepared, if empty
+    setup: str = ""  # the text of a script, run once as root before any user code
+    home_files: tuple[str, ...] = ()  # paths in the owner's home, of which the guest's home gets a copy
 
 
 def parse_name(text: str) -> str:

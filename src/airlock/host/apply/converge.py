@@ -11,7 +11,7 @@ from airlock.host.apply.declare import REFUSALS
 from airlock.host.backends.interface import Power
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status
-from airlock.host.operations import damage, lifecycle, private_copy, provision, quarantine
+from airlock.host.operations import damage, first_boot, lifecycle, private_copy, provision, quarantine
 from airlock.host.operations.instance import Instance
 from airlock.host.owner import Owner
 from airlock.host.state.boot import Wiring
@@ -20,7 +20,7 @@ from airlock.host.state.store import Build, Record
 from airlock.host.state.vault import Vault
 from airlock.library.backend import Failure
 from airlock.library.compiler import Outcome
-from airlock.library.profile import Sandbox
+from airlock.library.profile import Sandbox, Template
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Request:
     sandboxes: tuple[Sandbox, ...]
     user: str
     check: bool
+    templates: tuple[Template, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ def _create_actions(instance: Instance, sandbox: Sandbox, resumes: bool) -> Iter
         yield Action((*old, f"create a {sandbox.type} from {sandbox.image}"), partial(lifecycle.create, instance))
     software = [*sandbox.profile.packages, *filter(None, [sandbox.agent])]
     step = f"provision it with {', '.join(software)}" if software else "provision it"
-    yield Action((step,), partial(provision.first_boot, instance))
+    yield Action((step,), partial(first_boot.first_boot, instance))
     if sandbox.state == "started":
         yield Action(("start it", *private_copy.copying(sandbox)), partial(lifecycle.start, instance))
     else:

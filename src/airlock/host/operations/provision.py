@@ -1,60 +1,28 @@
-"""A guest's first boot, and keeping its settings and software current afterwards. There is no open window."""
+"""Keeping a guest's settings and software current."""
 
-from collections.abc import Iterable
 from contextlib import nullcontext
 
 from airlock.host import files
 from airlock.host.guest.agents import install_agent
 from airlock.host.guest.configuration import configure
-from airlock.host.guest.discovery import discover_registries, image_registries
 from airlock.host.guest.packages import install_packages, programs_among
-from airlock.host.guest.provisioning import create_user, provisioning_needs, wait_for_network
+from airlock.host.guest.provisioning import wait_for_network
 from airlock.host.guest.settings import Settings, environment
 from airlock.host.guest.shell import Shell
 from airlock.host.layout import SandboxPaths
-from airlock.host.network.addresses import host_network
-from airlock.host.operations import private_copy, spending
+from airlock.host.operations import private_copy
 from airlock.host.operations.entry import Entry
 from airlock.host.operations.instance import Instance
-from airlock.host.state.states import Step
-from airlock.host.state.store import Record, Store, load_site
+from airlock.host.state.store import Record, load_site
 from airlock.host.state.vault import Vault
-from airlock.library.compiler import draft, provisioning_revision, unresolved
-from airlock.library.policy import AllowRule, Revision
-from airlock.library.profile import WORKSPACE, needed_registries
+from airlock.library.policy import Revision
+from airlock.library.profile import WORKSPACE
 
 # Lets a published port reach a server that listens on 127.0.0.1.
 _REACH_LOOPBACK = """
 mkdir -p /etc/sysctl.d && echo net.ipv4.conf.all.route_localnet=1 > /etc/sysctl.d/airlock.conf
 echo 1 > /proc/sys/net/ipv4/conf/all/route_localnet
 """
-
-
-def first_boot(instance: Instance) -> None:
-    """Can be repeated from the top until the guest is handed over."""
-    instance.require(Step.PROVISION)
-    store, shell = instance.store, Shell(instance.backend, instance.name)
-    sandbox = store.record().sandbox
-    prepares = sandbox.agent or sandbox.profile.packages or unresolved(sandbox, load_site().registries)
-    instance.stop(force=True)
-    instance.switch(_provisioning_revision(store) if prepares else _own_revision(store))
-    spending.begin(instance.paths, _own_revision(store))
-    instance.start()
-    wait_for_network(shell)
-    create_user(shell)
-    # A first boot that is taken up again may have run a package's scripts, which must not choose what is allowed.
-    image = None if store.record().guest.settings else shell
-    store.progress(discovered=(image_registries(image) if image else {}) | dict(store.record().guest.discovered))
-    if prepares:
-        presets, rules = provisioning_needs(shell, sandbox.agent, _missing_packages(store.record(), shell))
-        _discover(store, [*unresolved(sandbox, {}), *needed_registries(presets)], image)
-        own = _own_revision(store)  # a contradiction shows before the long part
-        if presets:
-            instance.switch(_provisioning_revision(store, presets, rules))
-            configure_guest(instance)
-        instance.stop()
-        instance.switch(own)
-    store.progress(handed_over=True)
 
 
 def pending(record: Record, revision: Revision, vault: Vault) -> list[str]:
@@ -76,7 +44,7 @@ def configure_guest(instance: Instance) -> None:
         wait_for_network(shell)
     _configure(instance, shell)
     with waiting():
-        install_packages(shell, _missing_packages(record, shell))
+        install_packages(shell, missing_packages(record, shell))
     store.progress(packages=tuple(dict.fromkeys([*done.packages, *record.packages])))
     if sandbox.agent not in ("", done.agent):
         with waiting():
@@ -87,7 +55,7 @@ def configure_guest(instance: Instance) -> None:
         _configure(instance, shell)  # for the canary files that lie in it
 
 
-def _missing_packages(record: Record, shell: Shell) -> list[str]:
+def missing_packages(record: Record, shell: Shell) -> list[str]:
     """An image that has what a private copy needs gets one with no package manager or registry."""
     wanted = [name for name in record.packages if name not in record.guest.packages]
     tools = [name for name in wanted if record.sandbox.workspace and name in ("git", *record.tools)]
@@ -141,30 +109,3 @@ def _entry(record: Record, revision: Revision, vault: Vault) -> Entry:
     return Entry(
         environment(settings(record, revision, vault)), WORKSPACE if mounted or record.sandbox.workspace else ""
     )
-
-
-def _discover(store: Store, presets: Iterable[str], image: Shell | None) -> None:
-    record = store.record()
-    unknown = [name for name in presets if name not in record.site(load_site()).registries]
-    store.progress(discovered={**record.guest.discovered, **discover_registries(store.name, unknown, image)})
-
-
-def _own_revision(store: Store) -> Revision:
-    record = store.record()
-    return draft(record.sandbox, record.site(load_site()), host_network())
-
-
-def _provisioning_revision(store: Store, presets: Iterable[str] = (), rules: Iterable[AllowRule] = ()) -> Revision:
-    record = store.record()
-    site, sandbox = record.site(load_site()), record.sandbox
-    revision = provisioning_revision(
-        sandbox.guard,
-        sandbox.profile.network,
-        site.boundary,
-        site.registries,
-        presets=presets,
-        rules=rules,
-        host_network=host_network(),
-    )
-    Vault.of(store).require(revision.secret_names)
-    return revision

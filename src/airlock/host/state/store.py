@@ -14,6 +14,7 @@ from airlock.host.files import Damaged
 from airlock.host.journal import HostEvent, Journal
 from airlock.host.layout import SandboxPaths
 from airlock.host.owner import Owner
+from airlock.host.state.origin import Origin
 from airlock.library.backend import Failure
 from airlock.library.compiler import Site
 from airlock.library.policy import Revision
@@ -82,6 +83,7 @@ class Record:
     orphan: bool = False
     tools: tuple[str, ...] = ()  # the packages that its workspace turned out to need
     overdue: str = ""  # why the end of its ttl did not remove it
+    origin: Origin | None = None  # if `airlock run` made it
 
     @property
     def packages(self) -> tuple[str, ...]:
