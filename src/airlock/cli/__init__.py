@@ -4,6 +4,7 @@ import importlib
 import os
 import sys
 from enum import Enum, auto
+from typing import NamedTuple
 
 import click
 
@@ -18,48 +19,66 @@ class Who(Enum):
     ROOT = auto()
 
 
+class Task(Enum):
+    """The headings of `airlock --help`, in its order. Under each, the verbs keep the order of VERBS."""
+
+    USE = "Run an agent or a command"
+    WORK = "Review and take its work"
+    MANAGE = "Manage sandboxes"
+    WATCH = "See what happened"
+    POLICY = "Check and change what is allowed"
+    REPAIR = "When something is wrong"
+
+
+class Verb(NamedTuple):
+    module: str
+    who: Who
+    task: Task
+
+
 VERBS = {
-    "list": ("status", Who.OWNER),
-    "status": ("status", Who.OWNER),
-    "start": ("power", Who.OWNER),
-    "stop": ("power", Who.OWNER),
-    "rm": ("power", Who.ROOT),
-    "reset-spending": ("power", Who.ROOT),
-    "snapshot": ("snapshot", Who.OWNER),
-    "shell": ("enter", Who.OWNER),
-    "exec": ("enter", Who.OWNER),
-    "console": ("enter", Who.OWNER),
-    "diff": ("work", Who.ANYONE),
-    "apply": ("work", Who.ANYONE),
-    "fetch": ("work", Who.ANYONE),
-    "kept": ("work", Who.ANYONE),
-    "discard": ("work", Who.ANYONE),
-    "refresh": ("refresh", Who.OWNER),
-    "git-remote": ("git_remote", Who.ANYONE),
-    "cp": ("copy", Who.ANYONE),
-    "ssh-config": ("ssh", Who.ANYONE),
-    "ssh-serve": ("enter", Who.OWNER),
-    "logs": ("logs", Who.OWNER),
-    "audit": ("logs", Who.OWNER),
-    "usage": ("usage", Who.OWNER),
-    "report": ("report", Who.ROOT),
-    "verify": ("verify", Who.ANYONE),
-    "explain": ("explain", Who.OWNER),
-    "probe": ("probe", Who.OWNER),
-    "proposals": ("proposals", Who.OWNER),
-    "approve": ("proposals", Who.ROOT),
-    "deny": ("proposals", Who.ROOT),
-    "revoke": ("proposals", Who.ROOT),
-    "suggest": ("learn", Who.OWNER),
-    "open": ("learn", Who.ROOT),
-    "quarantine": ("quarantine", Who.OWNER),
-    "release": ("quarantine", Who.ROOT),
-    "presets": ("catalog", Who.ANYONE),
-    "packages": ("catalog", Who.ANYONE),
-    "doctor": ("doctor", Who.ROOT),
-    "host": ("host", Who.ROOT),
+    "shell": Verb("enter", Who.OWNER, Task.USE),
+    "exec": Verb("enter", Who.OWNER, Task.USE),
+    "cp": Verb("copy", Who.ANYONE, Task.USE),
+    "ssh-config": Verb("ssh", Who.ANYONE, Task.USE),
+    "ssh-serve": Verb("enter", Who.OWNER, Task.USE),
+    "console": Verb("enter", Who.OWNER, Task.USE),
+    "diff": Verb("work", Who.ANYONE, Task.WORK),
+    "apply": Verb("work", Who.ANYONE, Task.WORK),
+    "fetch": Verb("work", Who.ANYONE, Task.WORK),
+    "refresh": Verb("refresh", Who.OWNER, Task.WORK),
+    "kept": Verb("work", Who.ANYONE, Task.WORK),
+    "discard": Verb("work", Who.ANYONE, Task.WORK),
+    "git-remote": Verb("git_remote", Who.ANYONE, Task.WORK),
+    "list": Verb("status", Who.OWNER, Task.MANAGE),
+    "status": Verb("status", Who.OWNER, Task.MANAGE),
+    "start": Verb("power", Who.OWNER, Task.MANAGE),
+    "stop": Verb("power", Who.OWNER, Task.MANAGE),
+    "rm": Verb("power", Who.ROOT, Task.MANAGE),
+    "snapshot": Verb("snapshot", Who.OWNER, Task.MANAGE),
+    "logs": Verb("logs", Who.OWNER, Task.WATCH),
+    "audit": Verb("logs", Who.OWNER, Task.WATCH),
+    "usage": Verb("usage", Who.OWNER, Task.WATCH),
+    "report": Verb("report", Who.ROOT, Task.WATCH),
+    "explain": Verb("explain", Who.OWNER, Task.POLICY),
+    "probe": Verb("probe", Who.OWNER, Task.POLICY),
+    "proposals": Verb("proposals", Who.OWNER, Task.POLICY),
+    "approve": Verb("proposals", Who.ROOT, Task.POLICY),
+    "deny": Verb("proposals", Who.ROOT, Task.POLICY),
+    "revoke": Verb("proposals", Who.ROOT, Task.POLICY),
+    "suggest": Verb("learn", Who.OWNER, Task.POLICY),
+    "open": Verb("learn", Who.ROOT, Task.POLICY),
+    "verify": Verb("verify", Who.ANYONE, Task.POLICY),
+    "presets": Verb("catalog", Who.ANYONE, Task.POLICY),
+    "packages": Verb("catalog", Who.ANYONE, Task.POLICY),
+    "quarantine": Verb("quarantine", Who.OWNER, Task.REPAIR),
+    "release": Verb("quarantine", Who.ROOT, Task.REPAIR),
+    "reset-spending": Verb("power", Who.ROOT, Task.REPAIR),
+    "doctor": Verb("doctor", Who.ROOT, Task.REPAIR),
+    "host": Verb("host", Who.ROOT, Task.REPAIR),
 }
-OWN_FAILURE = 125  # `exec` and `shell` keep every lower status for the guest's command
+ENTER_GUEST = ("run", "attach", "exec", "shell")
+OWN_FAILURE = 125  # the verbs that enter a guest keep every lower status for the guest's command
 
 
 def _expected_errors() -> tuple[type[Exception], ...]:
@@ -79,8 +98,17 @@ class Verbs(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in VERBS:
             return None
-        members = vars(importlib.import_module(f"airlock.cli.{VERBS[cmd_name][0]}")).values()
+        members = vars(importlib.import_module(f"airlock.cli.{VERBS[cmd_name].module}")).values()
         return next(each for each in members if isinstance(each, click.Command) and each.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        shown = {name: command for name in VERBS if (command := self.get_command(ctx, name)) and not command.hidden}
+        width = max(map(len, shown))
+        room = formatter.width - width - 6
+        for task in Task:
+            names = [name for name in shown if VERBS[name].task is task]
+            with formatter.section(task.value):
+                formatter.write_dl([(name.ljust(width), shown[name].get_short_help_str(room)) for name in names])
 
     def invoke(self, ctx: click.Context) -> object:
         try:
@@ -88,7 +116,7 @@ class Verbs(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly when a reader such as `head` has had enough
         except _expected_errors() as error:
-            enters_guest = ctx.invoked_subcommand in ("exec", "shell")
+            enters_guest = ctx.invoked_subcommand in ENTER_GUEST
             if isinstance(error, click.ClickException):
                 error.show()
                 ctx.exit(OWN_FAILURE if enters_guest else error.exit_code)
@@ -103,7 +131,7 @@ class Verbs(click.Group):
 def airlock(ctx: click.Context, as_owner: bool) -> None:
     """Use and inspect the sandboxes on this host. The playbook site.yml creates and changes them."""
     verb = str(ctx.invoked_subcommand)
-    who = VERBS[verb][1]
+    who = VERBS[verb].who
     if who is not Who.ANYONE:
         os.umask(0o022)  # the other verbs write the caller's own files, as the caller's other tools do
     if as_owner:
