@@ -16,4 +16,5 @@
               changed: "{{ sandbox_policies is changed or sandbox_results is changed or sandbox_lima_results is changed }}"
               policies: "{{ sandbox_policies.sandboxes }}"
               instances: "{{ sandbox_lima_results.sandboxes | default({}) | combine(sandbox_results.sandboxes) }}"
+              templates: "{{ sandbox_policies.templates }}"
               orphans: "{{ sandbox_policies.orphans }}"

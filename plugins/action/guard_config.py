@@ -6,7 +6,7 @@ from typing import Any
 
 from ansible.utils.display import Display
 
-from ..module_utils._policy.plan.deployment import first_plans
+from ..module_utils._policy.plan.deployment import first_plans, template_label
 from ..module_utils._profile.codec import encode
 from ..modules.guard_config import DOCUMENTATION
 from ..plugin_utils.action import Action
@@ -26,8 +26,13 @@ class ActionModule(Action):
         deployment = checked.deployment
         batch = {"deployment": encode(deployment), "secrets": checked.secrets, "owner": options["owner"]}
         result = on_host(self, batch, task_vars, lambda: first_plans(deployment))
-        declared = {sandbox.name for sandbox in deployment.sandboxes}
-        result["orphans"] = sorted(result.get("sandboxes", {}).keys() - declared)
+        outcomes, label = result.get("sandboxes", {}), template_label("")
+        result["orphans"] = sorted(name for name, outcome in outcomes.items() if outcome["orphan"])
         for name in result["orphans"]:
             Display().warning(f"{name} is an orphan: not in the inventory, but guarded. `state: absent` removes it.")
+        for name, outcome in outcomes.items():
+            if outcome["warning"]:
+                Display().warning(f"{name}: {outcome['warning']}")
+        labels = [name for name in outcomes if name.startswith(label)]
+        result["templates"] = {name.removeprefix(label): outcomes.pop(name) for name in labels}
         return result

@@ -11,7 +11,8 @@ description:
     A sandbox that is refused keeps only what both its old and its new policy allow, and holds up no other.
     If one is refused, each guest that loses a mount or nesting, or whose state is not started, is stopped.
   - A new policy applies atomically to a running sandbox. Flows that it allows go on, and the others end.
-  - A sandbox on the host that O(sandboxes) does not list stays guarded, and is reported as an orphan.
+  - A sandbox that a user made from one of O(templates) gets its policy. If that one is refused, the task warns.
+  - Any other sandbox on the host that O(sandboxes) does not list stays guarded, and is reported as an orphan.
   - M(airlock.sandbox.incus_instance) then creates, starts and removes the instances.
 author: The Airlock maintainers (!UNKNOWN)
 extends_documentation_fragment: [airlock.sandbox.sandboxes]
@@ -83,8 +84,12 @@ sandboxes:
   description: For each sandbox, C(changed), its policy's C(hash), and the plan as C(lines).
   type: dict
   returned: unless O(validate_only)
+templates:
+  description: The same for each template.
+  type: dict
+  returned: unless O(validate_only)
 orphans:
-  description: The sandboxes on the host that were not listed.
+  description: The sandboxes on the host that were not listed, and that no listed template gives their owner.
   type: list
   elements: str
   returned: unless O(validate_only)

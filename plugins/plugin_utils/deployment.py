@@ -9,7 +9,7 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
-from ..module_utils._policy.plan.deployment import Deployment, Site, draft, secrets_wanted
+from ..module_utils._policy.plan.deployment import Deployment, Site, draft, secrets_wanted, template_label
 from ..module_utils._policy.schema.agents import key_variable
 from ..module_utils._policy.schema.boundary import HostNetwork, read_boundary
 from ..module_utils._policy.schema.sandbox import Sandbox, parse_name
@@ -26,7 +26,7 @@ _parse_variable = env_name_parser("is not a variable's name; list only names her
 @dataclass(frozen=True, repr=False)
 class Checked:
     deployment: Deployment
-    secrets: Mapping[str, Mapping[str, str]]  # by sandbox, by variable
+    secrets: Mapping[str, Mapping[str, str]]  # by sandbox or template label, by variable
 
 
 def check(options: Mapping[str, Any], bases: Sequence[Path]) -> Checked:
@@ -42,11 +42,18 @@ def check(options: Mapping[str, Any], bases: Sequence[Path]) -> Checked:
     recreate, readable = given["sandbox_recreate"].each(parse_name), given["guard_secret_env"].each(_parse_variable)
     check_secrets(given["guard_secrets"])
     sandboxes, templates = read_inventory(root, bases)
-    secrets = {}
+    secrets, shared = {}, dict(options.get("secrets") or {})
     for sandbox, entry in zip(sandboxes, options.get("sandboxes") or (), strict=True):
         if sandbox.state != "absent":
-            sources = (entry.get("secrets") or {}, options.get("secrets") or {}, _environment(sandbox, readable))
+            key = key_variable(sandbox.agent, sandbox.agent_auth)
+            sources = (entry.get("secrets") or {}, shared, _environment([*readable, key]))
             secrets[sandbox.name] = _verified_secrets(sandbox, site, sources, replace(root, path=sandbox.name))
+    for template, entry in zip(templates, options.get("templates") or (), strict=True):
+        # Every user would spend on the agent's key, so only the template's own secrets can give that.
+        sandbox, label = template.sandbox, template_label(template.name)
+        unshared = {key_variable(sandbox.agent, sandbox.agent_auth): ""}
+        sources = (entry.get("secrets") or {}, shared | unshared, _environment(readable) | unshared)
+        secrets[label] = _verified_secrets(sandbox, site, sources, replace(root, path=label))
     return root.read(lambda _: Checked(Deployment(sandboxes, site, recreate, templates), secrets))
 
 
@@ -69,9 +76,9 @@ def _verified_secrets(sandbox: Sandbox, site: Site, sources: Sequence[Mapping[st
     return {name: found[name] for name in wanted & found.keys()}
 
 
-def _environment(sandbox: Sandbox, readable: Sequence[str]) -> dict[str, str]:
+def _environment(readable: Sequence[str]) -> dict[str, str]:
     """A policy must not be able to name just any variable of the controller's."""
-    return {name: os.environ.get(name, "") for name in (*readable, key_variable(sandbox.agent, sandbox.agent_auth))}
+    return {name: os.environ.get(name, "") for name in readable}
 
 
 def _parse_address(text: str) -> str:

@@ -37,6 +37,8 @@ class Verb(NamedTuple):
 
 
 VERBS = {
+    "run": Verb("run", Who.OWNER, Task.USE),
+    "templates": Verb("run", Who.OWNER, Task.USE),
     "shell": Verb("enter", Who.OWNER, Task.USE),
     "exec": Verb("enter", Who.OWNER, Task.USE),
     "cp": Verb("copy", Who.ANYONE, Task.USE),
@@ -54,7 +56,8 @@ VERBS = {
     "status": Verb("status", Who.OWNER, Task.MANAGE),
     "start": Verb("power", Who.OWNER, Task.MANAGE),
     "stop": Verb("power", Who.OWNER, Task.MANAGE),
-    "rm": Verb("power", Who.ROOT, Task.MANAGE),
+    "restart": Verb("power", Who.OWNER, Task.MANAGE),
+    "rm": Verb("power", Who.OWNER, Task.MANAGE),
     "snapshot": Verb("snapshot", Who.OWNER, Task.MANAGE),
     "logs": Verb("logs", Who.OWNER, Task.WATCH),
     "audit": Verb("logs", Who.OWNER, Task.WATCH),

@@ -9,6 +9,7 @@ import click
 
 from airlock.host import files, layout
 from airlock.host.layout import SandboxPaths
+from airlock.host.state import origin
 from airlock.library.backend import Failure
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -46,8 +47,4 @@ def sandbox_argument(removed_too: bool = False, required: bool = True) -> Callab
 
 
 def _may_use(paths: SandboxPaths) -> bool:
-    if caller() is None:
-        return True
-    from airlock.host.state.store import Store  # only here, since it triples the time that root's `exec` takes
-
-    return caller() == Store(paths).record().owner.uid
+    return caller() is None or caller() == origin.holder(paths).owner.uid

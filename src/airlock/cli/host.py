@@ -9,7 +9,7 @@ import click
 from airlock.cli._access import sandbox_argument
 from airlock.cli._output import print_json
 from airlock.host import layout
-from airlock.host.apply import converge, daemons, declare, uninstall
+from airlock.host.apply import change, converge, daemons, declare, self_service, uninstall
 from airlock.host.layout import SandboxPaths
 from airlock.host.operations import lifecycle, quarantine
 from airlock.host.operations.instance import Instance
@@ -29,7 +29,8 @@ def declare_sandboxes() -> None:
 
 @host.command("converge")
 def converge_instances() -> None:
-    print_json(converge.converge(decode(converge.Request, json.load(sys.stdin))))
+    request = decode(converge.Request, json.load(sys.stdin))
+    print_json(converge.converge(request) + (self_service.follow(request) if request.templates else []))
 
 
 @host.command("daemons")
@@ -63,7 +64,8 @@ def boot() -> None:
             raise found[0]
         lifecycle.end_grants(instance)
         record = instance.store.record()  # the watchdog has one that expired removed, since keeping its work takes time
-        if instance.state() is State.STOPPED and record.running and not record.has_expired():
+        is_over = record.has_expired() or (record.origin and record.origin.temporary)
+        if instance.state() is State.STOPPED and record.running and not is_over:
             instance.start()  # and no more, so that no guest can keep the next one waiting
 
     _each_sandbox(resume)
@@ -81,5 +83,5 @@ def _each_sandbox(step: Callable[[Instance], None]) -> None:
         try:
             with lifecycle.holding(paths) as instance:
                 step(instance)
-        except declare.REFUSALS as error:
+        except change.REFUSALS as error:
             click.echo(f"{paths.name}: {error}", err=True)

@@ -70,6 +70,7 @@ def _tokens(paths: SandboxPaths) -> str:
 def _remarks(found: Status) -> str:
     remarks = (
         found.cause,
+        f"{found.template} in {found.folder}" if found.template else "",
         "orphan: not in the inventory" if found.orphan else "",
         f"open to all public hosts until {local_time(found.open_until)}" if found.open_until else "",
         f"expires {local_time(found.expires)}" if found.expires else "",

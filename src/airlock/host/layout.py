@@ -70,6 +70,7 @@ class SandboxPaths:
 
         self.journal = LOGS / name
         self.journal_anchor = STATE / "anchors" / name
+        self.claim = STATE / "claims" / name  # holds the id of the user whose `airlock run` began its journal
         self.incidents = STATE / "incidents" / name
 
         self.run = RUN / name
@@ -79,7 +80,11 @@ class SandboxPaths:
         self.watched = self.run / "watched"  # exists while the airlock is built and wants a lease
         self.lease = self.run / "lease.json"
         self.reported = self.run / "reported.json"
+        self.ready = self.run / "ready"  # exists once `airlock run` has brought it up, and so need only enter it
         self.lock = RUN / f".{name}.lock"
+        # That lock is let go while a guest works, and a second play or `airlock run` must not step in then.
+        self.converge_lock = RUN / f".{name}.converge.lock"
+        self.run_lock = RUN / f".{name}.run.lock"  # held by the `airlock run --rm` that made it
         # Holds the user's own folders as bind mounts, so it lies apart from all that is ever deleted.
         self.staging = RUN.with_name("airlock-mounts") / name
 

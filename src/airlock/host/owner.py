@@ -55,10 +55,15 @@ def _account(name: str) -> pwd.struct_passwd:
         raise Failure(f"this host has no user {name!r}; create the account or name another owner") from None
 
 
-def update_sudoers(owners: Callable[[], Iterable[Owner]]) -> None:
-    """Let exactly these users run the owners' entry point, which confines each to their own sandboxes."""
+def update_sudoers(users: Callable[[], Iterable[str]], variables: Iterable[str]) -> None:
+    """Let exactly these users run the owners' entry point, which confines each to their own sandboxes.
+
+    The `variables` reach it from their environment, which sudo does not log and no other user can read.
+    """
     with files.locked(layout.RUN / ".sudoers.lock"):  # asked under it, or a slower play would write an older list
-        uids = sorted({owner.uid for owner in owners()})
-        rules = "".join(f"#{uid} ALL=(root) NOPASSWD: {layout.OWNER_COMMAND}\n" for uid in uids)
-        header = "# Written by Airlock. A line that starts with #NUMBER names a user id.\n"
-        files.update(SUDOERS, header + rules, 0o440)
+        lines = [
+            "# Written by Airlock. A line that starts with #NUMBER names a user id, and %#NUMBER a group id.",
+            f'Defaults!{layout.OWNER_COMMAND} env_keep += "{" ".join(sorted(variables))}"',
+            *(f"{user} ALL=(root) NOPASSWD: {layout.OWNER_COMMAND}" for user in sorted(set(users()))),
+        ]
+        files.update(SUDOERS, "\n".join([*lines, ""]), 0o440)

@@ -11,6 +11,8 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.deplo
     Site,
     draft,
     secrets_wanted,
+    template_label,
+    template_plan,
     unresolved,
 )
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.narrowing import narrowed

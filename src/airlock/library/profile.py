@@ -1,10 +1,15 @@
 """A sandbox as the inventory declares it, and its merged profile."""
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.agents import AGENTS
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.sandbox import Sandbox, parse_name
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.agents import AGENTS, key_variable
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.sandbox import (
+    MAX_NAME,
+    Sandbox,
+    parse_name,
+)
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.sandbox_template import Template
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.built_in import WORKSPACE
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.durations import parse_duration
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.environment import read_env
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.mounts import Mount, MountPolicy
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.network import Network
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.node import Node
@@ -13,7 +18,7 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._profile.packages 
     PACKAGES,
     native_packages,
 )
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.paths import expand, with_name
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.paths import expand, parse_host_path, with_name
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.presets import PRESETS, needed_registries
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.problems import Invalid, Problem
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.registries import Registry, parse_registry_url

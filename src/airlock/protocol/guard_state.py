@@ -32,6 +32,12 @@ def spent_file(totals: Totals, today: date) -> bytes:
     return SPENT_HEADER + _CELLS.pack(*(min(cell, _MOST) for cell in (*lifetime, *periods)))
 
 
+def spent_totals(content: bytes, today: date) -> Totals:
+    bytes_in, bytes_out, model_requests, day, tokens, month, monthly = _CELLS.unpack(content[len(SPENT_HEADER) :])
+    is_today, is_this_month = day >= today.toordinal(), month >= today.replace(day=1).toordinal()
+    return Totals(bytes_in, bytes_out, model_requests, tokens * is_today, monthly * is_this_month)
+
+
 def spent_fault(content: bytes) -> str:
     return _header_fault(content, SPENT_HEADER) or ("" if len(content) == SPENT_SIZE else "it has the wrong length")
 

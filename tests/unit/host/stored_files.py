@@ -12,13 +12,15 @@ KEYS = ("key", "key.pub")
 SHUTTING = (*WITH_SPARE, *(f"{name}.spare" for name in WITH_SPARE), *UNDER_RUN, *GUARDS, *KEYS)
 # No decision rests on what these hold: they are written again whenever they differ, or are never read.
 UNTRUSTED = ("announced", "units", "dhcp.conf", "sandbox.conf", "policy-hash", "incident-*.txt", ".*.lock", ".reserve")
+# Only their being there counts.
+MARKS = ("ready",)
 # The journal records damage to these as tampering, and goes on. Its anchor has the sandbox's name.
 JOURNALS = ("*.jsonl", "*.kept", "*.totals")
 
 
 def unknown(names, sandbox):
     """Those that no list here has, and so no test damages."""
-    patterns = (*SHUTTING, *UNTRUSTED, *JOURNALS, sandbox)
+    patterns = (*SHUTTING, *UNTRUSTED, *MARKS, *JOURNALS, sandbox)
     return sorted(name for name in names if not any(fnmatch(name, pattern) for pattern in patterns))
 
 

@@ -61,7 +61,7 @@ def host(monkeypatch, tmp_path):
     use_folder(monkeypatch, tmp_path)
     host = Host(monkeypatch, tmp_path)
     monkeypatch.setattr(declare, "host_network", lambda: NO_HOST)
-    monkeypatch.setattr(owner, "update_sudoers", lambda owners: None)
+    monkeypatch.setattr(owner, "update_sudoers", lambda *_: None)
     monkeypatch.setattr(mounts, "check", check)
     monkeypatch.setattr(mounts, "stage", lambda *_: ())
     monkeypatch.setattr("airlock.host.network.units.are_current", lambda *_: True)

@@ -37,13 +37,20 @@ class Deployment:
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a run did, or would do, to one sandbox."""
+    """What a run did, or would do, to one sandbox or template."""
 
     name: str
     changed: bool = False
     lines: tuple[str, ...] = ()
     hash: str = ""
     error: str = ""
+    warning: str = ""  # what the operator should see, and need not mend before the run goes on
+    orphan: bool = False
+
+
+def template_label(name: str) -> str:
+    """Its name among outcomes. No sandbox has a space in its name."""
+    return f"template {name}"
 
 
 def unresolved(sandbox: Sandbox, registries: Mapping[str, Registry]) -> list[str]:
@@ -86,4 +93,25 @@ def first_plans(deployment: Deployment) -> list[Outcome]:
         revision = draft(sandbox, site, HostNetwork())
         lines = plan(None, (sandbox, revision), HostNetwork(), site.registries).lines()
         outcomes.append(Outcome(sandbox.name, True, tuple(lines), revision.hash))
+    for template in deployment.templates:
+        revision = draft(template.sandbox, site, HostNetwork())
+        lines = template_plan(None, (template, revision), HostNetwork(), site.registries)
+        outcomes.append(Outcome(template_label(template.name), True, tuple(lines), revision.hash))
     return outcomes
+
+
+def template_plan(
+    old: tuple[Template, Revision] | None,
+    new: tuple[Template, Revision],
+    host_network: HostNetwork,
+    registries: Mapping[str, Registry],
+) -> list[str]:
+    """Who may run it, and then the plan of a sandbox that is made from it."""
+    (template, revision), was = new, old[0].users if old else ()
+    users = template.users or ("the connecting user",)
+    lines = [f"+ gains user: {user}" for user in users if user not in was]
+    lines += [f"- loses user: {user}" for user in was if user not in users]
+    if not old or old[0].max_sandboxes != template.max_sandboxes:
+        lines.append(f"~ sets max_sandboxes: {f'{old[0].max_sandboxes} -> ' if old else ''}{template.max_sandboxes}")
+    before = (old[0].sandbox, old[1]) if old else None
+    return lines + plan(before, (template.sandbox, revision), host_network, registries).lines()

@@ -7,7 +7,7 @@ from functools import partial
 
 from airlock.host import backends, files
 from airlock.host.apply import tightening
-from airlock.host.apply.declare import REFUSALS
+from airlock.host.apply.change import REFUSALS
 from airlock.host.backends.interface import Power
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status
@@ -57,18 +57,25 @@ def _stop_if_tightened(sandbox: Sandbox, request: Request) -> tuple[str, ...]:
 
 
 def _converge(sandbox: Sandbox, request: Request) -> Outcome:
-    outcome, paths = Outcome(sandbox.name), SandboxPaths(sandbox.name)
+    paths = SandboxPaths(sandbox.name)
     try:
-        # The sandbox's own lock is let go while its guest works, and a second play must not step in then.
-        one_play = files.locked(paths.lock.with_suffix(".converge.lock"))
-        with one_play, lifecycle.holding(paths, sandbox.backend) as instance:
-            for action in list(_actions(instance, sandbox, request)):
-                changed = outcome.changed or bool(action.take)
-                outcome = replace(outcome, changed=changed, lines=outcome.lines + action.lines)
-                if action.take and not request.check:
-                    action.take()
-            revision = files.unless_damaged(instance.store.revision) if paths.exists() else None
-            return replace(outcome, hash=revision.hash if revision else "")
+        with files.locked(paths.converge_lock), lifecycle.holding(paths, sandbox.backend) as instance:
+            return take_steps(instance, sandbox, request)
+    except REFUSALS as error:
+        return Outcome(sandbox.name, error=str(error))
+
+
+def take_steps(instance: Instance, sandbox: Sandbox, request: Request) -> Outcome:
+    """The caller holds its `converge_lock` too."""
+    outcome = Outcome(sandbox.name)
+    try:
+        for action in list(_actions(instance, sandbox, request)):
+            changed = outcome.changed or bool(action.take)
+            outcome = replace(outcome, changed=changed, lines=outcome.lines + action.lines)
+            if action.take and not request.check:
+                action.take()
+        revision = files.unless_damaged(instance.store.revision) if instance.paths.exists() else None
+        return replace(outcome, hash=revision.hash if revision else "")
     except REFUSALS as error:
         return replace(outcome, error=str(error))
 

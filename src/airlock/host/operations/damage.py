@@ -13,11 +13,13 @@ from airlock.host import backends, files, layout
 from airlock.host.files import Damaged
 from airlock.host.layout import SandboxPaths
 from airlock.host.mounts import sources, watching
+from airlock.host.operations import inheritance
 from airlock.host.operations.entry import Entry
 from airlock.host.state import guard_files
 from airlock.host.state.boot import Boot
 from airlock.host.state.proposals import Proposals
 from airlock.host.state.store import Record, Store
+from airlock.host.state.templates import Stored
 from airlock.host.state.vault import Vault
 from airlock.host.state.watchdog_files import Loaded, Progress, Reported
 from airlock.library.compiler import Site
@@ -44,7 +46,8 @@ def documents(paths: SandboxPaths) -> dict[Path, type]:
 
 def host_documents() -> dict[Path, type]:
     """These belong to no sandbox, and shut none."""
-    return {layout.settings(): Site, **sources.host_documents()}
+    templates = dict.fromkeys(map(layout.template, layout.templates()), Stored)
+    return {layout.settings(): Site, **templates, **sources.host_documents(), **inheritance.host_documents()}
 
 
 def survey(paths: SandboxPaths, has_instance: Callable[[], bool], with_guards: bool = True) -> list[Damaged]:
@@ -80,7 +83,7 @@ def describe(damage: list[Damaged]) -> str:
     return "; ".join([*faults, *dict.fromkeys(each.cure for each in damage)])
 
 
-def _raised_by(check: Callable[[], None]) -> Iterator[Damaged]:
+def _raised_by(check: Callable[[], object]) -> Iterator[Damaged]:
     try:
         check()
     except Damaged as damaged:

@@ -13,7 +13,7 @@ from airlock.host.backends.interface import Power
 from airlock.host.journal import EventType, HostEvent, Journal
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status, units
-from airlock.host.operations import private_copy, provision, signatures
+from airlock.host.operations import inheritance, private_copy, provision, signatures
 from airlock.host.operations.instance import Instance
 from airlock.host.operations.private_copy import KeptWork, NotKept
 from airlock.host.state.boot import Wiring
@@ -110,6 +110,7 @@ def remove(instance: Instance, reason: EventType = EventType.REMOVED, actor: str
     paths, store = instance.paths, instance.store
     with _deleting(instance, force, for_ttl=reason is EventType.EXPIRED) as work:
         units.forget(paths)
+        inheritance.bequeath(store)
         shutil.rmtree(paths.guard_state, ignore_errors=True)
         (layout.STATE.parent / "airlock-guard" / paths.name).unlink(missing_ok=True)
         # In reverse, a spare goes before its document, which would otherwise count as damaged.

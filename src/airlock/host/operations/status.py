@@ -27,6 +27,8 @@ class Status:
     usage: Usage | None
     # The rest keep these values if the record or the revision is lost.
     owner: str = ""
+    template: str = ""  # if `airlock run` made it
+    folder: str = ""  # in which that was typed
     backend: str = ""
     type: str = ""
     image: str = ""
@@ -88,6 +90,8 @@ def _with_declaration(status: Status, instance: Instance, lease: LeaseStatus) ->
         status,
         cause=status.cause or _cause(record, status.state, lease),
         owner=record.owner.name,
+        template=record.origin.template if record.origin else "",
+        folder=record.origin.folder if record.origin else "",
         backend=sandbox.backend,
         type=sandbox.type,
         image=sandbox.image,

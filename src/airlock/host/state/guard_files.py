@@ -14,7 +14,8 @@ from airlock.protocol.guard_state import Totals
 _LONGEST = 64 * 1024 * 1024
 
 
-def check(path: Path) -> None:
+def check(path: Path) -> bytes:
+    """Its content. Raises Damaged."""
     try:
         if not stat.S_ISREG(path.lstat().st_mode):
             raise Damaged(path, "it is no file")
@@ -28,6 +29,11 @@ def check(path: Path) -> None:
         raise
     if fault := guard_state.FAULTS[path.name](content):
         raise Damaged(path, fault)
+    return content
+
+
+def read_spent(paths: SandboxPaths) -> Totals:
+    return guard_state.spent_totals(check(paths.spent), datetime.now(UTC).date())
 
 
 def write_spent(paths: SandboxPaths, totals: Totals) -> None:

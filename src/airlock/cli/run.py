@@ -1,0 +1,125 @@
+"""airlock run, templates. A sandbox that is running already is entered without loading the policy code."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import click
+
+from airlock.cli._access import caller
+from airlock.cli._output import json_option, print_listing, printable
+from airlock.host.layout import SandboxPaths
+from airlock.host.operations import sessions
+from airlock.host.owner import Owner
+from airlock.host.state import offers, origin
+from airlock.host.state.offers import Offer
+from airlock.host.state.origin import Origin
+from airlock.library.backend import Failure
+
+_LONGEST_KEY = 4096
+
+
+@click.command()
+@click.argument("template")
+@click.option("--name", help="Make another sandbox beside this folder's usual one, or return to it.")
+@click.option("--rm", "temporary", is_flag=True, help="Use a new sandbox, and remove it when the command ends.")
+@click.option("--live", is_flag=True, help="Mount the folder itself, and not a private copy.")
+@click.option("--detach", is_flag=True, help="Start the session, and leave it for `airlock attach`.")
+@click.option(
+    "-e", "--env", "pairs", metavar="NAME=VALUE", multiple=True, help="A variable for the command. No secret."
+)
+@click.argument("argv", metavar="[-- CMD...]", nargs=-1)
+def run(
+    template: str,
+    name: str | None,
+    temporary: bool,
+    live: bool,
+    detach: bool,
+    pairs: Sequence[str],
+    argv: Sequence[str],
+) -> None:
+    """Run a template's agent, or CMD, in a sandbox of this folder.
+
+    The same template and folder get the same sandbox again. The agent's key comes from your environment, and stays on
+    the host. Exits with the command's status, or with 125 if it could not be run.
+    """
+    if temporary and detach:
+        raise click.UsageError("--rm waits for the command to end, and --detach does not; give one of the two")
+    user = Owner.with_uid(caller() or 0)
+    offer = offers.require(template, user)
+    key = _take_key(offer)
+    env = _variables(pairs, offer, key)
+    asked = Origin(template, _folder(), live, named=name is not None, temporary=temporary)
+    with _sandbox(user, asked, name or "", offer, key) as paths:
+        command = argv or ([offer.command] if offer.command else [])
+        status = sessions.enter(paths, command, env, detach=detach, outlives=not temporary)
+    sys.exit(status)
+
+
+@click.command("templates")
+@json_option
+def list_templates(as_json: bool) -> None:
+    """List the templates that you may run."""
+    uid = caller()
+    found = offers.all_offers() if uid is None else offers.offered_to(Owner.with_uid(uid))
+    rows = (
+        (
+            each.name,
+            each.command or "a shell",
+            each.key_variable,
+            each.max_sandboxes,
+            " ".join(each.users),
+            each.refused,
+        )
+        for each in found
+    )
+    print_listing(as_json, found, ("NAME", "RUNS", "KEY", "LIMIT", "USERS", "NOTE"), rows)
+
+
+@contextmanager
+def _sandbox(user: Owner, asked: Origin, name: str, offer: Offer, key: str) -> Iterator[SandboxPaths]:
+    paths = origin.find(user, asked, name)
+    if paths and origin.is_ready(paths, offer.key_variable, key):
+        yield paths
+        return
+    from airlock.cli._kept_work import report_kept
+    from airlock.host.apply import self_service
+
+    request = self_service.Request(user, asked, name, key)
+    with self_service.running(request, _tell, report_kept) as paths:
+        yield paths
+
+
+def _folder() -> str:
+    try:
+        return str(Path.cwd())
+    except FileNotFoundError:
+        raise Failure("the current folder has been deleted; change to your project's folder") from None
+
+
+def _take_key(offer: Offer) -> str:
+    """Out of the environment, so that no program that root starts for this run inherits it."""
+    key = os.environ.pop(offer.key_variable, "").strip()
+    if len(key) > _LONGEST_KEY or not (key.isascii() and key.isprintable()):
+        raise Failure(f"the value of {offer.key_variable} cannot go in a header; export one line of ASCII")
+    return key
+
+
+def _variables(pairs: Sequence[str], offer: Offer, key: str) -> dict[str, str]:
+    env = {name: value for name, _, value in (pair.partition("=") for pair in pairs)}
+    if offer.key_variable in env or any(key and key in pair for pair in pairs):
+        raise Failure(f"the guest can read what -e gives, so it takes no key; export {offer.key_variable} instead")
+    if not all("=" in pair for pair in pairs):
+        raise Failure('-e takes NAME=VALUE, and reads nothing from your environment; write -e NAME="$NAME"')
+    if not env:
+        return env
+    from airlock.library.profile import Node, read_env
+
+    return Node.root(env, path="-e").read(read_env)
+
+
+def _tell(line: str) -> None:
+    with suppress(OSError):  # its terminal may be gone
+        click.echo(printable(line), err=True)

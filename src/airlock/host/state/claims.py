@@ -1,0 +1,43 @@
+"""Naming the sandboxes that users make. A journal outlasts its sandbox, and whoever next gets the name can read it.
+
+So a user's claim to a name is stored before its journal begins, and stays. A name with a journal goes to nobody else.
+"""
+
+import itertools
+import re
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from airlock.host import files, layout
+from airlock.host.layout import SandboxPaths
+from airlock.host.owner import Owner
+from airlock.host.state.origin import Origin
+from airlock.library.profile import MAX_NAME
+
+_LONGEST_STEM = MAX_NAME - len("-live-tmp-9999")
+
+
+def names_for(origin: Origin) -> Iterator[str]:
+    """Such as claude-app, claude-app-2, and so on."""
+    words = re.findall(r"[a-z0-9]+", PurePath(origin.folder).name.lower())
+    stem = "-".join([origin.template, *words])[:_LONGEST_STEM].rstrip("-")
+    first = stem + "-live" * origin.live + "-tmp" * origin.temporary
+    return itertools.chain([first], (f"{first}-{number}" for number in range(2, 10_000)))
+
+
+def is_free(paths: SandboxPaths, user: Owner) -> bool:
+    """A name is also a host name, so its case does not set it apart."""
+    twins = (each for each in layout.STATE.glob("sandboxes/*") if each.name.lower() == paths.name.lower())
+    if any(SandboxPaths(each.name).exists() for each in twins):
+        return False
+    has_past = any(path.exists() for path in (paths.journal, paths.journal_anchor, paths.incidents))
+    return not has_past or files.read(paths.claim) == _claim_of(user)
+
+
+def claim(paths: SandboxPaths, user: Owner) -> None:
+    paths.claim.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    files.update(paths.claim, _claim_of(user).decode())
+
+
+def _claim_of(user: Owner) -> bytes:
+    return f"{user.uid}\n".encode()
