@@ -27,7 +27,7 @@ class Origin:
     template: str
     folder: str
     live: bool = False
-    named: bool = False  # by --name, so a run finds it only by that name
+    named: bool = False  # by --name, so only a run with that name finds it
     temporary: bool = False  # by --rm, so it lasts only as long as the run that made it
     id: str = ""  # tells it from the others that have had its name
     own_key: bool = False  # the agent's key is the user's, and the template's does not replace it
@@ -35,7 +35,7 @@ class Origin:
 
     def serves(self, asked: "Origin") -> bool:
         same = (self.template, self.folder, self.live) == (asked.template, asked.folder, asked.live)
-        return same and self.named == asked.named and not (self.temporary or asked.temporary)
+        return same and (asked.named or not self.named) and not (self.temporary or asked.temporary)
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,8 @@ def made_by(user: Owner) -> Iterator[tuple[SandboxPaths, Origin]]:
 
 def find(user: Owner, asked: Origin, name: str) -> SandboxPaths | None:
     """The same user, template and folder get the same sandbox again."""
-    return next((paths for paths, origin in made_by(user) if origin.serves(asked) and name in ("", paths.name)), None)
+    serving = (paths for paths, origin in made_by(user) if origin.serves(asked))
+    return next((paths for paths in serving if not asked.named or paths.name == name), None)
 
 
 def is_ready(paths: SandboxPaths, key_variable: str, key: str) -> bool:
