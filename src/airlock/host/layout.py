@@ -78,6 +78,7 @@ class SandboxPaths:
         self.broker_socket = self.run / "broker.sock"
         self.events = self.run / "events"
         self.watched = self.run / "watched"  # exists while the airlock is built and wants a lease
+        self.published = self.run / "published"  # exists once `airlock port` has been used in this airlock
         self.lease = self.run / "lease.json"
         self.reported = self.run / "reported.json"
         self.ready = self.run / "ready"  # exists once `airlock run` has brought it up, and so need only enter it

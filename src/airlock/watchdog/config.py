@@ -24,7 +24,7 @@ class Config:
         self.revision = without_expired(stored, time.time())  # whether or not that was stored yet
         _ = self.revision.digest  # cached here, off the loop
         self.listed = self.revision.listed
-        self.ruleset, self.vault = nftables(self.revision), Vault.of(store)
+        self.ruleset, self.vault = nftables(self.revision, store.paths.published.exists()), Vault.of(store)
         self.due = min(filter(None, (self.record.expires, stored.expires)), default=None)  # when something runs out
 
 

@@ -27,8 +27,8 @@ def artifacts(revision: Revision) -> dict[str, Any]:
     }
 
 
-def nftables(revision: Revision) -> str:
-    return ruleset(revision.link, revision.timeout_ms, bool(revision.ports))
+def nftables(revision: Revision, published: bool = False) -> str:
+    return ruleset(revision.link, revision.timeout_ms, published or bool(revision.ports))
 
 
 def resolver(revision: Revision) -> dict[str, Any]:

@@ -70,6 +70,7 @@ class Guest:
     packages: tuple[str, ...] = ()
     agent: str = ""
     copy: Copy | None = None
+    home_files: tuple[str, ...] = ()  # the list by which they were last copied
 
 
 @dataclass(frozen=True)
@@ -161,8 +162,9 @@ class Store:
         return without_expired(self.stored_revision(), time.time())
 
     def stamp(self) -> str:
-        """Changes whenever the revision or a secret does."""
-        found = [path.stat() for path in (self.revision_file, self.secrets_file) if path.exists()]
+        """Changes whenever the revision or a secret does, and when `airlock port` is first used."""
+        watched = (self.revision_file, self.secrets_file, self.paths.published)
+        found = [path.stat() for path in watched if path.exists()]
         return " ".join(f"{status.st_ino}.{status.st_mtime_ns}" for status in found)
 
     def quarantine(self) -> QuarantineRecord | None:
