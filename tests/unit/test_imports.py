@@ -28,7 +28,7 @@ LAYERS = {
     ],
     "airlock.host": [
         *("layout", "files handles guest_process", "owner", "unprivileged", "journal", "network", "backends", "state"),
-        *("mounts guest", "workspace", "operations", "apply"),
+        *("mounts guest", "workspace home", "operations", "apply"),
     ],
     LIBRARY: ["_profile", "_policy", "_backend"],
     f"{LIBRARY}._policy": ["schema", "decide", "verify compile", "plan"],

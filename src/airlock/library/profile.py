@@ -10,6 +10,12 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.san
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.built_in import WORKSPACE
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.durations import parse_duration
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.environment import read_env
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.logins import (
+    AGENT_LOGINS,
+    CREDENTIALS,
+    LOGIN_FILES,
+    is_login_name,
+)
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.mounts import Mount, MountPolicy
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.network import Network
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.node import Node

@@ -1,7 +1,7 @@
 """The mount policy: which of a sandbox's mounts may be made on this host. Changes nothing."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath, PurePosixPath
@@ -13,18 +13,9 @@ from airlock.host.mounts.calls import acting_as
 from airlock.host.mounts.checkouts import git_paths, refuse_git_folder
 from airlock.host.mounts.sources import Refused, as_owner, canonical, guest_written, listing
 from airlock.host.owner import STAND_IN, Owner
-from airlock.library.profile import Invalid, Mount, Problem, Sandbox, expand, with_name
+from airlock.library.profile import AGENT_LOGINS, CREDENTIALS, Invalid, Mount, Problem, Sandbox, expand, with_name
 from airlock.text import printable
 
-CREDENTIALS = (
-    *("~/.ssh", "~/.gnupg", "~/.aws", "~/.config/gcloud", "~/.kube", "~/.docker"),
-    *("~/.config/gh", "~/.netrc", "~/.git-credentials"),
-)
-# Whole folders: beside the login lie settings and hooks, which the agent runs on the host.
-AGENT_LOGINS = (
-    *("~/.claude", "~/.claude.json", "~/.codex", "~/.gemini", "~/.cursor", "~/.config/cursor"),
-    *("~/.local/share/opencode", "~/.config/opencode", "~/.pi"),
-)
 # Whoever writes these configures the next sandbox.
 BACKEND_STATE = (
     *("~/.lima", "~/.local/share/incus", "~/.config/incus", "~/.config/agentctl"),
@@ -99,9 +90,9 @@ class MountChecker:
         self._owner = owner
         self._home = _real(owner.home)
         self._untrusted = guest_written()
-        built_in = (*CREDENTIALS, *AGENT_LOGINS, *BACKEND_STATE, *KERNEL, *map(str, _airlock_state()))
-        self._denied = self._denied_paths(self._policy.deny_paths, "denyPaths")
-        self._denied |= self._denied_paths(built_in, "the built-in list")
+        self._denied = dict.fromkeys(denied_paths(self._policy.deny_paths, sandbox.name, owner), "denyPaths")
+        built_in = (*CREDENTIALS, *AGENT_LOGINS, *host_state())
+        self._denied |= dict.fromkeys(denied_paths(built_in, sandbox.name, owner), "the built-in list")
 
     def share(self, mount: Mount) -> Share:
         written = self._expand(mount.host_path)
@@ -145,11 +136,6 @@ class MountChecker:
 
     def _expand(self, text: str) -> PurePosixPath:
         return expand(text, self._name, self._owner.home)
-
-    def _denied_paths(self, written: tuple[str, ...], listed_in: str) -> dict[Path, str]:
-        """Each denied path as the entry that bears its name, and as what that leads to."""
-        entries = [_real(path.parent) / path.name for path in map(self._expand, written)]
-        return dict.fromkeys([*entries, *map(_real, entries)], listed_in)
 
     def _check_reach(self, source: Path, mount: Mount) -> None:
         if source == Path("/"):
@@ -238,10 +224,18 @@ def _overlaps(first: Share, second: Share) -> Iterator[str]:
             yield f"{cause}; keep one, or move them apart"
 
 
-def _airlock_state() -> tuple[Path, ...]:
+def denied_paths(written: Iterable[str], name: str, owner: Owner) -> list[Path]:
+    """Each denied path as the entry that bears its name, and as what that leads to."""
+    entries = [_real(path.parent) / path.name for path in (expand(text, name, owner.home) for text in written)]
+    return [*entries, *map(_real, entries)]
+
+
+def host_state() -> tuple[str, ...]:
+    """The kernel's, the backends' and Airlock's own paths, which no guest sees."""
     anyone = layout.SandboxPaths("any")
     parents = (anyone.staging, anyone.guard_state, anyone.namespace, Path(layout.OWNER_COMMAND))
-    return (layout.STATE, layout.LOGS, layout.RUN, *(path.parent for path in parents))
+    own = (layout.STATE, layout.LOGS, layout.RUN, *(path.parent for path in parents))
+    return (*BACKEND_STATE, *KERNEL, *map(str, own))
 
 
 def _real(path: PurePath | str) -> Path:
