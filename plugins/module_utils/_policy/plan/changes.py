@@ -94,6 +94,7 @@ def _rights(sandbox: Sandbox, revision: Revision) -> Iterator[Access]:
             yield Access("mount", f"write {_where(mount, sandbox)}", mount.origin)
     if sandbox.workspace:
         yield Access("workspace", f"a private copy of {_where(sandbox.workspace, sandbox)}", sandbox.workspace.origin)
+    yield from (Access("home file", f"a copy of the owner's {path}") for path in sandbox.home_files)
     for port in revision.ports:
         yield Access("published port", f"host {port.listener} reaches the guest's port {port.guest}", port.origin)
     if revision.policy.deny_lan is False:

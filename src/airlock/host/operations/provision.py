@@ -10,7 +10,7 @@ from airlock.host.guest.provisioning import wait_for_network
 from airlock.host.guest.settings import Settings, environment
 from airlock.host.guest.shell import Shell
 from airlock.host.layout import SandboxPaths
-from airlock.host.operations import private_copy
+from airlock.host.operations import home_files, private_copy
 from airlock.host.operations.entry import Entry
 from airlock.host.operations.instance import Instance
 from airlock.host.state.store import Record, load_site
@@ -19,7 +19,7 @@ from airlock.library.policy import Revision
 from airlock.library.profile import WORKSPACE
 
 # Lets a published port reach a server that listens on 127.0.0.1.
-_REACH_LOOPBACK = """
+REACH_LOOPBACK = """
 mkdir -p /etc/sysctl.d && echo net.ipv4.conf.all.route_localnet=1 > /etc/sysctl.d/airlock.conf
 echo 1 > /proc/sys/net/ipv4/conf/all/route_localnet
 """
@@ -31,6 +31,7 @@ def pending(record: Record, revision: Revision, vault: Vault) -> list[str]:
     steps = [] if _has_settings(record, revision, vault) else ["write the guest's settings"]
     steps += [f"install {name}" for name in record.packages if name not in done.packages]
     steps += [f"install {sandbox.agent}"] if sandbox.agent not in ("", done.agent) else []
+    steps += home_files.pending(record)
     return steps + (private_copy.copying(sandbox) if private_copy.is_due(record) else [])
 
 
@@ -53,6 +54,7 @@ def configure_guest(instance: Instance) -> None:
     if done.handed_over and private_copy.is_due(record):
         private_copy.make(instance)
         _configure(instance, shell)  # for the canary files that lie in it
+    home_files.copy(instance)
 
 
 def missing_packages(record: Record, shell: Shell) -> list[str]:
@@ -73,7 +75,7 @@ def _configure(instance: Instance, shell: Shell) -> None:
     with instance.unlocked() if record.guest.handed_over else nullcontext():
         configure(shell, settings(record, revision, vault))
         if revision.ports:
-            instance.backend.run(instance.name, ["/bin/sh", "-c", _REACH_LOOPBACK])
+            instance.backend.run(instance.name, ["/bin/sh", "-c", REACH_LOOPBACK])
     store.progress(settings=_digest(record, revision, vault))
 
 
