@@ -1,11 +1,14 @@
 """Published ports. The relay listens on the host, runs inside the airlock, and so is under the lease like Guard.
 
-    python -m airlock.relay GUEST_ADDRESS PROTOCOL:HOST_PORT:GUEST_PORT...
+    python -m airlock.relay [--until-eof] GUEST_ADDRESS PROTOCOL:HOST_PORT:GUEST_PORT...
 
-It tries the guest's address and then the guest's loopback, where development servers listen.
+It tries the guest's address and then the guest's loopback, where development servers listen. Its listeners are made
+by whoever starts it: systemd for the ports of the inventory, or `airlock port`. With --until-eof it ends when its
+standard input does, and so cannot outlive that command. It gives up root before it takes a connection.
 """
 
 import asyncio
+import ctypes
 import os
 import socket
 import struct
@@ -19,6 +22,8 @@ from airlock.library.policy import GATE
 
 LOOPBACK = "127.0.0.1"
 MAX_UDP_PEERS = 1024
+_NOBODY = 65534
+_PR_SET_NO_NEW_PRIVS = 38
 
 Address = tuple[str, int]
 Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
@@ -112,7 +117,17 @@ def _forward(listener: socket.socket, target: Address, peers: OrderedDict[Any, _
         peer.send(datagram)
 
 
-async def _serve(guest: str, *published: str) -> None:
+def _give_up_root() -> None:
+    """Here and not before the exec, so that the kernel keeps nobody's other processes away from this one's sockets."""
+    os.setgroups([])
+    os.setgid(_NOBODY)
+    os.setuid(_NOBODY)
+    ctypes.CDLL(None).prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+
+
+async def _serve(until_eof: bool, guest: str, *published: str) -> None:
+    if until_eof:
+        asyncio.get_running_loop().add_reader(0, os._exit, 0)
     ports = {(protocol, int(outer)): int(inner) for protocol, outer, inner in (each.split(":") for each in published)}
     for descriptor in range(3, 3 + int(os.environ["LISTEN_FDS"])):
         listener = socket.socket(fileno=descriptor)
@@ -128,4 +143,6 @@ async def _serve(guest: str, *published: str) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(_serve(*sys.argv[1:]))
+    if os.geteuid() == 0:
+        _give_up_root()
+    asyncio.run(_serve("--until-eof" in sys.argv, *(word for word in sys.argv[1:] if word != "--until-eof")))

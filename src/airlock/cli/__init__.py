@@ -41,6 +41,7 @@ VERBS = {
     "templates": Verb("run", Who.OWNER, Task.USE),
     "shell": Verb("enter", Who.OWNER, Task.USE),
     "exec": Verb("enter", Who.OWNER, Task.USE),
+    "port": Verb("port", Who.OWNER, Task.USE),
     "cp": Verb("copy", Who.ANYONE, Task.USE),
     "ssh-config": Verb("ssh", Who.ANYONE, Task.USE),
     "ssh-serve": Verb("enter", Who.OWNER, Task.USE),
@@ -146,4 +147,7 @@ def airlock(ctx: click.Context, as_owner: bool) -> None:
 
 
 def main() -> None:
-    airlock(prog_name="airlock")
+    if "_AIRLOCK_COMPLETE" in os.environ:
+        importlib.import_module("airlock.cli._completion").complete()
+    else:
+        airlock(prog_name="airlock")
