@@ -11,3 +11,6 @@ guard_files:
   /etc/systemd/system/airlock-watcher@.service: "{{ lookup('ansible.builtin.template', 'watcher.service.j2') }}"
   /etc/systemd/network/00-airlock.network: "{{ lookup('ansible.builtin.template', 'networkd.j2') }}"
   /etc/NetworkManager/conf.d/airlock.conf: "{{ lookup('ansible.builtin.template', 'network-manager.j2') }}"
+  /usr/local/share/bash-completion/completions/airlock: "{{ lookup('ansible.builtin.file', 'completion.bash') }}\n"
+  /usr/local/share/zsh/site-functions/_airlock: "{{ lookup('ansible.builtin.file', 'completion.zsh') }}\n"
+  /etc/fish/completions/airlock.fish: "{{ lookup('ansible.builtin.file', 'completion.fish') }}\n"

@@ -8,6 +8,11 @@ from airlock.host.network.units import systemctl
 from airlock.library.backend import Failure
 
 _INSTALLED = ("systemd/system/airlock[-.]*", "systemd/network/00-airlock.network", "NetworkManager/conf.d/airlock.conf")
+_COMPLETIONS = (
+    "/usr/local/share/bash-completion/completions/airlock",
+    "/usr/local/share/zsh/site-functions/_airlock",
+    "/etc/fish/completions/airlock.fish",
+)
 
 
 def uninstall() -> None:
@@ -18,6 +23,7 @@ def uninstall() -> None:
     installed = [path for pattern in _INSTALLED for path in Path("/etc").glob(pattern) if not path.is_dir()]
     for path in (
         *installed,
+        *map(Path, _COMPLETIONS),
         Path(layout.GIT_HELPER),
         owner.SUDOERS,
         layout.spare(layout.settings()),
