@@ -1,12 +1,16 @@
 """Telling people about a quarantine: a report in plain text, and the operator's webhook."""
 
+import errno
 import json
+import os
 import socket
 import ssl
+import struct
 import time
 import urllib.request
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from http.client import HTTPException
 from pathlib import Path
@@ -21,6 +25,7 @@ from airlock.text import printable
 LAST_RECORDS = 50
 RETRY_PAUSES = (0, 1, 4)  # seconds before each try of the webhook
 _LOST = "unknown: its file is damaged"
+_ACL_OWNER, _ACL_USER, _ACL_GROUP, _ACL_MASK, _ACL_OTHER = 0x01, 0x02, 0x04, 0x10, 0x20
 
 
 def report_path(store: Store, quarantine: QuarantineRecord) -> Path:
@@ -54,6 +59,29 @@ def write_report(store: Store, quarantine: QuarantineRecord, steps: Sequence[str
         *(f"  {entry['time']}  {wording.outcome(entry):8} {wording.describe(entry)}" for entry in last),
     ]
     files.write(report_path(store, quarantine), "".join(f"{printable(line)}\n" for line in lines))
+    shared_report(store, quarantine)
+
+
+def shared_report(store: Store, quarantine: QuarantineRecord) -> Path:
+    """The report's path, once the sandbox's owner may read it. It holds nothing that `airlock logs` does not show."""
+    path, record = report_path(store, quarantine), files.unless_damaged(store.record)
+    if record and record.owner.name != "root":
+        with suppress(OSError):  # it is not written yet, or the disk is full: the quarantine must go on
+            _let_read(path, record.owner.uid)
+    return path
+
+
+def _let_read(path: Path, uid: int) -> None:
+    """By an ACL, so that the report stays root's. Only a file system that has none makes it the user's own."""
+    entries = ((_ACL_OWNER, 6, -1), (_ACL_USER, 4, uid), (_ACL_GROUP, 0, -1), (_ACL_MASK, 4, -1), (_ACL_OTHER, 0, -1))
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHI", tag, mode, who % 2**32) for tag, mode, who in entries)
+    try:
+        os.setxattr(path, "system.posix_acl_access", acl)
+    except OSError as error:
+        if error.errno != errno.EOPNOTSUPP:
+            raise
+        os.chown(path, uid, -1)
+        path.chmod(0o400)
 
 
 def announce(store: Store, quarantine: QuarantineRecord) -> None:

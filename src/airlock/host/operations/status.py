@@ -77,7 +77,7 @@ def _status(instance: Instance, lease: LeaseStatus) -> Status:
         cause="; ".join(filter(None, (quarantine.cause if quarantine else "", damage.describe(found)))),
         power=instance.backend.power(instance.name),
         incident=quarantine.incident if quarantine else "",
-        incident_report=str(incident.report_path(store, quarantine)) if quarantine and not quarantine.pause else "",
+        incident_report=str(incident.shared_report(store, quarantine)) if quarantine and not quarantine.pause else "",
         usage=lease.usage,
     )
     return files.unless_damaged(lambda: _with_declaration(status, instance, lease)) or status
