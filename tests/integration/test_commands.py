@@ -1,6 +1,7 @@
 """The `airlock` command and the modules around it, as root and as owners."""
 
 import shlex
+from contextlib import contextmanager
 
 import pytest
 import yaml
@@ -9,6 +10,7 @@ from tests.lab.driver import eventually
 
 VALUE = 'two words, a "quote" and a \\'
 HERS = {"name": "cmd-hers", "owner": "cmd-ann", "env": {"NOTE": VALUE}, "overrides": {"packages": ["openssh-server"]}}
+HERS |= {"home_files": ["~/.claude/skills", "~/.claude/settings.json", "~/.bashrc"]}
 HIS = {"name": "cmd-his", "owner": "cmd-bob"}
 
 # Runs a command on a terminal, types at it until the awaited text shows, and prints the screen.
@@ -135,6 +137,55 @@ def test_real_ssh_gets_in_with_the_sandboxs_environment_and_no_agent(lab):
         "airlock ssh-config cmd-his > /tmp/ssh-config; ssh -F /tmp/ssh-config cmd-his.airlock true", check=False
     )
     assert "openssh-server" in bare.stderr
+
+
+def test_her_home_files_arrive_at_a_start_as_the_guests_users_own_and_no_key_does(lab):
+    as_ann(
+        lab, "mkdir -p dots .claude && ln -s ../dots .claude/skills && echo brief > dots/a && echo '#hers' >> .bashrc"
+    )
+    as_ann(lab, """echo '{"env": {"ANTHROPIC_API_KEY": "real"}}' > .claude/settings.json && ln -s /etc/shadow dots/b""")
+    said = as_ann(lab, "airlock stop cmd-hers && airlock start cmd-hers").stderr
+    assert "~/.claude/settings.json is left out: line 1" in said and "skills/b is left out: Permission denied" in said
+    found = lab.guest("cmd-hers", "cd && find .claude -type f -user agent && cat .claude/skills/a && tail -n1 .bashrc")
+    assert found.stdout.split() == [".claude/skills/a", "brief", "#hers"]
+
+
+def test_her_shell_completes_her_own_sandboxes_and_a_strangers_stays_silent(lab):
+    script = ". /usr/local/share/bash-completion/completions/airlock; COMP_WORDS=(airlock stop cmd-) COMP_CWORD=2"
+    script += '; _airlock_completion airlock; echo "${COMPREPLY[@]}"'
+    assert as_ann(lab, script).output == "cmd-hers\n"
+    assert lab.host(f"runuser -u nobody -- bash -c {shlex.quote(script)}").output == "\n"
+
+
+@contextmanager
+def her_port(lab):
+    """`airlock port` in the background, to an SSH server on the guest's loopback. It must close after the block."""
+    lab.guest("cmd-hers", "mkdir -p /run/sshd && /usr/sbin/sshd -o ListenAddress=127.0.0.1:3000", root=True)
+    as_ann(lab, "airlock port cmd-hers 18022:3000 </dev/null >port.log 2>&1 & echo $! >port.pid")
+    eventually(lambda: greeting(lab).startswith("SSH-2.0"))
+    yield
+    eventually(lambda: "Connection refused" in greeting(lab))
+
+
+def greeting(lab):
+    return lab.host("timeout 10 bash -c 'head -n1 </dev/tcp/127.0.0.1/18022'", check=False).output
+
+
+def test_port_lasts_until_it_is_killed_or_the_sandbox_is_quarantined_or_stopped(lab):
+    before = lab.host("airlock audit cmd-hers --json").json()["seq"]
+    assert "Permission denied" in as_ann(lab, "airlock port cmd-hers 80:3000", check=False).stderr
+    with her_port(lab):
+        as_ann(lab, "kill -KILL $(cat port.pid)")
+    with her_port(lab):
+        report = as_ann(lab, "airlock quarantine cmd-hers --json").json()["incident_report"]
+    lab.host("airlock release cmd-hers")
+    eventually(lambda: "since cmd-hers was quarantined" in as_ann(lab, "cat port.log").stdout)
+    assert "was quarantined at" in as_ann(lab, f"cat {report}").stdout
+    assert "Permission denied" in lab.host(f"runuser -u cmd-bob cat {report}", check=False).stderr
+    with her_port(lab):
+        as_ann(lab, "airlock stop cmd-hers")
+    journal = as_ann(lab, f"airlock start cmd-hers && airlock logs cmd-hers --after={before}").stdout
+    assert [journal.count(f"{reason} (by cmd-ann)") for reason in ("port_opened", "port_closed")] == [3, 3]
 
 
 def test_doctor_passes_a_sound_host_and_names_what_is_wrong_with_another(lab):
