@@ -23,9 +23,19 @@ INSTALLED_HOST := host20
 in_lab = $(AS_ROOT) env LAB_HOST=$(1) sh -c 'tests/lab/lab $(or $(3),rm) && pytest --durations=10 $(2) && tests/lab/lab rm'
 in_copy = $(call in_lab,$(1),$(2),copy $(INSTALLED_HOST))
 
-.PHONY: setup demo check lint lab lab-tools installed-host test bench fuzz lock $(addprefix test-,unit wire molecule fleet agent-side policy-side files-side host-side backends upgrade packaging agents faults fault-slice load)
+.PHONY: setup install demo check lint lab lab-tools installed-host test bench fuzz lock $(addprefix test-,unit wire molecule fleet agent-side policy-side files-side host-side backends upgrade packaging agents faults fault-slice load)
 
 setup: .venv/.controller
+
+# OPTIONS go to ansible-playbook. The test for a password ignores sudo's memory of one, as Ansible's sudo will.
+install: setup
+	@$(if $(SUDO),,chown -hR --reference=. .venv)
+	@ask=$$($(if $(SUDO),sudo -kn true 2>/dev/null || echo --ask-become-pass)); \
+		[ -z "$$ask" ] || echo "Airlock needs root to install. Type your sudo password."; \
+		$(if $(SUDO),,PYTHONDONTWRITEBYTECODE=1) ansible-playbook site.yml $$ask $(OPTIONS)
+	@printf '%s\n' "Next, in the folder of a project:" "" \
+		"    export ANTHROPIC_API_KEY=..." "    airlock run claude    # or, with no key: airlock run shell" "" \
+		"inventory/group_vars/sandbox_hosts.yml says what they may reach. After a change there, run make install again."
 
 demo: setup
 	$(AS_ROOT) tests/lab/demo
