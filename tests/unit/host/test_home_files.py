@@ -244,6 +244,7 @@ def test_a_file_with_a_key_is_named_and_the_key_is_not(homes):
         ("settings.json", '{"env": {"ANTHROPIC_CUSTOM_HEADERS": "X-Api-Key: abcd"}}'),
         ("settings.json", '{"args": ["--api-key", "abcd"]}'),
         ("settings.json", '{"url": "https://mcp.example/?apiKey=abcd"}'),
+        ("settings.json", '{"env": {"A_API_KEY": " abcd "}}'),
         ("config.toml", 'experimental_bearer_token = "abcd"'),
         ("config.toml", "http_headers = { Authorization = 'Bearer abcd' }"),
         ("config.toml", '# GITHUB_PAT = "abcd"'),

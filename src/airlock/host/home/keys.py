@@ -20,7 +20,7 @@ _NAME = (
     rb"|(?<![a-z])(?:pat|auth|cookie))"
 )
 _VALUE = rb"(?:(?:bearer|basic|token) +)?([^\s\"',;\\]+)"
-_ASSIGNED = rb"(?:\\?[\"'])?[ \t]*[:=](?:[ \t]*[\"']{3}\s*|\s*\\?[\"']|[ \t]*)"
+_ASSIGNED = rb"(?:\\?[\"'])?[ \t]*[:=](?:[ \t]*[\"']{3}\s*|\s*\\?[\"'] *|[ \t]*)"
 _FIELD = re.compile(_NAME + _ASSIGNED + _VALUE, re.IGNORECASE)
 _OPTION = re.compile(rb"--[\w-]{0,40}?" + _NAME + rb"(?:[\"'],\s*[\"']| +[\"']?)" + _VALUE, re.IGNORECASE)
 # A reference to a variable, a file or a command; the start of a list or a mapping; or a switch.
