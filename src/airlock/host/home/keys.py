@@ -22,7 +22,7 @@ _NAME = (
 _VALUE = rb"(?:(?:bearer|basic|token) +)?([^\s\"',;\\]+)"
 _ASSIGNED = rb"(?:\\?[\"'])?[ \t]*[:=](?:[ \t]*[\"']{3}\s*|\s*\\?[\"'] *|[ \t]*)"
 _FIELD = re.compile(_NAME + _ASSIGNED + _VALUE, re.IGNORECASE)
-_OPTION = re.compile(rb"--[\w-]{0,40}?" + _NAME + rb"(?:[\"'],\s*[\"']| +[\"']?)" + _VALUE, re.IGNORECASE)
+_OPTION = re.compile(rb"--(?=[a-z])[\w-]{0,40}?" + _NAME + rb"(?:[\"'],\s*[\"']| +[\"']?)" + _VALUE, re.IGNORECASE)
 # A reference to a variable, a file or a command; the start of a list or a mapping; or a switch.
 _NO_LITERAL = re.compile(rb"[$%{<(\[!`*:=-]|[~.]/|[A-Z]+(?:_[A-Z]+)+$|(?i:true|false|null|none|yes|no|on|off)\b|.{,3}$")
 
