@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
 
 from ..module_utils._backend.releases import release_name
 from ..module_utils._policy.plan.deployment import Outcome
@@ -24,10 +25,15 @@ _CANNOT_PLAN = (
 
 
 def on_host(
-    action: ActionBase, arguments: Mapping[str, Any], task_vars: object, first_run: Callable[[], Sequence[Outcome]]
+    action: ActionBase,
+    arguments: Mapping[str, Any],
+    task_vars: dict[str, Any],
+    first_run: Callable[[], Sequence[Outcome]],
 ) -> dict[str, Any]:
     """Run the task's module. `first_run` says what would happen on a host where there is no Airlock to ask yet."""
     result = (_plan if action._task.check_mode else _send)(action, arguments, task_vars)
+    if isinstance(result.get("outcomes"), Mapping):
+        result = _follow(action, result, task_vars)
     if result.get("failed"):
         return _with_release_hint(result, _CANNOT_PLAN if action._task.check_mode else _CANNOT_APPLY)
     found = result.pop("outcomes")
@@ -44,6 +50,18 @@ def on_host(
 def _send(action: ActionBase, arguments: Mapping[str, Any], task_vars: object) -> dict[str, Any]:
     result: dict[str, Any] = action._execute_module(module_args={"request": json.dumps(arguments)}, task_vars=task_vars)
     result.pop("invocation", None)
+    return result
+
+
+def _follow(action: ActionBase, result: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+    """The host has answered with a job that goes on. Show its lines until it ends."""
+    while not result.get("failed"):
+        answer = result["outcomes"]
+        for line in answer["lines"]:
+            Display().display(f"  [{task_vars.get('inventory_hostname')}] {line}")
+        if "result" in answer:
+            return result | {"outcomes": answer["result"]}
+        result = _send(action, {"job": answer["job"], "seen": answer["seen"], "owner": None}, task_vars)
     return result
 
 

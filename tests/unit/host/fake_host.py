@@ -22,6 +22,7 @@ NAME = "in-memory"
 
 class FakeBackend:
     runs_as_owner = False
+    images = None
 
     def __init__(self):
         self.state, self.taken = None, []

@@ -53,6 +53,7 @@ class Backends:
     """A FakeBackend for each name. `hurt` has Lima's files too."""
 
     runs_as_owner = True
+    images = None
 
     def __init__(self):
         self.by_name, self.created = defaultdict(FakeBackend), []

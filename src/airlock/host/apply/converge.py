@@ -6,20 +6,23 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from airlock.host import backends, files
-from airlock.host.apply import tightening
+from airlock.host.apply import preparing, stocking, tightening
 from airlock.host.apply.change import REFUSALS
+from airlock.host.apply.preparing import Preparer, Want
 from airlock.host.backends.interface import Power
+from airlock.host.journal import Journal
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status
-from airlock.host.operations import damage, first_boot, lifecycle, private_copy, provision, quarantine
+from airlock.host.operations import agent, damage, first_boot, images, lifecycle, private_copy, provision, quarantine
 from airlock.host.operations.instance import Instance
 from airlock.host.owner import Owner
 from airlock.host.state.boot import Wiring
+from airlock.host.state.images import Recipe
 from airlock.host.state.states import State, Step
 from airlock.host.state.store import Build, Record
 from airlock.host.state.vault import Vault
 from airlock.library.backend import Failure
-from airlock.library.compiler import Outcome
+from airlock.library.compiler import Outcome, Site
 from airlock.library.profile import Sandbox, Template
 
 
@@ -29,6 +32,7 @@ class Request:
     user: str
     check: bool
     templates: tuple[Template, ...] = ()
+    site: Site | None = None  # for a plan, in which guard_config stores none
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,10 @@ def converge(request: Request) -> list[Outcome]:
     """One sandbox's failure stops no other. Removals and stops go first, since they free ports."""
     ordered = sorted(request.sandboxes, key=lambda sandbox: sandbox.state == "started")
     stopped = {sandbox.name: _stop_if_tightened(sandbox, request) for sandbox in ordered}
-    outcomes = (_converge(sandbox, request) for sandbox in ordered)
-    return [replace(outcome, lines=stopped[outcome.name] + outcome.lines) for outcome in outcomes]
+    preparer = Preparer(request.check, request.site)
+    outcomes = [_converge(sandbox, request, preparer) for sandbox in ordered]
+    outcomes = [replace(outcome, lines=stopped[outcome.name] + outcome.lines) for outcome in outcomes]
+    return outcomes + stocking.stock(preparer, request.templates, request.sandboxes)
 
 
 def _stop_if_tightened(sandbox: Sandbox, request: Request) -> tuple[str, ...]:
@@ -56,31 +62,31 @@ def _stop_if_tightened(sandbox: Sandbox, request: Request) -> tuple[str, ...]:
     return ()  # a failure shows again in its turn
 
 
-def _converge(sandbox: Sandbox, request: Request) -> Outcome:
+def _converge(sandbox: Sandbox, request: Request, preparer: Preparer) -> Outcome:
     paths = SandboxPaths(sandbox.name)
     try:
         with files.locked(paths.converge_lock), lifecycle.holding(paths, sandbox.backend) as instance:
-            return take_steps(instance, sandbox, request)
+            return take_steps(instance, sandbox, request, preparer)
     except REFUSALS as error:
         return Outcome(sandbox.name, error=str(error))
 
 
-def take_steps(instance: Instance, sandbox: Sandbox, request: Request) -> Outcome:
+def take_steps(instance: Instance, sandbox: Sandbox, request: Request, preparer: Preparer | None = None) -> Outcome:
     """The caller holds its `converge_lock` too."""
-    outcome = Outcome(sandbox.name)
+    outcome, preparer = Outcome(sandbox.name), preparer or Preparer(request.check, request.site)
     try:
-        for action in list(_actions(instance, sandbox, request)):
+        for action in list(_actions(instance, sandbox, request, preparer)):
             changed = outcome.changed or bool(action.take)
             outcome = replace(outcome, changed=changed, lines=outcome.lines + action.lines)
             if action.take and not request.check:
                 action.take()
         revision = files.unless_damaged(instance.store.revision) if instance.paths.exists() else None
-        return replace(outcome, hash=revision.hash if revision else "")
+        return replace(outcome, hash=revision.hash if revision else "", warning=preparer.take_warning())
     except REFUSALS as error:
         return replace(outcome, error=str(error))
 
 
-def _actions(instance: Instance, sandbox: Sandbox, request: Request) -> Iterator[Action]:
+def _actions(instance: Instance, sandbox: Sandbox, request: Request, preparer: Preparer) -> Iterator[Action]:
     record, state = files.unless_damaged(instance.store.find_record), instance.state()
     if sandbox.state == "absent":
         instance.require(Step.REMOVE)
@@ -97,15 +103,18 @@ def _actions(instance: Instance, sandbox: Sandbox, request: Request) -> Iterator
         if instance.backend.power(sandbox.name) is Power.RUNNING:
             yield Action(("freeze it again",), partial(quarantine.contain, instance))
     elif record is None or state is State.ABSENT or instance.rebuild_reasons(record, sandbox):
-        yield from _create_actions(instance, sandbox, resumes=False)
+        yield from _create_actions(instance, sandbox, record, preparer, resumes=False)
     elif state is State.PROVISIONING:
-        yield from _create_actions(instance, sandbox, resumes=True)
+        # A copy is quickly made again, and a setup must not find what it left half done.
+        resumes = not (record.guest.prepared or sandbox.setup or record.guest.build.setup)
+        yield from _create_actions(instance, sandbox, record, preparer, resumes)
     elif record.has_expired() or record.overdue:  # a start now would interrupt the keeping of its work
         yield Action(("! note: its ttl has ended, so it is left as it is; the run after its removal creates it anew",))
     else:
         owner = Owner.named(sandbox.owner or request.user)
         grown = replace(record.guest, build=replace(record.guest.build, disk=Build.of(sandbox).disk))
-        yield from _update_actions(instance, replace(record, sandbox=sandbox, owner=owner, guest=grown))
+        record = replace(record, sandbox=sandbox, owner=owner, guest=grown)
+        yield from _update_actions(instance, record, preparer)
 
 
 def _keep_work_lines(record: Record | None) -> tuple[str, ...]:
@@ -113,13 +122,30 @@ def _keep_work_lines(record: Record | None) -> tuple[str, ...]:
     return (f"keep the work in its copy of {copy.host_path}, for `airlock fetch`",) if copy else ()
 
 
-def _create_actions(instance: Instance, sandbox: Sandbox, resumes: bool) -> Iterator[Action]:
+def _image_actions(instance: Instance, want: Want, preparer: Preparer) -> Iterator[Action]:
+    def prepare() -> None:
+        secrets = Vault.of(instance.store).values
+        with instance.unlocked():  # or a running sandbox's quarantine and policy would wait for an installation
+            preparer.prepare(want, secrets, Journal.of(instance.paths))
+
+    record = instance.store.find_record()
+    if not (record and record.origin) and (step := preparer.plan(want)):  # `airlock run` never installs
+        yield Action((step,), prepare)
+
+
+def _create_actions(
+    instance: Instance, sandbox: Sandbox, record: Record | None, preparer: Preparer, resumes: bool
+) -> Iterator[Action]:
+    recipe = Recipe.of(sandbox, preparer.site, record.tools if record else ())
+    is_copied = not resumes and preparing.applies_to(recipe)
     if not resumes:
+        yield from _image_actions(instance, Want(recipe, sandbox), preparer)
         exists = instance.backend.power(sandbox.name)
         old = (*_keep_work_lines(instance.store.find_record()), "delete the old instance") if exists else ()
         yield Action((*old, f"create a {sandbox.type} from {sandbox.image}"), partial(lifecycle.create, instance))
-    software = [*sandbox.profile.packages, *filter(None, [sandbox.agent])]
-    step = f"provision it with {', '.join(software)}" if software else "provision it"
+    step = f"provision it with {', '.join(recipe.software)}" if recipe.software else "provision it"
+    if is_copied:
+        step = f"give it {', '.join(recipe.software)} from the prepared image"
     yield Action((step,), partial(first_boot.first_boot, instance))
     if sandbox.state == "started":
         yield Action(("start it", *private_copy.copying(sandbox)), partial(lifecycle.start, instance))
@@ -129,7 +155,7 @@ def _create_actions(instance: Instance, sandbox: Sandbox, resumes: bool) -> Iter
         yield Action(("! note: this host's pool cannot limit the size of its disk",))
 
 
-def _update_actions(instance: Instance, record: Record) -> Iterator[Action]:
+def _update_actions(instance: Instance, record: Record, preparer: Preparer) -> Iterator[Action]:
     backend, name, revision = instance.backend, instance.name, instance.store.revision()
     wanted, running = record.sandbox.state == "started", backend.power(name) is not Power.STOPPED
     boot = instance.booted()
@@ -146,6 +172,9 @@ def _update_actions(instance: Instance, record: Record) -> Iterator[Action]:
     if drift:
         settled = machine if stays_up else replace(machine, disks=())
         yield Action(tuple(f"~ sets {each}" for each in drift), partial(backend.define, settled))
+    if agent.is_due(record):  # also for one that is stopped, which gets it at its next start
+        want = Want(images.recipe_of(record, preparer.site), record.sandbox, for_agent=True)
+        yield from _image_actions(instance, want, preparer)
     if wanted:
         steps = _repairs(instance, record) if stays_up else ["start it"]
         if steps := steps + provision.pending(record, revision, Vault.of(instance.store)):

@@ -4,7 +4,9 @@ import shutil
 from pathlib import Path
 
 from airlock.host import layout, owner
+from airlock.host.apply import sweeping
 from airlock.host.network.units import systemctl
+from airlock.host.state.images import is_builder
 from airlock.library.backend import Failure
 
 _INSTALLED = ("systemd/system/airlock[-.]*", "systemd/network/00-airlock.network", "NetworkManager/conf.d/airlock.conf")
@@ -16,8 +18,10 @@ _COMPLETIONS = (
 
 
 def uninstall() -> None:
-    if names := [paths.name for paths in layout.sandboxes()]:
+    if names := [paths.name for paths in layout.sandboxes() if not is_builder(paths.name)]:
         raise Failure(f"sandboxes remain; remove them first with destroy.yml -e sandbox_names={','.join(names)}")
+    systemctl("stop", "airlock-spares*")
+    sweeping.remove_all()
     systemctl("disable", "--now", "airlock.service", "airlock-watchdog.service")
     systemctl("stop", "airlock-*")
     installed = [path for pattern in _INSTALLED for path in Path("/etc").glob(pattern) if not path.is_dir()]

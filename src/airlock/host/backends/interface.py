@@ -74,8 +74,37 @@ class Snapshot:
     created: str
 
 
+class Images(Protocol):
+    """Prepared images and their spares. Each is a stopped instance, which `Backend` can find and delete."""
+
+    def instances(self) -> list[str]:
+        """The names of all instances, of other hosts in a cluster too."""
+
+    def local_digest(self, image: str) -> str:
+        """What a base image's name stands for now, or nothing if only a server can tell."""
+
+    def is_protected(self, name: str) -> bool:
+        """Whether the operator has told the backend not to delete it."""
+
+    def keep(self, builder: str, name: str) -> None:
+        """Turn a stopped instance into an image of that name."""
+
+    def copy(self, image: str, machine: Machine) -> None: ...
+
+    def make_spare(self, image: str, draft: str, name: str) -> None:
+        """A copy that is quick to start. It is called `draft` until it is whole."""
+
+    def take(self, spare: str, machine: Machine) -> bool:
+        """Give the spare the machine's name, for a start to `define`. False if it is gone."""
+
+
 class Backend(Protocol):
     runs_as_owner: bool  # so it needs the owner's ids even for a guest with no mounts
+
+    @property
+    def images(self) -> Images | None:
+        """None where each guest is provisioned in place."""
+        return None
 
     def health_checks(self) -> HealthChecks:
         """What `airlock doctor` looks at."""

@@ -6,6 +6,8 @@ from airlock.library.profile import MANAGERS, native_packages
 
 from .shell import INSTALL_SECONDS, GuestError, Shell
 
+WORKSPACE_TOOLS = ("git", "git-lfs")  # each is the name of a package, and of its program
+
 
 def package_manager(shell: Shell) -> str:
     """Its name is also that of its preset."""

@@ -1,23 +1,36 @@
 """A guest's first steps, and what its provisioning policy must allow."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 from airlock.host.backends.interface import GUEST_ID, GUEST_USER
 from airlock.library.policy import AllowRule
 
 from .agents import INSTALLERS
 from .packages import package_manager
-from .shell import HOME, Shell
+from .shell import HOME, INSTALL_SECONDS, GuestError, Shell
 
+SETUP_PRESETS = ("npm", "pypi")  # beside the package manager's
 _NETWORK_SECONDS = 120
 
 
-def provisioning_needs(shell: Shell, agent: str, packages: Collection[str]) -> tuple[list[str], Sequence[AllowRule]]:
+def provisioning_needs(
+    shell: Shell, agent: str, packages: Collection[str], setup: str
+) -> tuple[list[str], Sequence[AllowRule]]:
     """The presets, and the rules beside them."""
     if agent:
         installer = INSTALLERS[agent]
         return [package_manager(shell), *installer.presets], installer.rules
-    return ([package_manager(shell)] if packages else []), ()
+    if packages:
+        return [package_manager(shell)], ()
+    with suppress(GuestError):  # a setup may need none
+        return ([package_manager(shell)] if setup else []), ()
+    return [], ()
+
+
+def run_setup(shell: Shell, script: str) -> None:
+    purpose = "run setup, which reaches only the registries of the package manager, npm and pip"
+    shell.run(purpose, "setup", ("run_setup", script), timeout=INSTALL_SECONDS)
 
 
 def create_user(shell: Shell) -> None:

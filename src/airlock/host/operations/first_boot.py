@@ -1,10 +1,22 @@
-"""A guest's first boot, under a policy that allows only what installing needs. There is no open window."""
+"""A guest's first boot, under a policy that allows only what installing needs. There is no open window.
+
+A guest that was copied from a prepared image needs none: the image's builder has had it.
+"""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
+from airlock.host import progress
 from airlock.host.guest.discovery import discover_registries, image_registries
-from airlock.host.guest.provisioning import create_user, provisioning_needs, wait_for_network
-from airlock.host.guest.shell import Shell
+from airlock.host.guest.packages import WORKSPACE_TOOLS, programs_among
+from airlock.host.guest.provisioning import (
+    SETUP_PRESETS,
+    create_user,
+    provisioning_needs,
+    run_setup,
+    wait_for_network,
+)
+from airlock.host.guest.shell import GuestError, Shell
 from airlock.host.network.addresses import host_network
 from airlock.host.operations import spending
 from airlock.host.operations.instance import Instance
@@ -12,19 +24,64 @@ from airlock.host.operations.provision import configure_guest, missing_packages
 from airlock.host.state.states import Step
 from airlock.host.state.store import Store, load_site
 from airlock.host.state.vault import Vault
+from airlock.library.backend import Failure
 from airlock.library.compiler import draft, provisioning_revision, unresolved
 from airlock.library.policy import AllowRule, Revision
-from airlock.library.profile import needed_registries
+from airlock.library.profile import Sandbox, needed_registries
 
 
 def first_boot(instance: Instance) -> None:
     """Can be repeated from the top until the guest is handed over."""
     instance.require(Step.PROVISION)
+    store, record = instance.store, instance.store.record()
+    if record.guest.prepared:
+        if unknown := unresolved(record.sandbox, record.site(load_site()).registries):
+            _discover(store, unknown, None)
+        own = _own_revision(store)
+        instance.switch(own)
+        spending.begin(instance.paths, own)
+    elif record.origin:
+        raise Failure(f"{instance.name} was not made from a prepared image; `airlock rm` it, and run site.yml")
+    elif _has_software(record.sandbox) or unresolved(record.sandbox, load_site().registries):
+        install(instance)
+        instance.stop()
+        instance.switch(_own_revision(store))
+    else:
+        _boot(instance, _own_revision(store))
+    store.progress(handed_over=True)
+
+
+def install(instance: Instance) -> None:
+    """Packages, then the agent, then `setup`. It leaves the guest running under the provisioning policy."""
     store, shell = instance.store, Shell(instance.backend, instance.name)
-    sandbox = store.record().sandbox
-    prepares = sandbox.agent or sandbox.profile.packages or unresolved(sandbox, load_site().registries)
+    image = _boot(instance, _provisioning_revision(store))
+    if image:  # one that has what a private copy needs takes no package manager or registry for it
+        store.progress(packages=programs_among(image, WORKSPACE_TOOLS))
+    sandbox, packages = store.record().sandbox, missing_packages(store.record(), shell)
+    presets, rules = provisioning_needs(shell, sandbox.agent, packages, sandbox.setup)
+    _discover(store, [*unresolved(sandbox, {}), *needed_registries(presets)], image)
+    if sandbox.setup:
+        presets += _known_among(store, SETUP_PRESETS, image)
+    _own_revision(store)  # a contradiction shows before the long part
+    if presets:
+        instance.switch(_provisioning_revision(store, dict.fromkeys(presets), rules))
+    if software := [*packages, *filter(None, [sandbox.agent])]:
+        progress.tell(f"installing {', '.join(software)}")
+    configure_guest(instance)
+    if sandbox.setup:
+        progress.tell("running setup")
+        run_setup(shell, sandbox.setup)
+
+
+def _has_software(sandbox: Sandbox) -> bool:
+    return bool(sandbox.agent or sandbox.profile.packages or sandbox.setup)
+
+
+def _boot(instance: Instance, revision: Revision) -> Shell | None:
+    """Gives the guest's shell if the guest is still the image as it came."""
+    store, shell = instance.store, Shell(instance.backend, instance.name)
     instance.stop(force=True)
-    instance.switch(_provisioning_revision(store) if prepares else _own_revision(store))
+    instance.switch(revision)
     spending.begin(instance.paths, _own_revision(store))
     instance.start()
     wait_for_network(shell)
@@ -32,16 +89,17 @@ def first_boot(instance: Instance) -> None:
     # A first boot that is taken up again may have run a package's scripts, which must not choose what is allowed.
     image = None if store.record().guest.settings else shell
     store.progress(discovered=(image_registries(image) if image else {}) | dict(store.record().guest.discovered))
-    if prepares:
-        presets, rules = provisioning_needs(shell, sandbox.agent, missing_packages(store.record(), shell))
-        _discover(store, [*unresolved(sandbox, {}), *needed_registries(presets)], image)
-        own = _own_revision(store)  # a contradiction shows before the long part
-        if presets:
-            instance.switch(_provisioning_revision(store, presets, rules))
-            configure_guest(instance)
-        instance.stop()
-        instance.switch(own)
-    store.progress(handed_over=True)
+    return image
+
+
+def _known_among(store: Store, presets: Iterable[str], image: Shell | None) -> list[str]:
+    """A site need not have each registry that a `setup` might use."""
+    known = []
+    for preset in presets:
+        with suppress(GuestError):
+            _discover(store, [preset], image)
+            known.append(preset)
+    return known
 
 
 def _discover(store: Store, presets: Iterable[str], image: Shell | None) -> None:

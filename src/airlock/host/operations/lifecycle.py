@@ -9,16 +9,17 @@ from dataclasses import replace
 from functools import partial
 
 from airlock.host import backends, files, layout
-from airlock.host.backends.interface import Power
+from airlock.host.backends.interface import Machine, Power
 from airlock.host.journal import EventType, HostEvent, Journal
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status, units
-from airlock.host.operations import inheritance, private_copy, provision, signatures
+from airlock.host.operations import images, inheritance, private_copy, provision, signatures
 from airlock.host.operations.instance import Instance
 from airlock.host.operations.private_copy import KeptWork, NotKept
 from airlock.host.state.boot import Wiring
+from airlock.host.state.images import Image, Role
 from airlock.host.state.states import State, Step
-from airlock.host.state.store import Build, Guest, expiry, load_site, without_expired
+from airlock.host.state.store import Build, Guest, expiry, without_expired
 from airlock.host.state.vault import Vault
 
 RETRY_SECONDS = 3600
@@ -33,21 +34,54 @@ def holding(paths: SandboxPaths, wanted: str = "") -> Iterator[Instance]:
 
 
 def create(instance: Instance) -> None:
-    """An instance that is there is deleted, but only once the new one's image has passed."""
+    """From its prepared image, if any. An instance that is there is deleted once the new one's image has passed."""
+    with images.using(instance.store.record()) as image:
+        if image:
+            _create_from_prepared(instance, image)
+        else:
+            create_from_base(instance)
+
+
+def create_from_base(instance: Instance) -> None:
+    sandbox = instance.store.record().sandbox
+    image = sandbox.image
+    if sandbox.guard.require_signed_image or instance.backend.power(instance.name):
+        digest, image = backends.named(sandbox.backend).image_digest(image, sandbox.type == "virtual-machine")
+        signatures.require_if_asked(Journal.of(instance.paths), digest, sandbox)
+    machine = _begin_anew(instance, Guest(Build.of(sandbox)))
+    instance.backend.create(replace(machine, image=image))
+    instance.store.log(HostEvent(EventType.CREATED, subject=image))
+
+
+def _create_from_prepared(instance: Instance, image: Image) -> None:
+    record = instance.store.record()
+    sandbox = record.sandbox
+    signatures.require_if_asked(Journal.of(instance.paths), image.base, sandbox)
+    guest = Guest(
+        Build.of(sandbox),
+        discovered=images.registries_for(sandbox, image),
+        packages=record.packages,
+        agent=sandbox.agent,
+        agent_version=sandbox.agent_version,
+        prepared=image.name,
+    )
+    machine = _begin_anew(instance, guest)
+    shelf = instance.backend.images
+    assert shelf
+    if not (record.origin and shelf.take(Role.SPARE.of(image.id), machine)):
+        shelf.copy(image.name, machine)
+    detail = f"from {image.name}, which {Role.BUILDER.of(image.id)} prepared from {image.base}"
+    instance.store.log(HostEvent(EventType.CREATED, detail, subject=sandbox.image))
+
+
+def _begin_anew(instance: Instance, guest: Guest) -> Machine:
     store, sandbox = instance.store, instance.store.record().sandbox
-    image, guard, backend = sandbox.image, sandbox.guard, backends.named(sandbox.backend)
-    if guard.require_signed_image or instance.backend.power(instance.name):
-        digest, image = backend.image_digest(image, sandbox.type == "virtual-machine")
-        if guard.require_signed_image:
-            signers = load_site().boundary.image_signers
-            signatures.require_signed(Journal.of(instance.paths), digest, guard.image_signatures, signers)
     with _deleting(instance, sandbox.force):
         for stale in (instance.paths.entry, store.revision_file):
             files.remove(stale)
-        store.amend(guest=Guest(Build.of(sandbox)), created=time.time(), expires=expiry(sandbox), overdue="")
-    instance.backend = backend
-    backend.create(replace(instance.machine(store.record(), store.revision().hash), image=image))
-    store.log(HostEvent(EventType.CREATED, subject=image))
+        store.amend(guest=guest, created=time.time(), expires=expiry(sandbox), overdue="")
+    instance.backend = backends.named(sandbox.backend)
+    return instance.machine(store.record(), store.revision().hash)
 
 
 def is_intact(instance: Instance) -> bool:

@@ -6,10 +6,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from airlock.host.journal import EventType, HostEvent, Journal
+from airlock.host.state.store import load_site
 from airlock.library.backend import Failure
+from airlock.library.profile import Sandbox
 
 NAMESPACE = "airlock-image"  # so that the same key's signature on a commit or a file is of no use here
 _PRINCIPAL = "image-signer"
+
+
+def require_if_asked(journal: Journal, digest: str, sandbox: Sandbox) -> None:
+    """Against the signers that the host has now."""
+    if sandbox.guard.require_signed_image:
+        require_signed(journal, digest, sandbox.guard.image_signatures, load_site().boundary.image_signers)
 
 
 def require_signed(journal: Journal, digest: str, signatures: Sequence[str], signers: Sequence[str]) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 from airlock.host import files, layout
 from airlock.host.backends.incus import config
 from airlock.host.backends.incus.config import HASH, MANAGED, Instance
-from airlock.host.backends.interface import Backend, Degraded, Drift, HealthChecks, Machine, Power, Snapshot
+from airlock.host.backends.interface import Backend, Degraded, Drift, HealthChecks, Images, Machine, Power, Snapshot
 from airlock.library.backend import POOL, PROJECT, Failure, call, members_without_pool, query
 
 _CLIENT = ("incus", "--project", PROJECT)
@@ -24,6 +24,12 @@ _IDS_PER_GUEST = 65536
 
 class Incus(Backend):
     runs_as_owner = False
+
+    @property
+    def images(self) -> Images:
+        from airlock.host.backends.incus.images import IncusImages  # not at the top, since `airlock exec` would wait
+
+        return IncusImages(self)
 
     def health_checks(self) -> HealthChecks:
         return {"Incus": self._check_version, "pool": self._check_pool, "id ranges": _check_id_ranges}
@@ -51,13 +57,22 @@ class Incus(Backend):
                 " choose another, or remove it there"
             )
 
-    def create(self, machine: Machine) -> None:
+    def require_possible(self, machine: Machine) -> None:
         if machine.virtual and machine.uid is not None:
             self._require_mapped_mounts()
+
+    def member(self) -> str:
+        """Where a new instance must go in a cluster: here, beside its airlock. Nothing outside a cluster."""
+        if not self._server["server_clustered"]:
+            return ""
+        self._require_pool()
+        return str(self._server["server_name"])
+
+    def create(self, machine: Machine) -> None:
+        self.require_possible(machine)
         options = ["--no-profiles", "--quiet", *(["--vm"] if machine.virtual else [])]
-        if self._server["server_clustered"]:
-            self._require_pool()
-            options += ["--target", self._server["server_name"]]  # the member that holds its airlock
+        if member := self.member():
+            options += ["--target", member]
         definition = json.dumps(config.definition(machine))
         try:
             self._change("create", *options, "--", machine.image, f"local:{machine.name}", stdin=definition)
@@ -82,7 +97,7 @@ class Incus(Backend):
 
     def label(self, name: str, policy_hash: str) -> None:
         if self._instance(name)["config"].get(HASH) != policy_hash:
-            self._change("config", "set", f"local:{name}", f"{HASH}={policy_hash}")
+            query(f"/instances/{name}?project={PROJECT}", "PATCH", {"config": {HASH: policy_hash}})
 
     def start(self, name: str) -> None:
         virtual = self._instance(name)["type"] == "virtual-machine"

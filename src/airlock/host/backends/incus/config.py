@@ -24,7 +24,17 @@ def definition(machine: Machine) -> dict[str, Any]:
 
 
 def redefined(instance: Instance, machine: Machine) -> dict[str, Any]:
-    wanted = definition(machine)
+    return with_definition(instance, definition(machine))
+
+
+def shelved(instance: Instance, more: Mapping[str, str]) -> dict[str, Any]:
+    """The definition of a prepared image or a spare: no policy, no network, and no device but its disk."""
+    own = {key: value for key, value in instance["config"].items() if not key.startswith(_OWN_TO_INCUS)}
+    settings = {key: value for key, value in own.items() if key != HASH and not key.startswith("raw.")}
+    return {"profiles": [], "config": settings | dict(more), "devices": {"root": instance["devices"]["root"]}}
+
+
+def with_definition(instance: Instance, wanted: Instance) -> dict[str, Any]:
     kept = {key: value for key, value in instance["config"].items() if key.startswith(_OWN_TO_INCUS)}
     return {**wanted, "architecture": instance["architecture"], "config": kept | wanted["config"]}
 

@@ -1,0 +1,96 @@
+"""Prepared images on Incus: stopped instances with no network device, which are copied."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from airlock.host import files, layout
+from airlock.host.backends.incus import config
+from airlock.host.backends.interface import Images, Machine
+from airlock.library.backend import PROJECT, query
+
+if TYPE_CHECKING:
+    from airlock.host.backends.incus.backend import Incus
+
+_PROTECTED = "security.protection.delete"
+_IDLE = {"raw.lxc": "lxc.init.cmd = /bin/sleep 600"}
+
+
+class IncusImages(Images):
+    def __init__(self, incus: "Incus") -> None:
+        self._incus = incus
+
+    def instances(self) -> list[str]:
+        return [url.partition("?")[0].rpartition("/")[2] for url in query(f"/instances?project={PROJECT}") or ()]
+
+    def local_digest(self, image: str) -> str:
+        alias = image.removeprefix("local:")
+        found = None if ":" in alias else query(f"/images/aliases/{quote(alias)}?project={PROJECT}")
+        return str(found["target"]) if found and re.fullmatch("[0-9a-f]{64}", found["target"]) else ""
+
+    def is_protected(self, name: str) -> bool:
+        found = query(_path(name))
+        return bool(found) and found["config"].get(_PROTECTED) == "true"
+
+    def keep(self, builder: str, name: str) -> None:
+        # At each copy's first start, templates would write /etc/hosts and the like over what was prepared.
+        metadata = query(_path(builder, "/metadata"))
+        if metadata.get("templates"):
+            query(_path(builder, "/metadata"), "PUT", metadata | {"templates": {}})
+        self._shelve(builder, {})
+        self._rename(builder, name)
+
+    def copy(self, image: str, machine: Machine) -> None:
+        self._incus.require_possible(machine)
+        self._copy(image, machine.name, config.definition(machine))
+
+    def make_spare(self, image: str, draft: str, name: str) -> None:
+        """A container's first start may have to give each file a new owner. None of the guest's services runs in it."""
+        source = query(_path(image))
+        is_container = source["type"] == "container"
+        self._copy(image, draft, config.shelved(source, _IDLE if is_container else {}))
+        if is_container:
+            query(_path(draft, "/state"), "PUT", {"action": "start"})
+            query(_path(draft, "/state"), "PUT", {"action": "stop", "force": True})
+            self._shelve(draft, {})
+        self._rename(draft, name)
+
+    def take(self, spare: str, machine: Machine) -> bool:
+        self._incus.require_possible(machine)
+        with files.locked(layout.RUN / ".take-spare.lock"):  # Incus would begin two renames of one instance
+            if not self._incus.power(spare):
+                return False
+            self._rename(spare, machine.name)
+        if machine.uid is not None:
+            with _choosing_ids():
+                self._incus.define(machine)
+        return True
+
+    def _copy(self, source: str, name: str, definition: config.Instance) -> None:
+        """Incus fills in from the source whatever `definition` leaves out."""
+        settings = {**definition["config"], _PROTECTED: ""}
+        origin = {"type": "copy", "source": source, "instance_only": True}
+        body = {**definition, "config": settings, "name": name, "source": origin}
+        target = f"&target={quote(member)}" if (member := self._incus.member()) else ""
+        with _choosing_ids():
+            query(f"/instances?project={PROJECT}{target}", "POST", body)
+
+    def _shelve(self, name: str, more: dict[str, str]) -> None:
+        instance = query(_path(name))
+        query(_path(name), "PUT", config.with_definition(instance, config.shelved(instance, more)))
+
+    def _rename(self, name: str, new_name: str) -> None:
+        query(_path(name), "POST", {"name": new_name})
+
+
+@contextmanager
+def _choosing_ids() -> Iterator[None]:
+    """Incus finds a free range of ids, and stores it only later. Two containers made at once could get the same."""
+    with files.locked(layout.RUN / ".id-ranges.lock"):
+        yield
+
+
+def _path(name: str, part: str = "") -> str:
+    return f"/instances/{name}{part}?project={PROJECT}"
