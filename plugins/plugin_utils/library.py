@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..module_utils._profile.built_in import BUILT_IN, built_in_profile
-from ..module_utils._profile.files import Files, candidates, existing
+from ..module_utils._profile.files import MIB, Files, candidates, existing, read_text
 from ..module_utils._profile.merge import merge
 from ..module_utils._profile.node import Node, quoted, suggestion
 from ..module_utils._profile.spec import ProfileSpec, read_spec
@@ -46,6 +46,13 @@ class Library:
         if not document.given:
             node.refuse(f"{document.file} is empty; write the document in it, or name another file")
         return replace(document, problems=node.problems)
+
+    def text(self, node: Node) -> str | None:
+        """The content of the text file that a field names."""
+        return self._files.read(node, _load_text)
+
+    def has_file(self, name: str) -> bool:
+        return name.isprintable() and bool(existing(candidates(name, self._files.bases)))
 
     def _named_profile(self, node: Node) -> ProfileSpec | None:
         name = node.value
@@ -91,6 +98,10 @@ class Library:
         fields = _body(node, "Spec").fields("image", "profiles", "overrides", required=["image"])
         layers = self.profiles(fields["profiles"]) + self._overrides(fields["overrides"])
         return fields["image"].parsed(parse_image, ""), layers
+
+
+def _load_text(path: Path) -> str:
+    return read_text(path, MIB)
 
 
 def parse_image(text: str) -> str:

@@ -8,10 +8,10 @@ import click
 
 from airlock.cli._access import sandbox_argument
 from airlock.cli._output import print_json
-from airlock.host import layout
+from airlock.host import layout, progress
 from airlock.host.apply import change, converge, daemons, declare, self_service, uninstall
 from airlock.host.layout import SandboxPaths
-from airlock.host.operations import lifecycle, quarantine
+from airlock.host.operations import lifecycle, quarantine, spares
 from airlock.host.operations.instance import Instance
 from airlock.host.state.states import State
 from airlock.library.codec import decode
@@ -29,8 +29,22 @@ def declare_sandboxes() -> None:
 
 @host.command("converge")
 def converge_instances() -> None:
-    request = decode(converge.Request, json.load(sys.stdin))
-    print_json(converge.converge(request) + (self_service.follow(request) if request.templates else []))
+    batch = json.load(sys.stdin)
+    if "job" in batch:
+        print_json(progress.follow(batch["job"], batch["seen"]))
+        return
+    is_followed = batch.pop("is_followed", False)
+    request = decode(converge.Request, batch)
+
+    def work() -> object:
+        return converge.converge(request) + (self_service.follow(request) if request.templates else [])
+
+    print_json(progress.reporting(work) if is_followed else work())
+
+
+@host.command("spares")
+def refill_spares() -> None:
+    spares.refill()
 
 
 @host.command("daemons")

@@ -40,6 +40,10 @@ def templates() -> list[str]:
     return sorted({path.name.partition(".")[0] for path in STATE.glob("templates/[!.]*")})
 
 
+def images() -> Path:
+    return STATE / "images"
+
+
 def spare(document: Path) -> Path:
     return document.with_name(f"{document.name}.spare")
 

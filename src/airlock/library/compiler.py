@@ -6,6 +6,7 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile.ru
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.addresses import IPV4_MAPPED, AddressMap
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.changes import idle_rules, plan
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.deployment import (
+    IMAGES_LABEL,
     Deployment,
     Outcome,
     Site,

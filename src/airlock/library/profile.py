@@ -17,7 +17,7 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._profile.logins im
     is_login_name,
 )
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.mounts import Mount, MountPolicy
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.network import Network
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.network import Dns, Network
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.node import Node
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.packages import (
     MANAGERS,
@@ -30,3 +30,4 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._profile.problems 
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.registries import Registry, parse_registry_url
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.render import render_rule
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.sizes import format_size
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.spec import ProfileSpec

@@ -15,6 +15,7 @@ from ..verify.build import build_revision, presets_in_use
 from .changes import plan
 
 UNDISCOVERED = "to-be-discovered.invalid"
+IMAGES_LABEL = "prepared images"  # the name among outcomes of what is done to those that nothing uses
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def draft(sandbox: Sandbox, site: Site, host_network: HostNetwork, current: Revi
 def secrets_wanted(sandbox: Sandbox, revision: Revision, site: Site) -> set[str]:
     """The variables that Guard, the watcher or provisioning can use. No other secret goes to the host."""
     watcher = sandbox.guard.watcher
-    registries = site.registries.values() if sandbox.agent or sandbox.profile.packages else ()
+    registries = site.registries.values() if sandbox.agent or sandbox.profile.packages or sandbox.setup else ()
     names = {*revision.secret_names, watcher.from_env if watcher else "", *(each.credential for each in registries)}
     return names - {""}
 

@@ -15,6 +15,7 @@ from airlock.host.network import units
 from airlock.host.network.addresses import host_network
 from airlock.host.operations import damage, lifecycle
 from airlock.host.operations.instance import Instance
+from airlock.host.state.images import is_builder
 from airlock.host.state.store import Store, load_site
 from airlock.host.state.templates import Stored
 from airlock.library.compiler import (
@@ -64,7 +65,7 @@ class Declaration:
         return [replace(each, changed=each.changed or site_changed) for each in (*offered, *outcomes, *others)]
 
     def _unlisted(self) -> list[SandboxPaths]:
-        return [paths for paths in layout.sandboxes() if paths.name not in self._listed]
+        return [paths for paths in layout.sandboxes() if not (paths.name in self._listed or is_builder(paths.name))]
 
     def _offer_templates(self) -> list[Outcome]:
         request, outcomes = self._request, []

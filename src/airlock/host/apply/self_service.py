@@ -23,7 +23,7 @@ from airlock.host.apply.change import REFUSALS, Change
 from airlock.host.journal import EventType
 from airlock.host.layout import SandboxPaths
 from airlock.host.network.addresses import host_network
-from airlock.host.operations import inheritance, lifecycle
+from airlock.host.operations import images, inheritance, lifecycle, spares
 from airlock.host.operations.instance import Instance
 from airlock.host.operations.private_copy import KeptWork
 from airlock.host.owner import Owner
@@ -82,6 +82,8 @@ def running(
         if not paths.watched.exists():
             tell(f"{'Creating' if declared else 'Starting'} {paths.name}")
         _bring_up(paths, request, declared)
+        if declared:
+            spares.refill_later()
         yield paths
 
 
@@ -180,11 +182,7 @@ def _claim(paths: SandboxPaths, request: Request, declared: _Declared) -> bool:
         made = replace(request.origin, id=secrets.token_hex(8), inherited=inheritance.inherited(user, template.name))
         sandbox = template.sandbox_for(paths.name, user.name, made.folder, made.live)
         prepared = _prepare(host, instance, request, declared, made, sandbox)
-        if missing := [name for name in prepared.record.tools if name not in sandbox.profile.packages]:
-            raise Failure(
-                f"a copy of {made.folder} needs {', '.join(missing)}, which the template {template.name} lacks;"
-                " ask the operator to add that to its packages, or use --live"
-            )
+        images.require_ready(sandbox, prepared.record.tools)
         claims.claim(paths, user)
         change.store(host, instance, prepared)
     return True

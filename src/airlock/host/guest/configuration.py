@@ -19,7 +19,7 @@ def configure(shell: Shell, settings: Settings) -> None:
     if clashes := sorted(settings.env.keys() & settings.placeholders.keys()):
         raise GuestError(f"env sets {', '.join(clashes)}, where a placeholder goes; move it to secrets")
     files = (*_clients(settings), *_agent_files(settings), *_user_files(settings))
-    calls = (_trust(settings), *_environment(settings), *files, *quiet.CALLS)
+    calls = (_trust(settings), *_environment(settings), *files, *quiet.CALLS, ("take_name", shell.name))
     shell.run("write the guest's settings", "configuration", *calls)
 
 

@@ -59,6 +59,8 @@ class Instance:
         build = record.guest.build
         if Build.of(sandbox).disk < build.disk and not self.backend.enforces_disk_size():
             build = replace(build, disk=0)
+        if not record.guest.handed_over:  # it holds nothing of a user's, so a setup that failed may be corrected
+            build = replace(build, setup=Build.of(sandbox).setup)
         return build.rebuild_reasons(sandbox)
 
     def machine(self, record: Record, policy_hash: str, disks: tuple[Disk, ...] | None = ()) -> Machine:

@@ -3,14 +3,13 @@
 from contextlib import nullcontext
 
 from airlock.host import files
-from airlock.host.guest.agents import install_agent
 from airlock.host.guest.configuration import configure
 from airlock.host.guest.packages import install_packages, programs_among
 from airlock.host.guest.provisioning import wait_for_network
 from airlock.host.guest.settings import Settings, environment
 from airlock.host.guest.shell import Shell
 from airlock.host.layout import SandboxPaths
-from airlock.host.operations import home_files, private_copy
+from airlock.host.operations import agent, home_files, private_copy
 from airlock.host.operations.entry import Entry
 from airlock.host.operations.instance import Instance
 from airlock.host.state.store import Record, load_site
@@ -30,7 +29,7 @@ def pending(record: Record, revision: Revision, vault: Vault) -> list[str]:
     done, sandbox = record.guest, record.sandbox
     steps = [] if _has_settings(record, revision, vault) else ["write the guest's settings"]
     steps += [f"install {name}" for name in record.packages if name not in done.packages]
-    steps += [f"install {sandbox.agent}"] if sandbox.agent not in ("", done.agent) else []
+    steps += agent.installing(record)
     steps += home_files.pending(record)
     return steps + (private_copy.copying(sandbox) if private_copy.is_due(record) else [])
 
@@ -47,10 +46,10 @@ def configure_guest(instance: Instance) -> None:
     with waiting():
         install_packages(shell, missing_packages(record, shell))
     store.progress(packages=tuple(dict.fromkeys([*done.packages, *record.packages])))
-    if sandbox.agent not in ("", done.agent):
+    if agent.is_due(record):
         with waiting():
-            install_agent(shell, sandbox.agent)
-        store.progress(agent=sandbox.agent)
+            agent.provide(shell, record)
+        store.progress(agent=sandbox.agent, agent_version=sandbox.agent_version)
     if done.handed_over and private_copy.is_due(record):
         private_copy.make(instance)
         _configure(instance, shell)  # for the canary files that lie in it

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import time
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
@@ -31,11 +32,13 @@ class Build:
     backend: str
     disk: int
     signed: bool
+    setup: str = ""  # a digest of the script
 
     @classmethod
     def of(cls, sandbox: Sandbox) -> Build:
         disk = sandbox.profile.resources.with_defaults().disk_size
-        return cls(sandbox.image, sandbox.type, sandbox.backend, disk, sandbox.guard.require_signed_image)
+        setup = sandbox.setup and hashlib.sha256(sandbox.setup.encode()).hexdigest()
+        return cls(sandbox.image, sandbox.type, sandbox.backend, disk, sandbox.guard.require_signed_image, setup)
 
     def rebuild_reasons(self, sandbox: Sandbox) -> list[str]:
         """The changes that only a new instance can take."""
@@ -44,6 +47,7 @@ class Build:
             f"image from {self.image} to {new.image}": new.image != self.image,
             f"type to {new.type}": new.type != self.type,
             f"backend to {new.backend}": new.backend != self.backend,
+            "setup, which runs only before any user code": new.setup != self.setup,
             "to a smaller disk": new.disk < self.disk,
             "to require_signed_image, for an image that was never verified": new.signed and not self.signed,
         }
@@ -71,6 +75,8 @@ class Guest:
     agent: str = ""
     copy: Copy | None = None
     home_files: tuple[str, ...] = ()  # the list by which they were last copied
+    agent_version: str = ""  # if it was given a particular one
+    prepared: str = ""  # the prepared image that it is a copy of
 
 
 @dataclass(frozen=True)

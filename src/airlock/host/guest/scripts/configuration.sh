@@ -36,6 +36,16 @@ offer() {
     ln -s "$2" "$1"
 }
 
+# take_name NAME: once, in a copy of a prepared image. sudo looks the name up, which Guard would refuse.
+take_name() {
+    [ -e /etc/airlock/unnamed ] || return 0
+    echo "$1" >/etc/hostname
+    echo "127.0.1.1 $1" >>/etc/hosts
+    read -r current </proc/sys/kernel/hostname
+    [ "$current" = "$1" ] || hostname "$1" || echo "$1" >/proc/sys/kernel/hostname
+    rm /etc/airlock/unnamed
+}
+
 include_gitconfig() {
     grep -qsF "$1" /etc/gitconfig || printf '\n[include]\n\tpath = %s\n' "$1" >>/etc/gitconfig
 }
