@@ -19,6 +19,7 @@ from airlock.protocol.guard_state import Totals
 from ansible_collections.airlock.sandbox.plugins.plugin_utils.deployment import check
 from tests.unit.approvals.helpers import ask, run
 from tests.unit.host import two_sandboxes
+from tests.unit.host.fake_images import FakeImages
 from tests.unit.policy.helpers import NO_HOST
 
 ALICE, BOB, STRANGER = "daemon", "bin", "sys"
@@ -46,6 +47,7 @@ class Host(two_sandboxes.Host):
     def __init__(self, monkeypatch, folder):
         super().__init__(monkeypatch, folder)
         self.entered, self.status, self.while_entered, self._monkeypatch = [], 0, lambda paths: None, monkeypatch
+        self.images = FakeImages(self.backend, monkeypatch)
         monkeypatch.delenv(KEY, raising=False)
         monkeypatch.setattr(self_service, "host_network", lambda: NO_HOST)
         monkeypatch.setattr(Shell, "run", lambda _, purpose, *__, **___: "apt" if "manager" in purpose else "")

@@ -182,7 +182,7 @@ def _claim(paths: SandboxPaths, request: Request, declared: _Declared) -> bool:
         made = replace(request.origin, id=secrets.token_hex(8), inherited=inheritance.inherited(user, template.name))
         sandbox = template.sandbox_for(paths.name, user.name, made.folder, made.live)
         prepared = _prepare(host, instance, request, declared, made, sandbox)
-        images.require_ready(sandbox, prepared.record.tools)
+        images.require_ready(prepared.record)
         claims.claim(paths, user)
         change.store(host, instance, prepared)
     return True

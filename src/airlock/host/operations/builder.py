@@ -31,6 +31,8 @@ from airlock.library.policy import Canaries, GuardConfig
 from airlock.library.profile import Dns, Network, ProfileSpec, Sandbox
 from airlock.protocol.guard_state import Totals
 
+_OWNER = Owner("root", "/root", 0, 0)  # it has no host folder, so these ids are never mapped into it
+
 
 def prepare(recipe: Recipe, asking: Sandbox, secrets: Mapping[str, str], journal: Journal | None) -> Image:
     """A base image that `asking` would refuse is never booted. Its `journal`, if it has one, tells of that."""
@@ -74,7 +76,7 @@ def _declare(builder: Instance, sandbox: Sandbox, secrets: Mapping[str, str]) ->
     site = load_site()
     users = (*site.registries.values(), site.boundary.upstream_proxy)
     vault = Vault().refilled(secrets, [each.credential for each in users if each], Canaries())
-    builder.store.save(Record(sandbox, Owner.named("root"), time.time(), Guest(Build.of(sandbox))))
+    builder.store.save(Record(sandbox, _OWNER, time.time(), Guest(Build.of(sandbox))))
     files.save(builder.store.secrets_file, replace(vault, authority=new_authority("a prepared image")))
     guard_files.write_spent(builder.paths, Totals())
 

@@ -4,8 +4,8 @@ Nothing here installs or uses the network, so `airlock run` may call all of it.
 """
 
 import fcntl
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from airlock.host import backends, files, layout
@@ -30,17 +30,20 @@ def find(recipe: Recipe) -> Image | None:
     return image if image and backends.named(recipe.backend).power(image.name) else None
 
 
-def require_ready(sandbox: Sandbox, tools: Iterable[str] = ()) -> None:
-    """Raises Failure unless a template's sandbox can be made without installing. `tools` are its workspace's."""
-    site = load_site()
-    image = find(recipe := Recipe.of(sandbox, site))
+def require_ready(record: Record) -> None:
+    """Raises Failure unless this sandbox of a template, stored or not, can be made without installing."""
+    assert record.origin
+    site, sandbox, template = load_site(), record.sandbox, record.origin.template
+    image = find(recipe := recipe_of(record, site))
     if image is None or unresolved(sandbox, {**registries_for(sandbox, image), **site.registries}):
-        raise _not_prepared(recipe)
-    if missing := sorted(set(tools) - {*image.tools, *recipe.packages}):
+        raise Failure(f"the image of the template {template} is not prepared yet; {CURE}")
+    if missing := sorted(set(record.tools) - {*image.tools, *recipe.packages}):
         raise Failure(
-            f"a copy of this folder needs {', '.join(missing)}, which the template lacks;"
+            f"a copy of {record.origin.folder} needs {', '.join(missing)}, which the template {template} lacks;"
             " ask the operator to add that to its packages, or use --live"
         )
+    if not is_trusted(image, sandbox, site):
+        raise Failure(f"no trusted signer has signed the base image of the template {template}; {CURE}")
 
 
 def registries_for(sandbox: Sandbox, image: Image) -> Mapping[str, Registry]:
@@ -71,23 +74,14 @@ def with_agent(sandbox: Sandbox, site: Site) -> Image | None:
 def using(record: Record) -> Iterator[Image | None]:
     """Its image, which stays for the length of the block. None for a guest that is to be provisioned in place."""
     recipe = recipe_of(record, load_site())
-    while image := images.load(recipe.key):
-        with files.locked(use_lock(image.id), fcntl.LOCK_SH):
-            if (found := find(recipe)) and found.id != image.id:
-                continue  # a play has just replaced it
-            if found:
-                if record.origin:
-                    require_ready(record.sandbox, record.tools)
-                yield found
-                return
-        break
-    if record.origin:
-        raise _not_prepared(recipe)
-    yield None
-
-
-def _not_prepared(recipe: Recipe) -> Failure:
-    return Failure(f"the template's image ({recipe}) is not prepared yet; {CURE}")
+    with ExitStack() as locks:
+        image = None
+        while (found := find(recipe)) != image:  # a play may replace it until its lock is held
+            if image := found:
+                locks.enter_context(files.locked(use_lock(image.id), fcntl.LOCK_SH))
+        if image and record.origin:
+            require_ready(record)
+        yield image
 
 
 def use_lock(image_id: str) -> Path:

@@ -21,6 +21,7 @@ from airlock.host.state.images import Image, Role
 from airlock.host.state.states import State, Step
 from airlock.host.state.store import Build, Guest, expiry, without_expired
 from airlock.host.state.vault import Vault
+from airlock.library.backend import Failure
 
 RETRY_SECONDS = 3600
 
@@ -35,9 +36,12 @@ def holding(paths: SandboxPaths, wanted: str = "") -> Iterator[Instance]:
 
 def create(instance: Instance) -> None:
     """From its prepared image, if any. An instance that is there is deleted once the new one's image has passed."""
-    with images.using(instance.store.record()) as image:
+    record = instance.store.record()
+    with images.using(record) as image:
         if image:
             _create_from_prepared(instance, image)
+        elif record.origin:
+            raise Failure(f"the image of the template {record.origin.template} is gone; {images.CURE}")
         else:
             create_from_base(instance)
 

@@ -1,0 +1,66 @@
+"""A batch that tells of its progress goes on in the background, for as long as somebody follows it."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from airlock.host import layout, progress
+from airlock.library.backend import Failure
+from tests.lab.driver import eventually
+
+BATCH = """
+import json, os, pathlib, sys, time
+from airlock.host import layout, progress
+from airlock.library.backend import Failure
+layout.RUN = pathlib.Path(sys.argv[1])
+def work():
+    exec(sys.argv[2])
+    return ["done"]
+print(json.dumps(progress.reporting(work)))
+"""
+
+
+@pytest.fixture
+def start(monkeypatch, tmp_path):
+    monkeypatch.setattr(layout, "RUN", tmp_path)
+    return lambda work: json.loads(subprocess.check_output([sys.executable, "-c", BATCH, tmp_path, work]))
+
+
+def to_the_end(answer):
+    lines = answer["lines"]
+    while "result" not in answer:
+        answer = progress.follow(answer["job"], answer["seen"])
+        lines += answer["lines"]
+    return lines, answer["result"]
+
+
+def test_a_batch_with_nothing_to_tell_answers_at_once(start, tmp_path):
+    assert start("pass") == ["done"]
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_each_line_comes_once_and_before_the_batch_ends(start, tmp_path, monkeypatch):
+    monkeypatch.setattr(progress, "_SHORTEST_WAIT", 0)
+    wait = "[time.sleep(0.05) for _ in range(600) if not (layout.RUN / 'go').exists()]"
+    first = start(f"progress.tell('a'); progress.tell('b'); {wait}; progress.tell('c')")
+    second = progress.follow(first["job"], first["seen"])
+    assert (first["lines"], second["lines"], "result" in second) == (["a"], ["b"], False)
+    (tmp_path / "go").touch()
+    assert to_the_end(second) == (["b", "c"], ["done"])
+    assert list(tmp_path.glob(".jobs/*")) == []
+
+
+@pytest.mark.parametrize(("end", "told"), [("raise Failure('no')", "^no$"), ("os._exit(9)", "was interrupted")])
+def test_a_batch_that_fails_or_dies_is_no_success(start, end, told):
+    with pytest.raises(Failure, match=told):
+        to_the_end(start(f"progress.tell('a'); {end}"))
+
+
+def test_a_batch_that_nobody_follows_cleans_up_and_ends(start, tmp_path):
+    work = "try: progress.tell('a'); time.sleep(120)\nfinally: (layout.RUN / 'cleaned').touch()"
+    answer = start(f"progress.ABANDONED_SECONDS = 0\n{work}")
+    eventually((tmp_path / "cleaned").exists)
+    with pytest.raises(Failure, match="was interrupted"):
+        to_the_end(answer)
