@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from tests.integration.leaks import Search
+from tests.lab import software
 from tests.lab.driver import eventually
 from tests.lab.labctl import debian, layout, steps
 from tests.lab.refusals import NOT_RESOLVED, is_refused
@@ -24,7 +25,7 @@ CLAUDE = {
     "image": "lab/debian",
     "agent": "claude",
     "overrides": {
-        "packages": ["python3-pip"],
+        "packages": software.AGENT_PACKAGES,
         "network": {
             "allowPresets": ["npm", "pypi"],
             "allow": [{"domain": f"{name}.lab.test", "ports": [443]} for name in ("files", "git", "registry")],

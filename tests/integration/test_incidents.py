@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.lab import software
 from tests.lab.driver import eventually
 
 AGENT, NOISY = "incidents-agent", "incidents-noisy"
@@ -46,7 +47,7 @@ def inventory(**network):
             **common,
             "name": AGENT,
             "guard": guard,
-            "overrides": {"network": network, "packages": ["python3-pip", "npm"]},
+            "overrides": {"network": network, "packages": software.CLIENT_PACKAGES},
         },
         {**common, "name": NOISY, "guard": {"thresholds": thresholds}, "owner": OWNER},
     ]

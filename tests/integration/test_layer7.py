@@ -6,6 +6,8 @@ import uuid
 
 import pytest
 
+from tests.lab import software
+
 NAME = "layer7-all"
 MARK = uuid.uuid4().hex  # The world's logs and repositories are shared.
 REPOSITORY = f"private/layer7-{MARK}"
@@ -13,7 +15,7 @@ SANDBOX = {
     "name": NAME,
     "overrides": {
         "network": {"allow": [f"{host}.lab.test:443" for host in ("git", "mcp", "graphql", "npm")]},
-        "packages": ["nodejs", "npm"],
+        "packages": software.CLIENT_PACKAGES,
     },
     "secrets": {"GIT_TOKEN": "lab-git-token"},
     "guard": {

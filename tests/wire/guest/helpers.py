@@ -33,15 +33,13 @@ class Chroot:
     def __exit__(self, *_):
         self.holder.communicate()
 
-    def run(self, _name, argv, stdin="", timeout=120):
+    def command(self, _name, argv, *_, **__):
+        inside = (f"--mount=/proc/{self.holder.pid}/ns/mnt", f"--root={self.folder}", f"--wd={self.folder}")
+        return ["nsenter", *inside, *argv]
+
+    def run(self, name, argv, stdin="", timeout=120):
         done = subprocess.run(
-            [
-                "nsenter",
-                f"--mount=/proc/{self.holder.pid}/ns/mnt",
-                f"--root={self.folder}",
-                f"--wd={self.folder}",
-                *argv,
-            ],
+            self.command(name, argv),
             input=stdin,
             env={"PATH": "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
             capture_output=True,

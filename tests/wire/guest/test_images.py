@@ -1,0 +1,86 @@
+"""The guest's side of prepared images, on BusyBox: setup, scrubbing, and changing an agent's version."""
+
+import pytest
+
+from airlock.host.guest import agents
+from airlock.host.guest.configuration import configure
+from airlock.host.guest.provisioning import run_setup
+from airlock.host.guest.scrub import scrub
+from airlock.host.guest.shell import GuestError
+from airlock.library.profile import Registry
+from tests.wire.guest.helpers import CA, settings
+
+PLACEHOLDER = "airlock-placeholder-" + "0f" * 16
+# Installs the version that it is asked for, unless that is 9.9.9.
+NPM = r"""#!/bin/sh
+prefix=$4
+for spec; do :; done
+version=${spec##*@} folder=$prefix/lib/node_modules/${spec%@*}
+mkdir -p $prefix/bin $folder
+[ $version != 9.9.9 ] || { echo "No matching version" >&2; exit 1; }
+printf '{\n  "version": "%s"\n}\n' $version >$folder/package.json
+printf '#!/bin/sh\necho %s\n' $version >$prefix/bin/claude
+chmod +x $prefix/bin/claude
+"""
+
+
+@pytest.fixture
+def guest(alpine):
+    for name, script in (("npm", NPM), ("node", "#!/bin/sh\n"), ("apk", "#!/bin/sh\n")):
+        alpine.write(f"/bin/{name}", script)
+        alpine.sh(f"chmod +x /bin/{name}")
+    return alpine
+
+
+def test_setup_stops_at_its_first_failure_and_quotes_it_as_text(guest):
+    with pytest.raises(GuestError, match=r"said: first \?\[2J\?\?x\?\? \(exit status 1\)$"):
+        run_setup(guest.shell, "printf 'first \\033[2J{{x}}'\nfalse\necho second\n")
+    assert guest.sh("ls -A /root") == ""
+
+
+def test_setup_may_name_its_interpreter(guest):
+    run_setup(guest.shell, '#!/bin/awk -f\nBEGIN { print "it\'s awk" > "/ran" }\n')
+    assert guest.sh("cat /ran") == "it's awk\n"
+
+
+def test_scrubbing_leaves_the_sources_and_roots_and_no_placeholder_or_ca(guest):
+    guest.write("/etc/apk/repositories", "https://alpine.example/v3.22/main\n")
+    guest.sh("mkdir -p /tmp /var/tmp /var/log")
+    registries = {name: Registry((f"https://mirror.example/{name}",), "TOKEN") for name in ("apk", "npm", "pypi")}
+    configure(guest.shell, settings(registries=registries, placeholders={"TOKEN": PLACEHOLDER}))
+    run_setup(guest.shell, 'echo "index-url = $PIP_INDEX_URL" | tee /root/pip.conf /tmp/copy /var/log/copy\n')
+    search = f"grep -rlF -e {PLACEHOLDER} -e '{CA.splitlines()[3]}' /etc /root /tmp /usr/local /var || true"
+    assert {"/etc/apk/repositories", "/root/pip.conf", "/etc/ssl/certs/ca-certificates.crt"} < {
+        *guest.sh(search).split()
+    }
+    scrub(guest.shell, [PLACEHOLDER])
+    assert guest.sh(search) == ""
+    assert guest.sh("cat /etc/apk/repositories /root/pip.conf /etc/ssl/certs/ca-certificates.crt").splitlines() == [
+        *("https://mirror.example/apk/v3.22/main", "index-url = https://mirror.example/pypi", "the image's roots")
+    ]
+
+
+def test_a_version_that_cannot_be_installed_leaves_the_one_that_works(guest):
+    agents.install_agent(guest.shell, "claude", "1.0.0")
+    with pytest.raises(GuestError, match=r"could not install claude 9\.9\.9.*No matching version"):
+        agents.install_agent(guest.shell, "claude", "9.9.9")
+    assert guest.sh("claude") == "1.0.0\n"
+    agents.install_agent(guest.shell, "claude", "1.0.1")
+    assert guest.sh("claude; ls -A /opt/airlock") == "1.0.1\nclaude\n"
+
+
+def test_an_agent_is_carried_over_with_no_registry_and_whole_or_not_at_all(guest, tmp_path):
+    agents.install_agent(guest.shell, "claude", "1.0.1")
+    agents.export_agent(guest.shell, "claude", archive := tmp_path / "agent.tar")
+    agents.install_agent(guest.shell, "claude", "1.0.0")
+    guest.sh("rm /bin/npm; touch /opt/airlock/claude/stale")
+    (cut := tmp_path / "cut.tar").write_bytes(archive.read_bytes()[:1100])
+    with pytest.raises(GuestError, match="could not install claude"):
+        agents.import_agent(guest.shell, "claude", cut)
+    assert guest.sh("claude") == "1.0.0\n"
+    agents.import_agent(guest.shell, "claude", archive)
+    assert (
+        guest.sh("claude; ls -A /opt/airlock /opt/airlock/claude | grep -e stale -e old -e incoming || true")
+        == "1.0.1\n"
+    )
+    assert [agents.has_agent(guest.shell, "claude", each) for each in ("1.0.1", "1.0.0", "1.0")] == [True, False, False]
