@@ -60,7 +60,7 @@ lab: lab-tools
 	$(AS_ROOT) tests/lab/lab up --all
 
 installed-host: lab
-	$(AS_ROOT) env LAB_HOST=$(INSTALLED_HOST) sh -c 'tests/lab/lab reset && tests/lab/lab play --tags=install'
+	$(AS_ROOT) env LAB_HOST=$(INSTALLED_HOST) sh -c 'tests/lab/lab reset && tests/lab/lab play --tags=install && python -m tests.lab.software'
 
 # First the lab, beside all that needs none. Then the longest parts come first, so that no core idles at the end.
 # Each has a lab host of its own, and prints when it ends.

@@ -51,6 +51,7 @@ class _Job:
             for stream in range(3):
                 os.dup2(nothing.fileno(), stream)
         signal.signal(signal.SIGALRM, self._end_if_abandoned)
+        signal.siginterrupt(signal.SIGALRM, False)
         signal.setitimer(signal.ITIMER_REAL, 1, 1)
 
     def _end_if_abandoned(self, *_: object) -> None:

@@ -17,7 +17,7 @@ from airlock.library.backend import Failure
 from airlock.library.compiler import Site, unresolved
 from airlock.library.profile import Registry, Sandbox
 
-CURE = "ask the operator to run site.yml"
+CURE = "ask the operator to run site.yml, or wait for it to end"
 
 
 def recipe_of(record: Record, site: Site) -> Recipe:

@@ -222,6 +222,6 @@ def _delegate_ids(machine: Machine) -> None:
 def _check_id_ranges() -> str:
     counts = (re.findall(r"(?m)^root:\d+:(\d+)$", Path(f"/etc/sub{kind}id").read_text()) for kind in "ug")
     room = min(max(map(int, found), default=0) for found in counts) // _IDS_PER_GUEST - 1
-    if room <= len(layout.sandboxes()):
+    if room <= len(layout.sandboxes()) + 2 * len(list(layout.images().glob("*.json"))):  # each may have a spare
         raise Failure("no room for another container; widen root's range in /etc/subuid and /etc/subgid")
     return f"room for {room:,} containers"

@@ -44,13 +44,13 @@ class IncusImages(Images):
 
     def copy(self, image: str, machine: Machine) -> None:
         self._incus.require_possible(machine)
-        self._copy(image, machine.name, config.definition(machine))
+        self._copy(image, machine.name, config.definition(machine), machine.virtual)
 
     def make_spare(self, image: str, draft: str, name: str) -> None:
         """A container's first start may have to give each file a new owner. None of the guest's services runs in it."""
         source = query(_path(image))
         is_container = source["type"] == "container"
-        self._copy(image, draft, config.shelved(source, _IDLE if is_container else {}))
+        self._copy(image, draft, config.shelved(source, _IDLE if is_container else {}), not is_container)
         if is_container:
             query(_path(draft, "/state"), "PUT", {"action": "start"})
             query(_path(draft, "/state"), "PUT", {"action": "stop", "force": True})
@@ -68,11 +68,12 @@ class IncusImages(Images):
                 self._incus.define(machine)
         return True
 
-    def _copy(self, source: str, name: str, definition: config.Instance) -> None:
+    def _copy(self, source: str, name: str, definition: config.Instance, virtual: bool) -> None:
         """Incus fills in from the source whatever `definition` leaves out."""
         settings = {**definition["config"], _PROTECTED: ""}
         origin = {"type": "copy", "source": source, "instance_only": True}
-        body = {**definition, "config": settings, "name": name, "source": origin}
+        kind = "virtual-machine" if virtual else "container"
+        body = {**definition, "config": settings, "name": name, "type": kind, "source": origin}
         target = f"&target={quote(member)}" if (member := self._incus.member()) else ""
         with _choosing_ids():
             query(f"/instances?project={PROJECT}{target}", "POST", body)
