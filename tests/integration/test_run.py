@@ -7,6 +7,7 @@ import shlex
 import pytest
 
 from tests.integration.leaks import Search
+from tests.lab import software
 from tests.lab.driver import eventually
 from tests.lab.refusals import NOT_RESOLVED, is_refused
 
@@ -22,6 +23,7 @@ SHELL = {
 }
 CLAUDE = {"name": "claude", "image": "lab/debian", "users": [ANN], "agent": "claude"}
 CLAUDE["guard"] = {"budget": {"tokens": BUDGET}}
+CLAUDE["overrides"] = {"packages": software.AGENT_PACKAGES}
 ALLOWED, DENIED = (f"curl -fsS -o /dev/null https://{name}.lab.test/1k" for name in ("files", "decoy"))
 
 PROJECT = """
