@@ -1,5 +1,6 @@
 """The guest's user, environment, packages and registries, and the prepared image that they come from."""
 
+import json
 import re
 
 import pytest
@@ -142,6 +143,18 @@ def test_an_image_holds_no_ca_machine_id_host_key_or_name(lab):
     assert in_image(lab, "provisioning-twin", f"find {left} -size +0") == ""
     devices = lab.host(f"incus --project airlock config device list {image_of(lab, 'provisioning-twin')[0]}")
     assert devices.stdout.split() == ["root"]
+
+
+def test_a_copy_whose_caller_was_killed_is_waited_for_and_not_tripped_over(lab):
+    body = {"name": "half-made", "source": {"type": "copy", "source": image_of(lab, "provisioning-twin")[0]}}
+    script = f"""
+import subprocess
+from airlock.host import backends
+subprocess.check_call(["incus", "query", "-XPOST", "-d", {json.dumps(body)!r}, "/1.0/instances?project=airlock"])
+backends.named("incus").delete("half-made")
+"""
+    lab.host("/opt/airlock/venv/bin/python -I -", stdin=script)
+    assert "half-made" not in lab.host("incus --project airlock list").stdout
 
 
 def test_the_mirror_is_closed_once_the_sandbox_is_handed_over(lab):

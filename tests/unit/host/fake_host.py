@@ -46,6 +46,9 @@ class FakeBackend:
     def thaw(self, name):
         self.state = Power.RUNNING
 
+    def settle(self, name):
+        pass
+
     def delete(self, name):
         self.state, self.taken = None, []
 

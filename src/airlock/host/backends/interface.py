@@ -140,6 +140,10 @@ class Backend(Protocol):
 
     def thaw(self, name: str) -> None: ...
 
+    def settle(self, name: str) -> None:
+        """Wait for any change to the instance that a killed command has left going."""
+        return
+
     def delete(self, name: str) -> None: ...
 
     def snapshots(self, name: str) -> list[Snapshot]: ...

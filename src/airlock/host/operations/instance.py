@@ -103,6 +103,7 @@ class Instance:
         self.backend.start(self.name)
 
     def _prepare_start(self) -> None:
+        self.backend.settle(self.name)
         if undeclared := self.backend.undeclared_devices(self.name):
             raise Failure(f"{self.name} has undeclared devices ({', '.join(undeclared)}); run site.yml to remove them")
         self.stop()

@@ -122,7 +122,16 @@ class Incus(Backend):
     def thaw(self, name: str) -> None:
         self._change("start", f"local:{name}")
 
+    def settle(self, name: str) -> None:
+        """Incus goes on with a copy or a start whose caller is gone, and refuses every other change meanwhile."""
+        for operation in (query(f"/operations?recursion=1&project={PROJECT}") or {}).get("running", ()):
+            urls = (operation["resources"] or {}).get("instances", ())
+            if operation["class"] == "task" and f"/1.0/instances/{name}" in (url.partition("?")[0] for url in urls):
+                with suppress(Failure):
+                    query(f"/operations/{operation['id']}/wait?timeout={_BOOT_SECONDS}")
+
     def delete(self, name: str) -> None:
+        self.settle(name)
         if self.power(name):
             self._change("delete", "--force", f"local:{name}")
 
