@@ -14,7 +14,7 @@ LIBRARY = f"{COLLECTION}.plugins.module_utils"
 # Each package's parts, lowest first. A part may import those before it, and none on its own line or after.
 LAYERS = {
     "airlock": [
-        "library text tokens",
+        "library terminal text tokens",
         "protocol",
         "certificates",
         "guard host relay",
