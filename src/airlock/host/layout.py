@@ -86,6 +86,8 @@ class SandboxPaths:
         self.lease = self.run / "lease.json"
         self.reported = self.run / "reported.json"
         self.ready = self.run / "ready"  # exists once `airlock run` has brought it up, and so need only enter it
+        self.sessions = self.run / "sessions"
+        self.stop_note = RUN / f".{name}.stopped"  # outlasts the sandbox, for the commands that the stop ended
         self.lock = RUN / f".{name}.lock"
         # That lock is let go while a guest works, and a second play or `airlock run` must not step in then.
         self.converge_lock = RUN / f".{name}.converge.lock"

@@ -11,7 +11,10 @@ GUARDS = ("spent", "names")
 KEYS = ("key", "key.pub")
 SHUTTING = (*WITH_SPARE, *(f"{name}.spare" for name in WITH_SPARE), *UNDER_RUN, *GUARDS, *KEYS)
 # No decision rests on what these hold: they are written again whenever they differ, or are never read.
-UNTRUSTED = ("announced", "units", "dhcp.conf", "sandbox.conf", "policy-hash", "incident-*.txt", ".*.lock", ".reserve")
+UNTRUSTED = (
+    *("announced", "units", "dhcp.conf", "sandbox.conf", "policy-hash", "incident-*.txt", ".*.lock", ".reserve"),
+    ".*.stopped",
+)
 # Only their being there counts.
 MARKS = ("ready", "published")
 # The journal records damage to these as tampering, and goes on. Its anchor has the sandbox's name.

@@ -93,7 +93,7 @@ def test_no_stored_file_is_left_out_of_these_tests(host):
     assert set(SHUTTING) <= host.stored().keys()
     assert {path.name for path in survey.documents(host.paths)} <= set(SHUTTING)
     in_layout = [path for path in vars(host.paths).values() if isinstance(path, Path) and not path.is_dir()]
-    holds_nothing = (host.paths.control_socket, host.paths.broker_socket, host.paths.events)
+    holds_nothing = (host.paths.control_socket, host.paths.broker_socket, host.paths.events, host.paths.sessions)
     names = [path.name for path in in_layout if path not in holds_nothing and "netns" not in path.parts]
     assert unknown(names, "hurt") == []
 

@@ -13,7 +13,17 @@ from airlock.host.backends.interface import Power
 from airlock.host.journal import Journal
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status
-from airlock.host.operations import agent, damage, first_boot, images, lifecycle, private_copy, provision, quarantine
+from airlock.host.operations import (
+    agent,
+    damage,
+    endings,
+    first_boot,
+    images,
+    lifecycle,
+    private_copy,
+    provision,
+    quarantine,
+)
 from airlock.host.operations.instance import Instance
 from airlock.host.owner import Owner
 from airlock.host.state.boot import Wiring
@@ -74,6 +84,7 @@ def _converge(sandbox: Sandbox, request: Request, preparer: Preparer) -> Outcome
 def take_steps(instance: Instance, sandbox: Sandbox, request: Request, preparer: Preparer | None = None) -> Outcome:
     """The caller holds its `converge_lock` too."""
     outcome, preparer = Outcome(sandbox.name), preparer or Preparer(request.check, request.site)
+    instance.stop_cause = endings.BY_WANTED_STATE.get(sandbox.state, "")
     try:
         for action in list(_actions(instance, sandbox, request, preparer)):
             changed = outcome.changed or bool(action.take)

@@ -15,7 +15,7 @@ from airlock.host.journal import EventType, HostEvent, JournalError
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status, namespace, units
 from airlock.host.network.addresses import host_network
-from airlock.host.operations import damage
+from airlock.host.operations import damage, endings
 from airlock.host.state.boot import Boot, Wiring
 from airlock.host.state.states import State, Step, require, state_of
 from airlock.host.state.store import Build, Record, Store, load_site
@@ -31,6 +31,7 @@ class Instance:
         record = files.unless_damaged(self.store.find_record)
         backend = record.guest.build.backend if record else "" if paths.exists() else wanted
         self.backend, self._lock = backends.named(backend) if backend else backends.of(paths), lock
+        self.stop_cause = ""  # for the commands that a stop ends, where the verb alone does not tell
 
     @contextmanager
     def unlocked(self) -> Iterator[None]:
@@ -137,6 +138,7 @@ class Instance:
 
     def power_off(self, force: bool = False) -> None:
         if self.backend.power(self.name) in (Power.RUNNING, Power.FROZEN):
+            endings.announce(self.paths, self.stop_cause)
             self.backend.stop(self.name, force)
             with suppress(JournalError):  # a full disk must not keep an airlock standing
                 self.store.log(HostEvent(EventType.STOPPED))
