@@ -72,9 +72,19 @@ from ..module_utils._backend.installing import installing
 from ..module_utils._backend.releases import CURRENT, HOME, PACKAGES, PYTHON, VENV, extract, release_name
 
 PINS = PACKAGES / "airlock-requirements.txt"
+AS_OWNER = HOME / "as-owner"
+# The verbs that enter a guest go straight to sudo, so that Python starts once. Only root can write to HOME.
+COMMAND = f"""#!/bin/sh
+case $1 in run | exec | shell | attach)
+    if [ ! -w {HOME} ] && sudo --non-interactive --list {AS_OWNER} >/dev/null 2>&1; then
+        exec sudo --non-interactive {AS_OWNER} "$@"
+    fi
+esac
+exec {PYTHON} -I -m airlock "$@"
+"""
 LAUNCHERS = {
-    AIRLOCK: f'#!/bin/sh\nexec {PYTHON} -I -m airlock "$@"\n',
-    HOME / "as-owner": f'#!/bin/sh\nexec {PYTHON} -I -m airlock --as-owner "$@"\n',
+    AIRLOCK: COMMAND,
+    AS_OWNER: f'#!/bin/sh\nexec {PYTHON} -I -m airlock --as-owner "$@"\n',
     AIRLOCK.with_name("git-remote-airlock"): f'#!/bin/sh\nexec {PYTHON} -I -m airlock git-remote "$@"\n',
 }
 

@@ -38,6 +38,7 @@ class Verb(NamedTuple):
 
 VERBS = {
     "run": Verb("run", Who.OWNER, Task.USE),
+    "attach": Verb("enter", Who.OWNER, Task.USE),
     "templates": Verb("run", Who.OWNER, Task.USE),
     "shell": Verb("enter", Who.OWNER, Task.USE),
     "exec": Verb("enter", Who.OWNER, Task.USE),
@@ -117,6 +118,8 @@ class Verbs(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
+        except (SystemExit, click.exceptions.Exit):
+            raise  # ahead of the clause that loads the policy code
         except BrokenPipeError:
             raise  # click ends quietly when a reader such as `head` has had enough
         except _expected_errors() as error:

@@ -97,6 +97,7 @@ class FakeHost:
         monkeypatch.setattr(units, "stop", lambda *_: setattr(self, "guard_runs", False))
         for module, name in ((namespace, "build"), (namespace, "delete"), (os, "chown"), (os, "execvp")):
             monkeypatch.setattr(module, name, lambda *_: None)
+        monkeypatch.setattr("airlock.terminal.piped.run", lambda *_: 0)
         monkeypatch.setattr("signal.signal", lambda *_: None)
         for module in (instance, first_boot):
             monkeypatch.setattr(module, "host_network", lambda: NO_HOST)

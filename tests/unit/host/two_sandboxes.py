@@ -104,6 +104,7 @@ class Host:
             *((os, "chown"), (os, "execvp")),
         ):
             monkeypatch.setattr(module, name, lambda *_: None)
+        monkeypatch.setattr("airlock.terminal.piped.run", lambda *_: 0)
         monkeypatch.setattr(units, "_guard_settings", lambda *_: "[Service]\n")
         monkeypatch.setattr("signal.signal", lambda *_: None)
         for module in (instance, first_boot, declare, doctor):

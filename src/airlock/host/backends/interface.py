@@ -161,6 +161,6 @@ class Backend(Protocol):
     def command(
         self, name: str, argv: Sequence[str], env: Mapping[str, str], user: int, cwd: str, piped: bool = False
     ) -> list[str]:
-        """The host command that runs `argv` in the guest: on the caller's own streams, unless it is `piped`."""
+        """The host command that runs `argv` in the guest: for a terminal, unless it is `piped`."""
 
     def console_command(self, name: str) -> list[str]: ...

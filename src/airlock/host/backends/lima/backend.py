@@ -1,6 +1,5 @@
 """Lima behind the Backend interface."""
 
-import os
 import shutil
 import time
 from collections.abc import Mapping, Sequence
@@ -133,7 +132,7 @@ class Lima(Backend):
     def command(
         self, name: str, argv: Sequence[str], env: Mapping[str, str], user: int, cwd: str, piped: bool = False
     ) -> list[str]:
-        terminal = "-t" if os.isatty(0) and os.isatty(1) and not piped else "-T"
+        terminal = "-T" if piped else "-t"
         paths = SandboxPaths(name)
         options = (f"-o{line}" for line in (*_SSH, f"IdentityFile={paths.lima}/key", f"ControlPath={paths.lima}/ssh"))
         client = ["ssh", "-F", "none", terminal, *options, f"{config.LOGIN}@127.0.0.1"]
