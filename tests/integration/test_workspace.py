@@ -130,7 +130,7 @@ def test_nobody_else_gets_the_work(lab):
     commands = [f"airlock {verb} copy-one" for verb in ("diff", "apply", "fetch")]
     attempts = dict.fromkeys([*commands, "git ls-remote airlock::copy-one"], "you have no private copy")
     [stored] = lab.host("ls -d /var/lib/airlock/workspaces/*/copy-one").stdout.split()
-    attempts |= {"airlock refresh copy-one": "sudo: a password is required", f"ls {stored}": "Permission denied"}
+    attempts |= {"airlock refresh copy-one": "no template lists you", f"ls {stored}": "Permission denied"}
     for attempt, error in attempts.items():
         refused = as_user(lab, attempt, STRANGER, check=False)
         assert not refused.ok and error in refused.stderr, refused

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import subprocess
 import sys
 from enum import Enum, auto
 from typing import NamedTuple
@@ -146,7 +147,19 @@ def airlock(ctx: click.Context, as_owner: bool) -> None:
             raise Failure(f"only root can run `airlock {verb}`; use sudo")
         ctx.obj = int(os.environ["SUDO_UID"])
     elif os.geteuid() and who is not Who.ANYONE and not {"-h", "--help"} & set(sys.argv[2:3]):
-        os.execvp("sudo", ["sudo", "--non-interactive", layout.OWNER_COMMAND, *sys.argv[1:]])
+        _run_as_owner(verb, who)
+
+
+def _run_as_owner(verb: str, who: Who) -> None:
+    if who is Who.ROOT:
+        raise Failure(f"only root can run `airlock {verb}`; use sudo")
+    sudo = ["sudo", "--non-interactive"]
+    if subprocess.run([*sudo, "--list", layout.OWNER_COMMAND], capture_output=True, check=False).returncode:
+        raise Failure(
+            "you have no sandbox on this host, and no template lists you; have your user name put in a template's"
+            " `users` or a sandbox's `owner`, and site.yml run again"
+        )
+    os.execvp(sudo[0], [*sudo, layout.OWNER_COMMAND, *sys.argv[1:]])
 
 
 def main() -> None:
