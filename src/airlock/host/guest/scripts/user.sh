@@ -11,6 +11,33 @@ set_entry() {
 
 name_of() { awk -F: -v id="$2" '$3 == id { print $1; exit }' "$1"; }
 
+# join_group USER GROUP. A package that needs the group takes one that is there, so it may be installed later.
+join_group() {
+    if ! grep -q "^$2:" /etc/group; then
+        free=$(awk -F: '{ used[$3] } END { for (id = 900; id in used; id--); print id }' /etc/group)
+        set_entry /etc/gshadow "" "$2:!::"
+        set_entry /etc/group "" "$2:x:$free:"
+    fi
+    for file in /etc/group /etc/gshadow; do
+        if line=$(grep -s "^$2:" $file); then
+            case ,${line##*:}, in
+            *,"$1",*) ;;
+            ,,) set_entry $file "" "$line$1" ;;
+            *) set_entry $file "" "$line,$1" ;;
+            esac
+        fi
+    done
+}
+
+# For rootless containers. A guest that is itself a container has only 65536 ids, so the usual range lies beyond them.
+delegate_ids() {
+    range=$(awk '{ ids += $3 } END { print (ids > 165536 ? "100000:65536" : "10000:55534") }' /proc/self/uid_map)
+    for file in /etc/subuid /etc/subgid; do
+        touch $file
+        set_entry $file "$2" "$1:$range"
+    done
+}
+
 create_user() {
     user=$1 id=$2 home=$3
     shell=/bin/sh
@@ -23,6 +50,8 @@ create_user() {
         set_entry /etc/shadow "$former_user" "$user:*:::::::"
         set_entry /etc/passwd "$former_user" "$user:x:$id:$id::$home:$shell"
     fi
+    delegate_ids "$user" "${former_user:-}"
+    join_group "$user" docker
 
     mkdir -p "$home"
     chown "$id:$id" "$home"
