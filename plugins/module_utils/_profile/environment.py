@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Callable
 
 from .node import Node
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 _NAME_RULE = "use letters, digits and _, and start with no digit"
+# For Lima and for SSH all variables travel quoted in one argument, and Linux allows that 128 KiB.
+_MOST_BYTES = 96 * 1024
 
 
 def env_name_parser(complaint: str) -> Callable[[str], str]:
@@ -30,6 +33,11 @@ def read_env(node: Node) -> dict[str, str]:
         if not entry.given:
             entry.refuse('has no value; write "" for an empty one')
         env[name] = entry.parsed(_parse_value, "")
+    if (
+        sum(len(shlex.quote(f"{name}={value}").encode(errors="replace")) + 1 for name, value in env.items())
+        > _MOST_BYTES
+    ):
+        node.refuse(f"is over {_MOST_BYTES // 1024} KiB in all, so no command could start; put long values in files")
     return env
 
 
