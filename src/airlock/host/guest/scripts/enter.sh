@@ -32,7 +32,9 @@ _attend() {
     fg >/dev/null
     _attend $?
 }
+trap 'exit 255' EXIT # a shell that cannot fork gives 2, which the host would take for the command's status
 PATH=/usr/bin:/bin chown "$_user" /proc/self/fd/0
+trap - EXIT
 set -m
 exec 3>&2 2>/dev/null
 (exec "$@" 2>&3 3>&-)
