@@ -8,6 +8,7 @@ from airlock.host.apply import change
 from airlock.host.apply.admission import unenforceable
 from airlock.host.apply.change import REFUSALS, Host
 from airlock.host.guest.agents import INSTALLERS
+from airlock.host.operations.entry import TERMINAL_VARIABLES
 from airlock.host.state import offers, templates
 from airlock.host.state.offers import Offer
 from airlock.host.state.origin import Origin
@@ -76,7 +77,7 @@ def update_sudoers() -> None:
         return [*owners, *(user for offer in offers.all_offers() for user in offer.sudo_users())]
 
     keys = {name for agent in AGENTS.values() for name in map(agent.variable, ("api_key", "token")) if name}
-    owner.update_sudoers(users, keys)
+    owner.update_sudoers(users, {*keys, *TERMINAL_VARIABLES})
 
 
 def _checked(host: Host, stored: Stored, given: Mapping[str, str]) -> Stored:
