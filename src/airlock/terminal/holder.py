@@ -79,6 +79,7 @@ class Holder:
     ) -> None:
         self._program, self._listener, self._about = program, listener, about
         self._client: Connection | None = client
+        self._file = self._find_file()
         self._screen = Screen()
         self._moved = time.monotonic()  # when the client last had room
         self._redraw: tuple[float, bytes] | None = None  # when to go back to which size
@@ -93,7 +94,13 @@ class Holder:
     def _is_needed(self) -> bool:
         if self._client:
             return bool(self._client.queued) or not self._is_told
-        return bool(self._listener and Path(self._listener.getsockname()).exists()) and not self._is_told
+        return bool(self._file) and self._file == self._find_file() and not self._is_told
+
+    def _find_file(self) -> int | None:
+        """The inode at the listener's address, which a later holder may have taken."""
+        with suppress(OSError):
+            return Path(self._listener.getsockname()).stat().st_ino if self._listener else None
+        return None
 
     def _keep_time(self) -> None:
         now = time.monotonic()

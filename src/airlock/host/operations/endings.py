@@ -14,6 +14,7 @@ from airlock.host.backends.interface import Power
 from airlock.host.layout import SandboxPaths
 from airlock.library.backend import Failure
 from airlock.protocol.quarantine import QuarantineRecord
+from airlock.terminal.client import Leaving, Left
 from airlock.text import printable
 
 # By the first words of the `airlock` command that stops the guest.
@@ -28,6 +29,8 @@ _CAUSES = {
     "host halt": "was stopped because this host is shutting down",
 }
 BY_WANTED_STATE = {"started": _CAUSES["restart"], "absent": _CAUSES["rm"]}
+# What a backend's command gives when it could not start the guest's, or lost it.
+_UNCLEAR = (129, 137, 143, 255)
 
 
 def announce(paths: SandboxPaths, cause: str = "") -> None:
@@ -39,7 +42,7 @@ def announce(paths: SandboxPaths, cause: str = "") -> None:
         files.write(paths.stop_note, f"{time.monotonic()} {cause}")
 
 
-def stopped_since(paths: SandboxPaths, since: float) -> str:
+def _stopped_since(paths: SandboxPaths, since: float) -> str:
     """`since` is by `time.monotonic`. Empty if it was not."""
     when, _, cause = (files.read(paths.stop_note) or b"").decode(errors="replace").partition(" ")
     with suppress(ValueError):
@@ -81,3 +84,32 @@ class Freeze:
                 record = files.unless_damaged(lambda: files.load(paths.quarantine, QuarantineRecord))
                 return record or QuarantineRecord("", "its record is damaged", "the watchdog", 0)
         return None
+
+
+def explain(paths: SandboxPaths, leaving: Leaving, since: float, freeze: Freeze) -> str:
+    """Why it ended, unless that was the command's own doing or the user's."""
+    if leaving.how is Left.GAVE_UP:
+        return freeze.cause
+    if leaving.how not in (Left.EXITED, Left.LOST):
+        return ""
+    if stopped := _stopped_since(paths, since):
+        return f"the command ended because {stopped}"
+    if leaving.how is Left.LOST:
+        return "the process that held the command's terminal was killed, and the command with it"
+    if leaving.errors and leaving.status in (1, 255):
+        return _obstacle(paths) or f"the backend lost the command: {leaving.errors}"
+    return _obstacle(paths) if leaving.status in _UNCLEAR else ""
+
+
+def _obstacle(paths: SandboxPaths) -> str:
+    """What keeps any command from running, if something does."""
+    backend, name = backends.of(paths), paths.name
+    with suppress(Failure):
+        if backend.power(name) is not Power.RUNNING:
+            return f"the command ended because {name} is no longer running; see `airlock status {name}`"
+        if backend.run(name, ["/bin/sh", "-c", "(:)"], timeout=10).status:
+            return (
+                f"no process can start in {name}, which is shutting down or at its limit of processes or memory;"
+                f" `airlock stop {name}` ends them all, and the profile's `resources` set the limits"
+            )
+    return ""

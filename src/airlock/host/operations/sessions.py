@@ -19,8 +19,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from airlock.host import backends, files, layout
-from airlock.host.backends.interface import Power
+from airlock.host import files, layout
 from airlock.host.layout import SandboxPaths
 from airlock.host.operations import endings, entry
 from airlock.host.operations.endings import say
@@ -34,8 +33,6 @@ MOST_SESSIONS = 32  # in one sandbox
 _SUMMARY_SECONDS = 10
 _CLEANUP_SECONDS = 15
 _SCOPE = ("systemd-run", "--scope", "--quiet", "--collect", "--property=MemoryMax=256M")
-# What a backend's command gives when it could not start the guest's, or lost it.
-_UNCLEAR = (129, 137, 143, 255)
 
 
 @dataclass(frozen=True)
@@ -78,7 +75,7 @@ def run(paths: SandboxPaths, request: Request) -> int:
         leaving = Client(connection, may_detach=False, gives_up=freeze).run()
         with suppress(subprocess.TimeoutExpired):
             holder.wait(_CLEANUP_SECONDS if leaving.how is Left.SIGNALLED else 0)
-    if cause := _cause(paths, leaving, since, freeze):
+    if cause := endings.explain(paths, leaving, since, freeze):
         say(cause)
     return OWN_FAILURE if cause else leaving.status
 
@@ -139,14 +136,14 @@ def _address(paths: SandboxPaths, number: int) -> Path:
 
 def _next_number(paths: SandboxPaths) -> int:
     """Makes room first. A holder ends when its socket is gone."""
-    numbers, found = _numbers(paths), held(paths)
-    if len(running := [each for each in found if not each.ended]) >= MOST_SESSIONS:
-        raise Failure(f"{paths.name} has {len(running)} sessions; end one of `airlock attach --list {paths.name}`")
-    unread = [each for each in found if each.ended]
-    kept = [*running, *unread[max(0, len(found) + 1 - MOST_SESSIONS) :]]
-    for number in set(numbers) - {each.number for each in kept}:
-        if number in [each.number for each in unread] or holders.is_gone(_address(paths, number)):
+    numbers = _numbers(paths)
+    for number in numbers:
+        if holders.is_gone(_address(paths, number)):
             _address(paths, number).unlink()
+    if len(_numbers(paths)) >= MOST_SESSIONS:
+        if not (unread := [each.number for each in held(paths) if each.ended]):
+            raise Failure(f"{paths.name} has {MOST_SESSIONS} sessions; end one of `airlock attach --list {paths.name}`")
+        _address(paths, unread[0]).unlink()
     return max(numbers, default=0) + 1
 
 
@@ -168,7 +165,7 @@ def _start(
 def _attend(paths: SandboxPaths, number: int, connection: Connection, since: float) -> int:
     freeze = endings.Freeze(paths, outwaits_a_pause=False)
     leaving = Client(connection, may_detach=True, gives_up=freeze).run()
-    cause = _cause(paths, leaving, since, freeze)
+    cause = endings.explain(paths, leaving, since, freeze)
     if leaving.how is Left.GAVE_UP:
         say(f"{cause}; after that, `airlock attach {paths.name} {number}` returns to this session")
     elif leaving.how is Left.LOST and holders.describe(_address(paths, number)):
@@ -188,35 +185,6 @@ def _attend(paths: SandboxPaths, number: int, connection: Connection, since: flo
 def _way_back(paths: SandboxPaths, number: int) -> str:
     is_alone = all(each.number == number for each in living(paths))
     return f"`airlock attach {paths.name}{'' if is_alone else f' {number}'}` returns to it, and {DETACH_KEY} detaches"
-
-
-def _cause(paths: SandboxPaths, leaving: Leaving, since: float, freeze: endings.Freeze) -> str:
-    """Why it ended, unless that was the command's own doing or the user's."""
-    if leaving.how is Left.GAVE_UP:
-        return freeze.cause
-    if leaving.how not in (Left.EXITED, Left.LOST):
-        return ""
-    if stopped := endings.stopped_since(paths, since):
-        return f"the command ended because {stopped}"
-    if leaving.how is Left.LOST:
-        return "the process that held the command's terminal was killed, and the command with it"
-    if leaving.errors and leaving.status in (1, 255):
-        return _obstacle(paths) or f"the backend lost the command: {leaving.errors}"
-    return _obstacle(paths) if leaving.status in _UNCLEAR else ""
-
-
-def _obstacle(paths: SandboxPaths) -> str:
-    """What keeps any command from running, if something does."""
-    backend, name = backends.of(paths), paths.name
-    with suppress(Failure):
-        if backend.power(name) is not Power.RUNNING:
-            return f"the command ended because {name} is no longer running; see `airlock status {name}`"
-        if backend.run(name, ["/bin/sh", "-c", "(:)"], timeout=10).status:
-            return (
-                f"no process can start in {name}, which is shutting down or at its limit of processes or memory;"
-                f" `airlock stop {name}` ends them all, and the profile's `resources` set the limits"
-            )
-    return ""
 
 
 def _tell_of_work(paths: SandboxPaths, reads_it: bool) -> None:

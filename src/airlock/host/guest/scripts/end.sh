@@ -5,7 +5,9 @@ for process in /proc/[0-9]*; do
     read -r stat <"$process/stat" || continue
     stat=${stat##*) }
     stat=${stat#* * * }
-    case $(tr '\0' ' ' <"$process/environ") in *"AIRLOCK_COMMAND=$1.${stat%% *}."*) left="$left ${process#/proc/}" ;; esac
+    case $(tr '\0' ' ' <"$process/environ") in
+    *"AIRLOCK_COMMAND=$1.${stat%% *}."*) left="$left ${process#/proc/}" ;;
+    esac
 done
 [ -n "$left" ] || exit 0
 

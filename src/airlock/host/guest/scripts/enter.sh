@@ -36,6 +36,7 @@ trap 'exit 255' EXIT # a shell that cannot fork gives 2, which the host would ta
 PATH=/usr/bin:/bin chown "$_user" /proc/self/fd/0
 trap - EXIT
 set -m
-exec 3>&2 2>/dev/null
+exec 3>&2
+[ -n "$BASH_VERSION" ] || exec 2>/dev/null # no remarks on jobs; but bash finds its terminal there
 (exec "$@" 2>&3 3>&-)
 _attend $?

@@ -31,7 +31,8 @@ join_group() {
 
 # For rootless containers. A guest that is itself a container has only 65536 ids, so the usual range lies beyond them.
 delegate_ids() {
-    range=$(awk '{ ids += $3 } END { print (ids > 165536 ? "100000:65536" : "10000:55534") }' /proc/self/uid_map)
+    range=10000:55534
+    if grep -qs ' 4294967295$' /proc/self/uid_map; then range=100000:65536; fi
     for file in /etc/subuid /etc/subgid; do
         touch $file
         set_entry $file "$2" "$1:$range"
