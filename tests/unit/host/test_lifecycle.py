@@ -165,5 +165,5 @@ def test_a_removal_that_was_killed_is_taken_up_again(host, monkeypatch, step):
 def test_exec_loads_none_of_the_policy_code():
     program = "import sys, airlock.cli.enter, airlock.host.backends.incus.backend; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert "airlock.host.operations.entry" in loaded
+    assert "airlock.host.operations.sessions" in loaded
     assert not {"airlock.library.policy", "airlock.library.compiler", "airlock.library.profile"} & set(loaded)

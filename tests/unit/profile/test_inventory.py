@@ -108,6 +108,8 @@ def test_an_absent_sandbox_needs_only_its_name_and_none_of_its_files(read):
         ({"env": {"A-B": "c"}}, "env.A-B", "not a variable's name"),
         ({"env": {"A": 1}}, "env.A", "put it in quotes"),
         ({"env": {"A": "b\nC=d"}}, "env.A", "line break"),
+        ({"env": {"A": "b" * 200_000}}, "env", "over 96 KiB in all"),
+        ({"env": {"A": "b" * 50_000, "B": "'" * 10_000}}, "env", "over 96 KiB in all"),
         ({"env": {"A": "b"}, "secrets": {"A": "c"}}, "env", "also a secret"),
         ({"owner": "-rf"}, "owner", "not a user's name"),
         ({"ttl": 8}, "ttl", "has no unit"),
