@@ -7,28 +7,14 @@ import pytest
 import yaml
 
 from tests.lab.driver import eventually
+from tests.lab.terminal import CTRL_C, CTRL_Z, DETACH, Terminal
 
 VALUE = 'two words, a "quote" and a \\'
 HERS = {"name": "cmd-hers", "owner": "cmd-ann", "env": {"NOTE": VALUE}, "overrides": {"packages": ["openssh-server"]}}
 HERS |= {"home_files": ["~/.claude/skills", "~/.claude/settings.json", "~/.bashrc"]}
-HIS = {"name": "cmd-his", "owner": "cmd-bob"}
-
-# Runs a command on a terminal, types at it until the awaited text shows, and prints the screen.
-TERMINAL = """
-import os, pty, select, sys, time
-keys, awaited, *command = sys.argv[1:]
-pid, terminal = pty.fork()
-if not pid:
-    os.execvp(command[0], command)
-screen, deadline = b"", time.monotonic() + 90
-while awaited.encode() not in screen and time.monotonic() < deadline:
-    if select.select([terminal], [], [], 2)[0]:
-        screen += os.read(terminal, 4096)
-    else:
-        os.write(terminal, keys.encode() + b"\\r")
-os.kill(pid, 15)
-print(screen.decode(errors="replace"))
-"""
+LONG = "x" * (96 * 1024 - len("LONG= "))
+HIS = {"name": "cmd-his", "owner": "cmd-bob", "env": {"LONG": LONG}}
+IN_GUEST = "agent@cmd-hers"
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -58,12 +44,144 @@ def test_exec_passes_on_input_arguments_and_status(lab):
     assert lab.host("airlock exec nobody-has-this -- true", check=False).status == 125
 
 
-def test_shell_and_console_work_on_an_owners_terminal(lab):
-    ann = ("runuser", "-u", "cmd-ann", "--", "/usr/local/bin/airlock")
-    keys = "echo $USER-$((6 * 7))-$(tty | cut -c1-8)"
-    screen = lab.command("host", "python3", "-c", TERMINAL, keys, "agent-42-", *ann, "shell", "cmd-hers").stdout
-    assert "agent-42-/dev/pts" in screen
-    assert "login:" in lab.command("host", "python3", "-c", TERMINAL, "", "login:", *ann, "console", "cmd-hers").stdout
+def test_exec_takes_a_folder_and_a_commands_options_and_names_what_is_missing(lab):
+    script = """
+        airlock exec cmd-hers mkdir -p web; airlock exec cmd-hers --cwd web pwd -P
+        airlock exec --cwd wbe cmd-hers -- pwd; echo $?
+        airlock exec cmd-hers claud --version; echo $?
+        airlock exec cmd-hers sh -c 'exit 255'; echo $?
+    """
+    done = as_ann(lab, script)
+    assert done.stdout.split() == ["/home/agent/web", "125", "127", "255"]
+    assert "cannot enter the folder /home/agent/wbe" in done.stderr
+    assert "claud: no such command" in done.stderr
+
+
+def test_the_longest_env_that_a_play_accepts_reaches_a_command(lab):
+    assert lab.guest("cmd-his", "echo ${#LONG}").stdout == f"{len(LONG)}\n"
+
+
+def test_the_user_has_its_groups_and_subordinate_ids_that_can_be_mapped(lab):
+    script = """
+        groupadd late && usermod --append --groups late agent
+        unshare --user sleep 30 & until [ "$(readlink /proc/$!/ns/user)" != "$(readlink /proc/$$/ns/user)" ]; do :; done
+        for kind in uid gid; do awk -F: '$1 == "agent" { print 1, $2, $3 }' /etc/sub$kind > /proc/$!/${kind}_map; done
+        cat /proc/$!/[ug]id_map; kill $!
+    """
+    assert lab.guest("cmd-his", script, root=True).stdout.split() == ["1", "10000", "55534"] * 2
+    assert set(lab.guest("cmd-his", "id -Gn").stdout.split()) == {"agent", "docker", "late"}
+
+
+def test_exec_at_the_process_limit_says_so(lab):
+    limit = "incus --project airlock config set cmd-his limits.processes"
+    before = lab.host(f"{limit.replace(' set ', ' get ')}; {limit}=1").stdout.strip()
+    try:
+        refused = lab.guest("cmd-his", "true", check=False)
+    finally:
+        lab.host(f"{limit}={before}")
+    assert refused.status == 125 and "at its limit of processes" in refused.stderr
+    assert lab.guest("cmd-his", "true").ok
+
+
+def test_a_user_with_no_sudo_rule_gets_help_and_is_told_how_to_get_one(lab):
+    script = "airlock exec --help | grep -c Usage; airlock exec cmd-his true; echo $?; airlock list; echo $?"
+    done = lab.host(f"runuser -u nobody -- env PATH=$PATH sh -c {shlex.quote(script)}")
+    assert done.stdout.split() == ["1", "125", "1"]
+    assert done.stderr.count("no template lists you") == 2 and "password" not in done.stderr
+
+
+def sleepers(lab):
+    """The arguments of each `sleep` in a guest that these tests started."""
+    return set(lab.host("ps -C sleep -o args= | grep -o '70[0-9]$' || true").stdout.split())
+
+
+@pytest.mark.parametrize("signal", ["KILL", "TERM"])
+def test_killing_an_owners_exec_ends_its_processes_but_not_its_daemons(lab, signal):
+    work = "setsid sleep 701 >/dev/null 2>&1 & echo $! > daemon; sleep 702 & echo started; sleep 703"
+    as_ann(lab, f"coproc {{ exec airlock exec cmd-hers sh -c '{work}'; }}; read -u $COPROC; kill -{signal} $!")
+    eventually(lambda: sleepers(lab) == {"701"})
+    lab.guest("cmd-hers", "kill $(cat daemon)")
+
+
+def test_a_shell_outlives_its_terminal_and_attach_returns_to_it(lab):
+    with Terminal(lab, "cmd-ann", TERM="xterm-ghostty", COLORTERM="truecolor") as terminal:
+        terminal.enter("airlock shell cmd-hers")
+        terminal.expect(IN_GUEST)
+        terminal.enter("kept=$((6 * 7)); clear && echo $USER $TERM $COLORTERM $(stty size) $(tty | cut -c1-8)")
+        terminal.expect("agent xterm-256color truecolor 30 100 /dev/pts")
+        terminal.enter(r"printf '\e[?1000h\e[6n'; echo asleep-$kept; sleep 704")
+        terminal.expect("asleep-42")
+    assert "detached" in eventually(lambda: as_ann(lab, "airlock attach --list cmd-hers | grep det || true").stdout)
+
+    with Terminal(lab, "cmd-ann") as terminal:
+        terminal.resize(40, 120)
+        terminal.enter("airlock attach cmd-hers")
+        terminal.expect("asleep-42")
+        terminal.type(CTRL_Z)
+        terminal.expect("Stopped")
+        terminal.enter("kill -KILL %1; echo $kept $(stty size)")
+        terminal.expect("42 40 120")
+        assert b"\x1b[?1000h" in terminal.output and b"\x1b[6n" not in terminal.output
+        terminal.type(DETACH)
+        terminal.expect("`airlock attach cmd-hers` returns to it")
+        assert terminal.status() == 0 and b"\x1b[?1000l" in terminal.output
+
+        terminal.enter("airlock attach cmd-hers")
+        terminal.expect("42 40 120")
+        terminal.enter("exit 7")
+        assert terminal.status() == 7
+        terminal.enter("airlock attach cmd-hers")
+        terminal.expect("has no session")
+        assert terminal.status() == 125
+
+
+def test_the_console_works_on_an_owners_terminal(lab):
+    with Terminal(lab, "cmd-ann") as terminal:
+        terminal.enter("airlock console cmd-hers")
+        terminal.expect("To detach from the console")
+        terminal.enter("")
+        terminal.expect("login:")
+        terminal.type("\x01q")
+
+
+def test_exec_on_a_terminal_is_a_job_and_ends_with_the_terminal(lab):
+    with Terminal(lab, "cmd-ann") as terminal:
+        work = 'sleep 708 & trap "kill $!; echo back-$((6 * 7))" CONT; echo up-$((6 * 7)); wait; exec cat -n'
+        terminal.enter(f"airlock exec cmd-hers sh -c '{work}'")
+        terminal.expect("up-42")
+        terminal.type(CTRL_Z)
+        assert terminal.status() == 148
+        terminal.enter("fg")
+        terminal.expect("back-42")
+        terminal.enter("again")
+        terminal.expect("1 again")
+        terminal.type(CTRL_C)
+        assert terminal.status() == 130
+        terminal.enter("airlock exec cmd-hers sh -c 'trap \"\" HUP; sleep 705 & echo up-$((6 * 7)); sleep 706'")
+        terminal.expect("up-42")
+        eventually(lambda: sleepers(lab) == {"705", "706"})
+    eventually(lambda: not sleepers(lab))
+
+
+def test_a_quarantine_and_a_stop_say_why_they_end_a_session_and_an_exec(lab):
+    def both_are_told(order, words):
+        piped.enter("airlock exec cmd-hers sh -c 'echo up-$((6 * 7)); sleep 707' < /dev/null")
+        piped.expect("up-42")
+        session.expect(IN_GUEST)
+        lab.host(order)
+        for terminal in (session, piped):
+            terminal.expect(words)
+            assert terminal.status() == 125
+
+    with Terminal(lab, "cmd-ann") as session, Terminal(lab, "cmd-ann") as piped:
+        session.enter("airlock shell cmd-hers")
+        both_are_told("airlock quarantine cmd-hers --reason odd", "cmd-hers was quarantined by root (odd)")
+        lab.host("airlock release cmd-hers")
+        eventually(lambda: not sleepers(lab))
+        session.enter("airlock attach cmd-hers")
+        both_are_told("runuser -l cmd-ann -c 'airlock stop cmd-hers'", "because cmd-hers was stopped by cmd-ann")
+    assert as_ann(lab, "airlock start cmd-hers >&2 && airlock attach --list cmd-hers").stdout == ""
+    eventually(lambda: "airlock-session-cmd-hers" not in lab.host("systemctl list-units --all 'airlock-s*'").stdout)
 
 
 def test_an_owner_uses_her_own_sandbox_without_root_or_incus(lab):
@@ -78,7 +196,7 @@ def test_an_owner_uses_her_own_sandbox_without_root_or_incus(lab):
 
 
 def test_an_owner_can_touch_no_other_sandbox_and_widen_none(lab):
-    on_his = ("status", "stop", "logs", "shell", "snapshot create", "quarantine", "ssh-config")
+    on_his = ("status", "stop", "logs", "shell", "attach", "snapshot create", "quarantine", "ssh-config")
     attempts = [f"airlock {verb} cmd-his" for verb in on_his]
     attempts += [
         "airlock exec cmd-his -- true",
@@ -95,7 +213,7 @@ def test_an_owner_can_touch_no_other_sandbox_and_widen_none(lab):
     script = "\n".join(f"{attempt} </dev/null >&2 && echo {shlex.quote(attempt)}" for attempt in attempts)
     tried = as_ann(lab, f"{script}\ntrue")
     assert tried.stdout == ""
-    assert tried.stderr.count("you have no sandbox") == 10
+    assert tried.stderr.count("you have no sandbox") == 11
     assert tried.stderr.count("only root can") == 4
     assert {each["state"] for each in lab.host("airlock list --json").json() if "cmd-" in each["name"]} == {"open"}
 
@@ -238,5 +356,9 @@ def test_the_modules_exec_inspect_and_snapshot(lab, tmp_path):
 def test_destroy_needs_names_and_removes_only_those(lab):
     assert "Name the sandboxes" in lab.play(playbook="playbooks/destroy.yml", check=False).output
     assert "sandboxes remain" in lab.play(playbook="playbooks/uninstall.yml", check=False).output
-    lab.play({"sandbox_names": "cmd-his, never-existed"}, playbook="playbooks/destroy.yml")
+    with Terminal(lab, "cmd-bob") as terminal:
+        terminal.enter("airlock shell cmd-his")
+        terminal.expect("agent@cmd-his")
+        lab.play({"sandbox_names": "cmd-his, never-existed"}, playbook="playbooks/destroy.yml")
+        terminal.expect("because cmd-his is being removed by the playbook")
     assert [each["name"] for each in lab.host("airlock list --json").json() if "cmd-" in each["name"]] == ["cmd-hers"]

@@ -99,7 +99,8 @@ def stream(lab, host):
     """A download that would go on for ten minutes, once its first line has come."""
     # The keep-alive is how a guest that was frozen learns that its connection has ended.
     curl = ["curl", "-fsSN", "--keepalive-time", "1", f"https://{host}/stream?every=0.2&count=3000"]
-    with lab.background("host", "airlock", "exec", AGENT, "--", *curl) as process:
+    # Not by `airlock exec`, which ends its command at a quarantine whatever becomes of the connection.
+    with lab.background("host", "incus", "--project", "airlock", "exec", AGENT, "--", *curl) as process:
         assert process.stdout.readline()
         yield process
 
