@@ -13,6 +13,7 @@ from airlock.terminal.caller import PATIENCE, Caller
 from airlock.terminal.cleanup import Cleanup
 
 GRACE_SECONDS = 10  # for a command to end by itself after a signal
+_LOST = 255  # what SSH gives when a signal ends it
 
 
 def run(command: Sequence[str], cleanup_command: Sequence[str], gives_up: Callable[[], bool]) -> int | None:
@@ -34,7 +35,7 @@ def run(command: Sequence[str], cleanup_command: Sequence[str], gives_up: Callab
             cleanup.run(GRACE_SECONDS if number else 0)
             with suppress(ProcessLookupError):
                 signal.pidfd_send_signal(exited, signal.SIGKILL)
-            return number and (128 + number if status is None else _status(status))
+            return number and (128 + number if status in (None, _LOST) else _status(status or 0))
         finally:
             os.close(exited)
 

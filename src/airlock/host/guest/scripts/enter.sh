@@ -35,6 +35,7 @@ _attend() {
 trap 'exit 255' EXIT # a shell that cannot fork gives 2, which the host would take for the command's status
 PATH=/usr/bin:/bin chown "$_user" /proc/self/fd/0
 trap - EXIT
+trap : INT # or a shell dies of the signal that its job died of, and SSH then tells no status
 set -m
 exec 3>&2
 [ -n "$BASH_VERSION" ] || exec 2>/dev/null # no remarks on jobs; but bash finds its terminal there
