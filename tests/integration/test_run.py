@@ -10,6 +10,7 @@ from tests.integration.leaks import Search
 from tests.lab import software
 from tests.lab.driver import eventually
 from tests.lab.refusals import NOT_RESOLVED, is_refused
+from tests.lab.terminal import CTRL_Z, Terminal
 
 ANN, BOB = USERS = ("run-ann", "run-bob")
 KEY = f"lab-{secrets.token_hex(16)}"
@@ -38,6 +39,11 @@ for user in run-ann run-bob; do for run in 0 1 2 3 4 5 6 7 8 9; do
 done; done
 wait
 for file in /tmp/run-*.[0-9]; do paste --serial --delimiters=' ' $file; done
+"""
+# Claude Code's own questions, whose dialogs drop the keys that come too soon.
+ASK_NOTHING = """
+sed -i '1s|{|{"projects": {"/workspace": {"hasTrustDialogAccepted": true}},|' ~/.claude.json && mkdir -p ~/.claude &&
+echo '{"permissions": {"allow": ["Bash"]}}' > ~/.claude/settings.json
 """
 # Kills root's own process, which a user cannot do, as soon as the path exists.
 KILL_AT = """
@@ -199,3 +205,46 @@ def test_a_job_that_is_cancelled_is_removed(lab):
         for _ in $(seq 600); do grep -q begun ../output && break; sleep 0.1; done; kill -KILL $!; grep begun ../output""",
     )
     eventually(lambda: listed(lab, BOB) == {})
+
+
+def test_claude_code_takes_a_turn_outlives_its_terminal_and_its_work_is_fetched(lab):
+    project(lab, ANN, "turn")
+    does(lab, ANN, f"cd turn && ANTHROPIC_API_KEY={KEY} airlock run claude -- sh", stdin=ASK_NOTHING)
+    with Terminal(lab, ANN, ANTHROPIC_API_KEY=KEY) as terminal:
+        terminal.enter("cd turn && airlock run claude")
+        terminal.expect("mode on")
+        terminal.type("\x1b[200~RUN[echo $((6 * 7)) | tee answer]\x1b[201~")
+        terminal.expect("tee answer]")
+        terminal.enter("")
+        terminal.expect("The tool said: 42")
+
+    with Terminal(lab, ANN) as terminal:
+        terminal.enter("airlock attach claude-turn")
+        terminal.expect("The tool said: 42")
+        terminal.type(CTRL_Z)
+        terminal.expect("Claude Code is suspended")
+        assert terminal.status() == 148
+        terminal.enter("fg")
+        terminal.expect("The tool said: 42")
+        terminal.type("/exit")
+        terminal.expect("Exit the")
+        terminal.enter("")
+        terminal.expect("Changed in claude-turn: answer | 1 +")
+        terminal.expect("airlock fetch claude-turn")
+        assert terminal.status() == 0
+    assert "nothing has been reviewed" in does(lab, ANN, "airlock apply --reviewed claude-turn", check=False).stderr
+    assert (
+        does(lab, ANN, "cd turn && airlock fetch claude-turn >&2 && git show airlock/claude-turn:answer").stdout
+        == "42\n"
+    )
+
+
+def test_closing_the_terminal_of_a_temporary_run_removes_its_sandbox_and_keeps_its_work(lab):
+    project(lab, ANN, "closed")
+    with Terminal(lab, ANN) as terminal:
+        terminal.enter("cd closed && airlock run shell --rm")
+        terminal.expect("agent@")
+        terminal.enter("echo $((6 * 7)) | tee kept")
+        terminal.expect("42")
+    eventually(lambda: listed(lab, ANN) == {})
+    assert "+42" in does(lab, ANN, "airlock diff shell-closed-tmp && airlock discard shell-closed-tmp").stdout
