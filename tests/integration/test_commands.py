@@ -139,8 +139,7 @@ def test_the_console_works_on_an_owners_terminal(lab):
     with Terminal(lab, "cmd-ann") as terminal:
         terminal.enter("airlock console cmd-hers")
         terminal.expect("To detach from the console")
-        terminal.enter("")
-        terminal.expect("login:")
+        terminal.enter_until("login:")
         terminal.type("\x01q")
 
 

@@ -12,7 +12,7 @@ import os
 import re
 import select
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from .driver import Lab
 
@@ -92,6 +92,15 @@ class Terminal:
             self.output += more
         start, self._seen = self._seen, found.end()
         return self.text[start : self._seen]
+
+    def enter_until(self, words: str) -> None:
+        """For a program that drops the keys that come too soon."""
+        for _ in range(45):
+            self.enter("")
+            with suppress(AssertionError):
+                self.expect(words, seconds=2)
+                return
+        self.expect(words, seconds=0)
 
     def status(self) -> int:
         """Wait for the host's prompt, and give the status of the command before it."""
