@@ -23,6 +23,7 @@ SHELL = {
     "overrides": {"network": {"allow": ["files.lab.test:443"]}},
 }
 CLAUDE = {"name": "claude", "image": "lab/debian", "users": [ANN], "agent": "claude"}
+CODER = CLAUDE | {"name": "coder"}  # a real turn costs more than BUDGET
 CLAUDE["guard"] = {"budget": {"tokens": BUDGET}}
 CLAUDE["overrides"] = {"packages": software.AGENT_PACKAGES}
 ALLOWED, DENIED = (f"curl -fsS -o /dev/null https://{name}.lab.test/1k" for name in ("files", "decoy"))
@@ -61,7 +62,7 @@ def templates(lab):
         " id run-bob || useradd -m -G run-developers run-bob"
     )
     lab.world("cat >> /etc/lab/model.keys", stdin=f"{KEY}\n")
-    lab.play({"sandbox_instances": [], "sandbox_templates": [SHELL, CLAUDE]})
+    lab.play({"sandbox_instances": [], "sandbox_templates": [SHELL, CLAUDE, CODER]})
     yield
     lab.world("sed -i -f - /etc/lab/model.keys", stdin=f"/{KEY}/d")
     lab.host("userdel -rf run-ann; userdel -rf run-bob; groupdel run-developers")
@@ -209,9 +210,9 @@ def test_a_job_that_is_cancelled_is_removed(lab):
 
 def test_claude_code_takes_a_turn_outlives_its_terminal_and_its_work_is_fetched(lab):
     project(lab, ANN, "turn")
-    does(lab, ANN, f"cd turn && ANTHROPIC_API_KEY={KEY} airlock run claude -- sh", stdin=ASK_NOTHING)
+    does(lab, ANN, f"cd turn && ANTHROPIC_API_KEY={KEY} airlock run coder -- sh", stdin=ASK_NOTHING)
     with Terminal(lab, ANN, ANTHROPIC_API_KEY=KEY) as terminal:
-        terminal.enter("cd turn && airlock run claude")
+        terminal.enter("cd turn && airlock run coder")
         terminal.expect("mode on")
         terminal.type("\x1b[200~RUN[echo $((6 * 7)) | tee answer]\x1b[201~")
         terminal.expect("tee answer]")
@@ -219,7 +220,7 @@ def test_claude_code_takes_a_turn_outlives_its_terminal_and_its_work_is_fetched(
         terminal.expect("The tool said: 42")
 
     with Terminal(lab, ANN) as terminal:
-        terminal.enter("airlock attach claude-turn")
+        terminal.enter("airlock attach coder-turn")
         terminal.expect("The tool said: 42")
         terminal.type(CTRL_Z)
         terminal.expect("Claude Code is suspended")
@@ -229,13 +230,12 @@ def test_claude_code_takes_a_turn_outlives_its_terminal_and_its_work_is_fetched(
         terminal.type("/exit")
         terminal.expect("Exit the")
         terminal.enter("")
-        terminal.expect("Changed in claude-turn: answer | 1 +")
-        terminal.expect("airlock fetch claude-turn")
+        terminal.expect("Changed in coder-turn: answer | 1 +")
+        terminal.expect("airlock fetch coder-turn")
         assert terminal.status() == 0
-    assert "nothing has been reviewed" in does(lab, ANN, "airlock apply --reviewed claude-turn", check=False).stderr
+    assert "nothing has been reviewed" in does(lab, ANN, "airlock apply --reviewed coder-turn", check=False).stderr
     assert (
-        does(lab, ANN, "cd turn && airlock fetch claude-turn >&2 && git show airlock/claude-turn:answer").stdout
-        == "42\n"
+        does(lab, ANN, "cd turn && airlock fetch coder-turn >&2 && git show airlock/coder-turn:answer").stdout == "42\n"
     )
 
 
