@@ -11,10 +11,11 @@ SIDE_BY_SIDE := $(MAKE) --no-print-directory --keep-going --output-sync=line
 AGENT_SIDE := $(patsubst %,tests/integration/test_%.py,broker incidents layer7 provisioning)
 POLICY_SIDE := $(patsubst %,tests/integration/test_%.py,evidence network plan policy policy_module)
 FILES_SIDE := $(patsubst %,tests/integration/test_%.py,commands mounts workspace)
+RUN_SIDE := tests/integration/test_run.py
 BACKENDS := $(patsubst %,tests/integration/test_%.py,backends lima_module)
 DECIDING := tests/unit/checks tests/unit/watchdog
 UPGRADE := tests/integration/test_upgrade.py
-HOST_SIDE := $(filter-out $(AGENT_SIDE) $(POLICY_SIDE) $(FILES_SIDE) $(BACKENDS) $(UPGRADE),$(wildcard tests/integration/test_*.py))
+HOST_SIDE := $(filter-out $(AGENT_SIDE) $(POLICY_SIDE) $(FILES_SIDE) $(RUN_SIDE) $(BACKENDS) $(UPGRADE),$(wildcard tests/integration/test_*.py))
 PACKAGING_VENVS := $(foreach name,packaging core-oldest core-newest,.venv/$(name)/installed)
 
 # $(call in_lab,HOST,TESTS) starts from a pristine host, and leaves it to be looked at only if a test fails.
@@ -23,7 +24,7 @@ INSTALLED_HOST := host20
 in_lab = $(AS_ROOT) env LAB_HOST=$(1) sh -c 'tests/lab/lab $(or $(3),rm) && pytest --durations=10 $(2) && tests/lab/lab rm'
 in_copy = $(call in_lab,$(1),$(2),copy $(INSTALLED_HOST))
 
-.PHONY: setup install demo check lint lab lab-tools installed-host test bench fuzz lock $(addprefix test-,unit wire molecule fleet agent-side policy-side files-side host-side backends upgrade packaging agents faults fault-slice load)
+.PHONY: setup install demo check lint lab lab-tools installed-host test bench fuzz lock $(addprefix test-,unit wire molecule fleet agent-side policy-side files-side run-side host-side backends upgrade packaging agents faults fault-slice load)
 
 setup: .venv/.controller
 
@@ -67,7 +68,7 @@ installed-host: lab
 test: .venv/.dev
 	@$(SIDE_BY_SIDE) --jobs=4 installed-host test-wire test-unit lint $(PACKAGING_VENVS)
 	@$(SIDE_BY_SIDE) --jobs=4 --assume-old=installed-host \
-		$(addprefix test-,backends policy-side agent-side files-side host-side fleet molecule fault-slice packaging load)
+		$(addprefix test-,backends policy-side agent-side files-side run-side host-side fleet molecule fault-slice packaging load)
 
 test-wire: lab-tools
 	$(AS_ROOT) unshare --net pytest -q --durations=5 tests/wire
@@ -75,6 +76,7 @@ test-wire: lab-tools
 test-molecule: installed-host
 	$(AS_ROOT) tests/lab/lab copy $(INSTALLED_HOST)
 	$(AS_ROOT) molecule test --scenario-name incident
+	$(AS_ROOT) molecule test --scenario-name templates
 	$(AS_ROOT) molecule test --scenario-name default
 
 test-fleet: .venv/.dev
@@ -92,6 +94,9 @@ test-upgrade: .venv/.dev
 
 test-files-side: installed-host
 	$(call in_copy,host13,$(FILES_SIDE))
+
+test-run-side: installed-host
+	$(call in_copy,host15,$(RUN_SIDE))
 
 test-host-side: installed-host
 	$(call in_copy,host4,$(HOST_SIDE))

@@ -23,9 +23,9 @@ SHELL = {
     "overrides": {"network": {"allow": ["files.lab.test:443"]}},
 }
 CLAUDE = {"name": "claude", "image": "lab/debian", "users": [ANN], "agent": "claude"}
-CODER = CLAUDE | {"name": "coder"}  # a real turn costs more than BUDGET
-CLAUDE["guard"] = {"budget": {"tokens": BUDGET}}
 CLAUDE["overrides"] = {"packages": software.AGENT_PACKAGES}
+CODER = CLAUDE | {"name": "coder", "home_files": ["~/.claude/settings.json"]}  # a real turn costs more than BUDGET
+CLAUDE["guard"] = {"budget": {"tokens": BUDGET}}
 ALLOWED, DENIED = (f"curl -fsS -o /dev/null https://{name}.lab.test/1k" for name in ("files", "decoy"))
 
 PROJECT = """
@@ -40,11 +40,6 @@ for user in run-ann run-bob; do for run in 0 1 2 3 4 5 6 7 8 9; do
 done; done
 wait
 for file in /tmp/run-*.[0-9]; do paste --serial --delimiters=' ' $file; done
-"""
-# Claude Code's own questions, whose dialogs drop the keys that come too soon.
-ASK_NOTHING = """
-sed -i '1s|{|{"projects": {"/workspace": {"hasTrustDialogAccepted": true}},|' ~/.claude.json && mkdir -p ~/.claude &&
-echo '{"permissions": {"allow": ["Bash"]}}' > ~/.claude/settings.json
 """
 # Kills root's own process, which a user cannot do, as soon as the path exists.
 KILL_AT = """
@@ -203,14 +198,15 @@ def test_a_job_that_is_cancelled_is_removed(lab):
         lab,
         BOB,
         """cd cancelled; airlock run shell --rm -- sh -c 'echo begun; sleep 300' > ../output 2>&1 &
-        for _ in $(seq 600); do grep -q begun ../output && break; sleep 0.1; done; kill -KILL $!; grep begun ../output""",
+        for _ in $(seq 600); do grep -q begun ../output && break; sleep 0.1; done
+        kill -KILL $!; grep begun ../output""",
     )
     eventually(lambda: listed(lab, BOB) == {})
 
 
 def test_claude_code_takes_a_turn_outlives_its_terminal_and_its_work_is_fetched(lab):
     project(lab, ANN, "turn")
-    does(lab, ANN, f"cd turn && ANTHROPIC_API_KEY={KEY} airlock run coder -- sh", stdin=ASK_NOTHING)
+    does(lab, ANN, "mkdir .claude && cat > .claude/settings.json", stdin='{"permissions": {"allow": ["Bash"]}}')
     with Terminal(lab, ANN, ANTHROPIC_API_KEY=KEY) as terminal:
         terminal.enter("cd turn && airlock run coder")
         terminal.expect("mode on")

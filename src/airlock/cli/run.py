@@ -1,6 +1,7 @@
 """airlock run, templates. A sandbox that is running already is entered without loading the policy code."""
 
 import os
+import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -87,6 +88,9 @@ def _sandbox(user: Owner, asked: Origin, name: str, offer: Offer, key: str) -> I
     from airlock.cli._kept_work import report_kept
     from airlock.host.apply import self_service
 
+    for number in (signal.SIGHUP, signal.SIGTERM):  # so that what is half made is stopped, or with --rm removed
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
     request = self_service.Request(user, asked, name, key)
     with self_service.running(request, _tell, report_kept) as paths:
         yield paths

@@ -41,6 +41,7 @@ def status(paths: SandboxPaths, as_json: bool) -> None:
         ("Owner", found.owner),
         ("Instance", found.image and f"{found.backend} {found.type} from {found.image}"),
         ("Agent", found.agent),
+        *(("Session", session) for session in found.sessions),
         ("Resources", found.cpus and resources),
         ("Policy", found.hash),
         ("Revision", found.revision),
@@ -71,6 +72,7 @@ def _remarks(found: Status) -> str:
     remarks = (
         found.cause,
         f"{found.template} in {found.folder}" if found.template else "",
+        "a session to attach to" if found.sessions else "",
         "orphan: not in the inventory" if found.orphan else "",
         f"open to all public hosts until {local_time(found.open_until)}" if found.open_until else "",
         f"expires {local_time(found.expires)}" if found.expires else "",

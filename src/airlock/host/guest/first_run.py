@@ -9,6 +9,8 @@ VARIABLES: Mapping[str, Mapping[str, str]] = {
     "pi": {"PI_SKIP_VERSION_CHECK": "1"},
 }
 
+# Whatever a project's settings start runs inside the sandbox, so there is no call to ask whether to trust it.
+_CLAUDE_STATE = {"hasCompletedOnboarding": True, "projects": {"/workspace": {"hasTrustDialogAccepted": True}}}
 # Codex's own sandbox needs kernel features that a container lacks; here the whole guest is the sandbox.
 _CODEX_CONFIG = 'sandbox_mode = "danger-full-access"\ncheck_for_update_on_startup = false\n'
 _GEMINI_NO_SEARCH = '[[rule]]\ntoolName = "google_web_search"\ndecision = "deny"\npriority = 100\n'
@@ -39,9 +41,9 @@ def home_files(agent: str, placeholders: Mapping[str, str]) -> dict[str, str]:
     """By path in the user's home. With no placeholder the agent keeps its own way of logging in."""
     if agent == "claude" and (key := placeholders.get("ANTHROPIC_API_KEY")):
         approved = {"customApiKeyResponses": {"approved": [key[-20:]], "rejected": []}}
-        return {".claude.json": json.dumps({"hasCompletedOnboarding": True} | approved)}
+        return {".claude.json": json.dumps(_CLAUDE_STATE | approved)}
     if agent == "claude" and "CLAUDE_CODE_OAUTH_TOKEN" in placeholders:
-        return {".claude.json": json.dumps({"hasCompletedOnboarding": True})}
+        return {".claude.json": json.dumps(_CLAUDE_STATE)}
     if agent == "codex":
         files = {".codex/config.toml": _CODEX_CONFIG}
         if key := placeholders.get("CODEX_API_KEY"):  # only `codex exec` reads the variable

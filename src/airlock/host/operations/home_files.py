@@ -55,4 +55,5 @@ def _tell(instance: Instance, copied: list[str], notes: list[str]) -> None:
         events.append(HostEvent(EventType.HOME_FILES_COPIED, f"{len(copied):,} in all", entries=tuple(copied)))
     if events:
         instance.store.log(*events)
-    sys.stderr.writelines(f"airlock: {printable(note)}\n" for note in notes)
+    with instance.unlocked():  # a terminal can block
+        sys.stderr.writelines(f"airlock: {printable(note)}\n" for note in notes)

@@ -7,7 +7,7 @@ from airlock.host import files
 from airlock.host.backends.interface import Power
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status
-from airlock.host.operations import damage, incident
+from airlock.host.operations import damage, incident, sessions
 from airlock.host.operations.instance import Instance
 from airlock.host.state.states import State, state_of
 from airlock.host.state.store import Record
@@ -25,6 +25,7 @@ class Status:
     incident: str
     incident_report: str
     usage: Usage | None
+    sessions: tuple[str, ...]
     # The rest keep these values if the record or the revision is lost.
     owner: str = ""
     template: str = ""  # if `airlock run` made it
@@ -79,6 +80,7 @@ def _status(instance: Instance, lease: LeaseStatus) -> Status:
         incident=quarantine.incident if quarantine else "",
         incident_report=str(incident.shared_report(store, quarantine)) if quarantine and not quarantine.pause else "",
         usage=lease.usage,
+        sessions=tuple(f"{each.number}: {each.command}" for each in sessions.living(instance.paths)),
     )
     return files.unless_damaged(lambda: _with_declaration(status, instance, lease)) or status
 
