@@ -16,7 +16,7 @@ fail() {
 
 # put PATH MODE TEXT: all or nothing, since half a sudoers or passwd file locks the user out.
 put() {
-    mkdir -p "${1%/*}"
+    [ -d "${1%/*}" ] || mkdir -p "${1%/*}"
     (umask 077 && printf %s "$3" >"$1.airlock~")
     chmod "$2" "$1.airlock~"
     mv -f "$1.airlock~" "$1"

@@ -10,19 +10,44 @@ trust() {
     shift
     if ! changed trust "$@"; then return; fi
 
+    is_first=true
+    for anchor in "$anchors"/airlock-managed-[0-9]*.crt; do
+        if [ -e "$anchor" ]; then is_first=false; fi
+    done
     rm -f "$anchors"/airlock-managed-[0-9]*.crt
     number=0
     for certificate; do
         number=$((number + 1))
         put "$anchors/airlock-managed-$number.crt" 644 "$certificate"
     done
-    if have "$update"; then
-        "$update" >/dev/null
-    else
+    if ! have "$update"; then
         [ -e "$system.stock" ] || cat "$system" >"$system.stock" 2>/dev/null || true
         cat "$system.stock" "$anchors"/airlock-managed-[0-9]*.crt >"$system"
+    elif ! { "$is_first" && is_plain_debian_store && add_roots "$system" "$anchors"/airlock-managed-[0-9]*.crt; }; then
+        "$update" >/dev/null
     fi
     remember trust "$@"
+}
+
+# With no hook, by which a runtime such as Java keeps a store of its own.
+is_plain_debian_store() {
+    [ -f /etc/debian_version ] && [ -s "$system" ] && have openssl &&
+        [ -z "$(ls /etc/ca-certificates/update.d 2>/dev/null)" ]
+}
+
+# add_roots BUNDLE FILE...: what update-ca-certificates would do for these, without its seconds on all the other roots.
+# That command hashes only when a .pem link is missing, so the link comes after the hash's.
+add_roots() {
+    bundle=$1
+    shift
+    for root; do
+        name=${root##*/} && name=${name%.crt}.pem
+        hash=$(openssl x509 -noout -subject_hash -in "$root") || return
+        serial=0
+        while [ -L "${bundle%/*}/$hash.$serial" ] || [ -e "${bundle%/*}/$hash.$serial" ]; do serial=$((serial + 1)); done
+        ln -s "$name" "${bundle%/*}/$hash.$serial" && ln -sf "$root" "${bundle%/*}/$name" || return
+    done
+    cat "$bundle" "$@" >"$bundle.airlock~" && mv -f "$bundle.airlock~" "$bundle"
 }
 
 # changed TOPIC VALUE..., remember TOPIC VALUE...: for steps that are slow, or whose result the user may edit.
