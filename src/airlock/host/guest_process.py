@@ -1,8 +1,10 @@
 """A command in a guest, on pipes. Of its error output only 4 KiB are kept, so that it can fill no memory."""
 
+import os
+import select
 from collections.abc import Sequence
 from contextlib import suppress
-from subprocess import PIPE, Popen, TimeoutExpired
+from subprocess import PIPE, Popen
 from typing import IO
 
 GRACE_SECONDS = 5
@@ -36,7 +38,8 @@ class GuestProcess:
 
 
 def _wait_or_kill(process: Popen[bytes], timeout: float | None) -> int:
-    with suppress(TimeoutExpired):
-        process.wait(timeout)
+    if process.poll() is None:
+        with os.fdopen(os.pidfd_open(process.pid)) as ending:  # Popen's own wait would poll, and be up to 50 ms late
+            select.select([ending], [], [], timeout and max(timeout, 0))
     process.kill()
     return process.wait()

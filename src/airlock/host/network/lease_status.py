@@ -28,8 +28,8 @@ def lease_statuses(names: Collection[str], wake: bool = False) -> dict[str, Leas
 
 
 def wait_for(name: str, done: Callable[[LeaseStatus], bool], goal: str) -> None:
-    deadline = time.monotonic() + WAIT_SECONDS
+    began = time.monotonic()
     while not done(status := lease_statuses([name], wake=True)[name]):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > WAIT_SECONDS:
             raise Failure(f"{name} did not {goal}: {status.cause}; see `journalctl -u airlock-guard@{name}`")
-        time.sleep(0.05)
+        time.sleep(min(0.01 + waited / 50, 0.1))  # each question costs the watchdog a look at every sandbox

@@ -101,7 +101,7 @@ class Incus(Backend):
 
     def start(self, name: str) -> None:
         virtual = self._instance(name)["type"] == "virtual-machine"
-        self._change("start", f"local:{name}")
+        query(f"/instances/{name}/state?project={PROJECT}", "PUT", {"action": "start"})
         deadline = time.monotonic() + _BOOT_SECONDS
         while virtual and self.run(name, ["true"]).status:
             if time.monotonic() > deadline:
