@@ -100,11 +100,12 @@ class Host:
         monkeypatch.setattr(mounts, "stage", self._stage)
         monkeypatch.setattr(doctor, "systemctl", lambda *_: "active enabled")
         for module, name in (
-            *((namespace, "build"), (namespace, "delete"), (units, "systemctl"), (mounts, "unmount")),
+            *((namespace, "build"), (namespace, "delete"), (mounts, "unmount")),
             *((os, "chown"), (os, "execvp")),
         ):
             monkeypatch.setattr(module, name, lambda *_: None)
         monkeypatch.setattr("airlock.terminal.piped.run", lambda *_: 0)
+        monkeypatch.setattr(units, "systemctl", lambda *_: "")
         monkeypatch.setattr(units, "_guard_settings", lambda *_: "[Service]\n")
         monkeypatch.setattr("signal.signal", lambda *_: None)
         for module in (instance, first_boot, declare, doctor):

@@ -36,7 +36,8 @@ def run(paths: SandboxPaths, revision: Revision, host_network: HostNetwork, publ
     if guard_changed or relay_changed:
         stale.touch()
     if stale.exists():  # perhaps from a run that was killed just here
-        systemctl("daemon-reload")
+        if not all(_starts_afresh(unit) for unit in guard + relay if _drop_in_path(unit).exists()):
+            systemctl("daemon-reload")
         stale.unlink()
     systemctl("start", *guard)
     try:
@@ -89,6 +90,13 @@ def _drop_in_path(unit: str) -> Path:
 def _drop_in(unit: str, text: str) -> bool:
     path = _drop_in_path(unit)
     return bool(text or path.exists()) and files.update(path, text, 0o644)
+
+
+def _starts_afresh(unit: str) -> bool:
+    """Whether systemd has the drop-in with no reload, which is slow. It reads that of a unit that is not in use."""
+    shown = systemctl("show", "--property=ActiveState,NeedDaemonReload,DropInPaths", unit)
+    words = {word.removeprefix("DropInPaths=") for word in shown.split()}
+    return words >= {"ActiveState=inactive", "NeedDaemonReload=no", str(_drop_in_path(unit))}
 
 
 def _guard_settings(paths: SandboxPaths, revision: Revision, host_network: HostNetwork) -> str:
