@@ -83,6 +83,7 @@ class SandboxPaths:
         self.events = self.run / "events"
         self.watched = self.run / "watched"  # exists while the airlock is built and wants a lease
         self.published = self.run / "published"  # exists once `airlock port` has been used in this airlock
+        self.booting = self.run / "booting"  # from a start until the guest's network is seen to be up
         self.lease = self.run / "lease.json"
         self.reported = self.run / "reported.json"
         self.ready = self.run / "ready"  # exists once `airlock run` has brought it up, and so need only enter it

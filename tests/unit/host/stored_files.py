@@ -16,7 +16,7 @@ UNTRUSTED = (
     ".*.stopped",
 )
 # Only their being there counts.
-MARKS = ("ready", "published")
+MARKS = ("ready", "published", "booting")
 # The journal records damage to these as tampering, and goes on. Its anchor has the sandbox's name.
 JOURNALS = ("*.jsonl", "*.kept", "*.totals")
 

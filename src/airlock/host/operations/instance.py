@@ -5,8 +5,9 @@ from __future__ import annotations
 import fcntl
 import os
 import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 
 from airlock.host import backends, files, mounts
@@ -22,6 +23,8 @@ from airlock.host.state.store import Build, Record, Store, load_site
 from airlock.library.backend import Failure
 from airlock.library.policy import Revision
 from airlock.library.profile import Sandbox
+
+_BOOT_SECONDS = 600
 
 
 class Instance:
@@ -43,6 +46,14 @@ class Instance:
         finally:
             fcntl.flock(self._lock, fcntl.LOCK_EX)
 
+    @contextmanager
+    def one_at_a_time(self, job: str) -> Iterator[None]:
+        """For a job that is `unlocked` at times. Its lock is always taken before the sandbox's own."""
+        with ExitStack() as stack:
+            with self.unlocked():
+                stack.enter_context(files.locked(self.paths.lock.with_suffix(f".{job}.lock")))
+            yield
+
     def state(self, leased: bool = False) -> State:
         return state_of(self.paths, self.backend, leased, bool(self.damage()))
 
@@ -54,6 +65,12 @@ class Instance:
 
     def booted(self) -> Boot | None:
         return files.load(self.paths.watched, Boot)
+
+    def is_booting(self) -> bool:
+        """Whether it was started lately, and nobody has seen its network up since."""
+        with suppress(FileNotFoundError):
+            return time.time() - self.paths.booting.stat().st_mtime < _BOOT_SECONDS
+        return False
 
     def rebuild_reasons(self, record: Record, sandbox: Sandbox) -> list[str]:
         """A disk whose size the pool does not enforce has nothing to shrink."""
@@ -117,6 +134,7 @@ class Instance:
         files.save(self.paths.watched, Boot(Wiring.of(record, revision), disks, machine.nesting))
         self.backend.define(machine)
         self.await_lease()
+        self.paths.booting.touch()
         self.backend.start(self.name)
         self.store.log(HostEvent(EventType.STARTED, policy_hash=revision.hash, revision=revision.digest))
 

@@ -111,7 +111,7 @@ def start(instance: Instance) -> None:
     if not lease_status.lease_statuses([instance.name])[instance.name].open:
         instance.switch(store.revision())  # which starts the units that were stopped
         instance.await_lease()
-    if provision.pending(store.record(), store.revision(), Vault.of(store)):
+    if instance.is_booting() or provision.pending(store.record(), store.revision(), Vault.of(store)):
         provision.configure_guest(instance)
 
 

@@ -82,7 +82,7 @@ def _is_covered(instance: Instance) -> bool:
 
 def make(instance: Instance) -> None:
     """In a running guest. Can be repeated, and takes a copy that is in place for done."""
-    with _transfer_lock(instance):
+    with instance.one_at_a_time("copy"):
         store, record = instance.store, instance.store.record()
         if not is_due(record) or is_outdated(record):
             return
@@ -104,7 +104,7 @@ def make(instance: Instance) -> None:
 
 def refresh(instance: Instance, with_history: bool) -> None:
     """Bring the mirror up to date, for `airlock diff`, `apply` and `fetch`."""
-    with _transfer_lock(instance):
+    with instance.one_at_a_time("copy"):
         if _has_guest(instance):
             with ExitStack() as stack:
                 if instance.state() is State.STOPPED or instance.backend.power(instance.name) is Power.STOPPED:
@@ -131,7 +131,7 @@ def keeping_work(instance: Instance, force: bool, rewinds: bool = False) -> Iter
         return
     if force:
         instance.stop()  # which also ends a transfer that the guest is stalling
-    with _transfer_lock(instance):
+    with instance.one_at_a_time("copy"):
         try:
             _final_export(instance, FORCED_SECONDS if force else KEEP_SECONDS)
         except (Failure, OSError) as error:
@@ -202,15 +202,6 @@ def _booted_offline(instance: Instance) -> Iterator[None]:
             instance.stop(force=True)
     if is_restarted:
         raise Failure(f"{instance.name} was started meanwhile; try again")
-
-
-@contextmanager
-def _transfer_lock(instance: Instance) -> Iterator[None]:
-    """One transfer at a time. This lock is always taken before the sandbox's own."""
-    with ExitStack() as stack:
-        with instance.unlocked():
-            stack.enter_context(files.locked(instance.paths.lock.with_suffix(".copy.lock")))
-        yield
 
 
 def _transfer(instance: Instance, copy: Copy) -> Transfer:

@@ -35,24 +35,34 @@ def pending(record: Record, revision: Revision, vault: Vault) -> list[str]:
 
 
 def configure_guest(instance: Instance) -> None:
-    """Settings, packages and the agent, under whichever policy is in force. The workspace waits for its own policy."""
-    store, shell = instance.store, Shell(instance.backend, instance.name)
+    """Settings, packages and the agent, under whichever policy is in force. The workspace waits for its own policy.
+
+    The copy needs no network, so it is made while the guest boots. On return, the guest's network is up.
+    """
+    with instance.one_at_a_time("configure") if instance.store.record().guest.handed_over else nullcontext():
+        _configure_guest(instance, Shell(instance.backend, instance.name))
+
+
+def _configure_guest(instance: Instance, shell: Shell) -> None:
+    store = instance.store
     record = store.record()
     done, sandbox = record.guest, record.sandbox
     waiting = instance.unlocked if done.handed_over else nullcontext
     with waiting():
-        wait_for_network(shell)
-    _configure(instance, shell)
-    with waiting():
-        install_packages(shell, missing_packages(record, shell))
+        packages = missing_packages(record, shell)
+    if packages:
+        _configure(instance, shell)
+        with waiting():
+            install_packages(shell, packages)
     store.progress(packages=tuple(dict.fromkeys([*done.packages, *record.packages])))
     if agent.is_due(record):
+        _configure(instance, shell)
         with waiting():
             agent.provide(shell, record)
         store.progress(agent=sandbox.agent, agent_version=sandbox.agent_version)
     if done.handed_over and private_copy.is_due(record):
         private_copy.make(instance)
-        _configure(instance, shell)  # for the canary files that lie in it
+    _configure(instance, shell)  # after the copy, since canary files may lie in it
     home_files.copy(instance)
 
 
@@ -66,6 +76,10 @@ def missing_packages(record: Record, shell: Shell) -> list[str]:
 
 def _configure(instance: Instance, shell: Shell) -> None:
     store = instance.store
+    if instance.is_booting():
+        with instance.unlocked() if store.record().guest.handed_over else nullcontext():
+            wait_for_network(shell)
+        instance.paths.booting.unlink(missing_ok=True)
     record, revision, vault = store.record(), store.revision(), Vault.of(store)
     if _has_settings(record, revision, vault):
         return

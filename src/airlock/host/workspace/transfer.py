@@ -37,8 +37,8 @@ class Transfer:
 
     def has_copy(self) -> bool:
         """Whether the guest has the copy that the mirror is of."""
-        held = self._ask("held_copy").strip()
-        return bool(held) and held == self._with_mirror(lambda mirror: mirror.state().id if mirror.exists() else "")
+        mirrored = self._with_mirror(lambda mirror: mirror.state().id if mirror.exists() else "")
+        return bool(mirrored) and mirrored == self._ask("held_copy").strip()
 
     def copy_in(self, permitted: PermittedFolder) -> None:
         """There must be no mirror."""
