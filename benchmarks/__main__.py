@@ -8,10 +8,10 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from . import documents, playbook, traffic, workspace
+from . import documents, playbook, run, traffic, workspace
 from .measure import Report
 
-PARTS = {"documents": documents, "traffic": traffic, "playbook": playbook, "workspace": workspace}
+PARTS = {"documents": documents, "traffic": traffic, "playbook": playbook, "workspace": workspace, "run": run}
 _COMPARE = {"≥": operator.ge, "≤": operator.le}
 TARGETS = {
     "tunnel_rps": ("≥", 0.9),
@@ -23,6 +23,8 @@ TARGETS = {
     "memory": ("≤", 0.6),
     "converge_20": ("≤", 2),
     "create": ("≤", 1.5),
+    "run_new": ("≤", 12),
+    "run_again": ("≤", 6),
     "workspace_copy": ("≤", 2),
     "verify_10x_rules": ("≤", 15),
     "decide_100x_hosts": ("≤", 1.5),
