@@ -5,11 +5,10 @@ from __future__ import annotations
 import json
 import os
 import socket
-from contextlib import closing
 from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from .process import Failure
 
@@ -32,12 +31,15 @@ def query(path: str, method: str = "GET", body: object = None) -> Any:
 
 
 def _request(method: str, path: str, body: object) -> Any:
+    """In HTTP/1.0, whose answer ends with the connection. Importing http.client would add a tenth to `airlock exec`."""
+    content = b"" if body is None else json.dumps(body).encode()
+    head = f"{method} {quote(path, safe='/?&=%')} HTTP/1.0\r\nHost: incus\r\nContent-Length: {len(content)}\r\n\r\n"
     try:
-        with closing(HTTPConnection("incus")) as connection:
-            connection.sock = socket.socket(socket.AF_UNIX)
-            connection.sock.settimeout(TIMEOUT)
-            connection.sock.connect(str(Path(os.environ.get("INCUS_DIR", "/var/lib/incus"), "unix.socket")))
-            connection.request(method, path, None if body is None else json.dumps(body))
-            return json.load(connection.getresponse())
-    except (OSError, HTTPException) as error:
+        with socket.socket(socket.AF_UNIX) as daemon:
+            daemon.settimeout(TIMEOUT)
+            daemon.connect(str(Path(os.environ.get("INCUS_DIR", "/var/lib/incus"), "unix.socket")))
+            daemon.sendall(head.encode() + content)
+            with daemon.makefile("rb") as answer:
+                return json.loads(answer.read().partition(b"\r\n\r\n")[2])
+    except (OSError, ValueError) as error:
         raise Failure(f"Incus does not answer ({error}); see `systemctl status incus`") from error
