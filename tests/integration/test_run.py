@@ -96,10 +96,12 @@ def test_a_job_with_no_terminal_gets_its_status_and_leaves_only_a_journal_and_it
     ).stdout == ("a b\n")
     left = lab.host(
         "find /var/lib/airlock /var/lib/private /var/log/airlock /run/airlock* /run/netns /run/systemd/system"
-        " -name '*shell-job-tmp*' ! -name '*.lock' -prune; incus --project airlock list --format csv shell-job"
+        " -name '*shell-job-tmp*' ! -path '/run/airlock/.*' -prune; incus --project airlock list --format csv shell-job"
     )
+    [kept] = does(lab, ANN, "airlock kept --json").json()
     assert sorted(left.stdout.split()) == [
         *(f"/var/lib/airlock/{folder}/shell-job-tmp" for folder in ("anchors", "claims")),
+        f"/var/lib/airlock/workspaces/{lab.host(f'id -u {ANN}').stdout.strip()}/{kept['name']}",
         "/var/log/airlock/shell-job-tmp",
     ]
 
