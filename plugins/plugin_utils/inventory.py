@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ..module_utils._policy.schema.agents import key_variable
 from ..module_utils._policy.schema.config import read_guard
 from ..module_utils._policy.schema.sandbox import AGENT_AUTHS, BACKENDS, STATES, TYPES, Sandbox, parse_name
 from ..module_utils._policy.schema.sandbox_template import FOLDER, MAX_SANDBOXES, Template
@@ -85,6 +86,9 @@ def _read_template(node: Node, library: Library, required: Sequence[ProfileSpec]
             f"its sandboxes cannot all publish host port {port.listener} ({port.origin});"
             " remove that, and let users publish one with `airlock port`"
         )
+    watcher = sandbox.guard.watcher
+    if watcher and watcher.from_env and watcher.from_env == key_variable(sandbox.agent, sandbox.agent_auth):
+        fields["guard"].refuse(f"each user can set {watcher.from_env}; give the watcher a variable of its own")
     if fields["users"].value == []:
         fields["users"].refuse("is empty; list who may run it, or leave it out for the connecting user")
     folder = Mount(FOLDER, WORKSPACE, origin=node.origin, must_exist=True)

@@ -37,7 +37,7 @@ def converge_instances() -> None:
     request = decode(converge.Request, batch)
 
     def work() -> object:
-        return converge.converge(request) + (self_service.follow(request) if request.templates else [])
+        return converge.converge(request) + self_service.follow(request)
 
     print_json(progress.reporting(work) if is_followed else work())
 

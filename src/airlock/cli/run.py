@@ -11,6 +11,7 @@ import click
 
 from airlock.cli._access import caller
 from airlock.cli._output import json_option, print_listing, printable
+from airlock.cli.enter import EndsInCommand
 from airlock.host.layout import SandboxPaths
 from airlock.host.operations import sessions
 from airlock.host.owner import Owner
@@ -22,7 +23,7 @@ from airlock.library.backend import Failure
 _LONGEST_KEY = 4096
 
 
-@click.command()
+@click.command(cls=EndsInCommand)
 @click.argument("template")
 @click.option("--name", help="Make another sandbox beside this folder's usual one, or return to it.")
 @click.option("--rm", "temporary", is_flag=True, help="Use a new sandbox, and remove it when the command ends.")

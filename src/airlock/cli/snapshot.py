@@ -47,7 +47,8 @@ def restore(paths: SandboxPaths, name: str, force: bool) -> None:
     with lifecycle.holding(paths) as instance:
         if caller() is not None:
             instance.require(Step.SNAPSHOT)  # what a quarantine preserves is root's to overwrite
-        report_kept(paths, snapshots.restore(instance, name, actor(), force))
+        work = snapshots.restore(instance, name, actor(), force)
+    report_kept(paths, work)  # not under the lock, since a terminal can block
 
 
 @snapshot.command()

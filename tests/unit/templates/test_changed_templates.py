@@ -3,9 +3,11 @@
 import pytest
 
 from airlock.host import files, layout, owner
-from airlock.host.apply import self_service
+from airlock.host.apply import offering, self_service
 from airlock.host.layout import SandboxPaths
+from airlock.host.operations.instance import Instance
 from airlock.host.state.store import Store
+from airlock.library.backend import Failure
 from tests.unit.templates.helpers import ALICE, BOB, KEY, claude, record, template, uid, vault
 
 TIGHTER = template(allow=["a.example"])
@@ -159,3 +161,56 @@ def test_a_play_repairs_a_users_sandbox(host):
     files.remove(paths.revision)
     assert any("repairs revision.json" in line for line in host.offer(template())["shell-app"].lines)
     assert Store(paths).revision().policy.egress
+
+
+def test_a_refused_sandbox_gets_the_shorter_ttl_and_the_lesser_resources(host):
+    host.offer(template())
+    host.runs("shell")
+    overrides = {"mountPolicy": {"denyPaths": ["/src/app"]}, "resources": {"cpuCores": 1, "memory": "64GiB"}}
+    assert host.offer(template(ttl="1h", overrides=overrides))["shell-app"].warning
+    first = host.listed()["shell-app"]
+    assert (first["cpus"], first["memory"], bool(first["expires"])) == (1, 4 << 30, True)
+    host.offer(template(ttl="1h", overrides=overrides))
+    assert host.listed()["shell-app"]["expires"] == first["expires"]
+
+
+def test_a_sandbox_that_the_host_fails_to_tighten_is_stopped_and_fails_the_play(host, monkeypatch):
+    def fail(*_):
+        raise Failure("the disk is full")
+
+    host.offer(template())
+    host.runs("shell")
+    monkeypatch.setattr(Instance, "switch", fail)
+    assert "the disk is full" in host.offer(TIGHTER)["shell-app"].error
+    assert host.listed()["shell-app"]["state"] == "stopped"
+    assert host.attempt("shell").exit_code == 125
+
+
+def test_the_ceiling_on_model_requests_goes_down_and_never_up(host):
+    for ceiling, in_force in ((9, 9), (20, 9), (None, 9), (3, 3)):
+        outcomes = host.offer(claude(guard={"max_model_requests": ceiling}))
+        assert not any(each.error or each.warning for each in outcomes.values())
+        assert Store(SandboxPaths(host.runs("claude", key="k"))).revision().max_model_requests == in_force
+
+
+def test_another_agent_takes_a_new_sandbox(host):
+    host.offer(template())
+    host.runs("shell")
+    assert "`airlock rm shell-app`" in host.offer(template(agent="claude", secrets={KEY: "k"}))["shell-app"].warning
+    assert "agent is now claude" in host.refuses("shell")
+    host.succeeds("rm", "shell-app", uid=uid(ALICE))
+    assert record(host.runs("shell")).guest.agent == "claude"
+
+
+def test_no_user_gets_a_name_that_each_play_would_remove(host):
+    host.offer(template(), sandboxes=[{"name": name, "state": "absent"} for name in ("old", "shell-app")])
+    assert "is taken" in host.refuses("shell", "--name", "old")
+    assert host.runs("shell") == "shell-app-2"
+
+
+def test_a_refused_template_leaves_a_users_own_key_alone(host, monkeypatch):
+    host.offer(claude(secrets={KEY: "shared"}))
+    host.runs("claude", key="mine")
+    monkeypatch.setattr(offering, "unenforceable", lambda sandbox: ["it cannot be enforced"])
+    assert host.offer(claude(secrets={KEY: "shared"}))["template claude"].error
+    assert vault("claude-app").values == {KEY: "mine"}

@@ -1,5 +1,6 @@
 """Removing a sandbox refills nothing."""
 
+import shutil
 import time
 from datetime import UTC, date, datetime, timedelta
 
@@ -14,6 +15,7 @@ from airlock.host.state.store import Store
 from airlock.protocol import guard_state
 from airlock.protocol.events import Event, Kind, Verdict
 from airlock.protocol.guard_state import Totals
+from tests.unit.approvals.helpers import run
 from tests.unit.templates.helpers import ALICE, BOB, spend, spent, template, uid
 
 
@@ -114,3 +116,18 @@ def test_guards_file_is_read_as_guard_counts():
         Totals(1, 2, 3, 0, 5),
         Totals(1, 2, 3, 0, 0),
     ]
+
+
+def test_a_removal_that_is_killed_at_its_last_step_refills_nothing(host, monkeypatch):
+    def rmtree(path, real=shutil.rmtree, **options):
+        if path == SandboxPaths("shell-app").state:
+            raise KeyboardInterrupt
+        real(path, **options)
+
+    host.offer(template())
+    spend(host.runs("shell"), tokens=1000)
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "rmtree", rmtree)
+        assert run("rm", "shell-app").exit_code != 0
+    use_and_remove(host, tokens=5)
+    assert spent(host.runs("shell")).tokens_today == 1005

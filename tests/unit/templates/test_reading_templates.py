@@ -65,3 +65,10 @@ def test_the_plan_for_a_new_host_says_who_gains_what():
     [outcome] = first_plans(read(template(users=["alice", "%devs"])).deployment)
     assert outcome.lines[:3] == ("+ gains user: alice", "+ gains user: %devs", "~ sets max_sandboxes: 8")
     assert any("destination: a.example" in line for line in outcome.lines)
+
+
+def test_the_watchers_key_is_not_one_that_a_user_can_replace():
+    watcher = {"api": "anthropic", "url": "https://watch.example/", "model": "small"}
+    with pytest.raises(Invalid, match="give the watcher a variable of its own"):
+        read(claude(guard={"watcher": watcher | {"from_env": KEY}}))
+    assert read(claude(guard={"watcher": watcher | {"from_env": "WATCHER_KEY"}})).deployment.templates

@@ -288,3 +288,9 @@ def test_a_run_that_is_killed_at_any_write_leaves_nothing_that_the_next_trips_ov
 def test_entering_a_running_sandbox_loads_none_of_the_policy_code():
     code = "import sys, airlock.cli.run; print([name for name in sys.modules if '_policy.schema.policy' in name])"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"
+
+
+def test_options_after_the_command_are_the_commands(host):
+    host.offer(template())
+    assert host.runs("shell", "-e", "A=1", "docker", "run", "--rm", "--live", "--name", "db") == "shell-app"
+    assert host.entered[-1][1:3] == (["docker", "run", "--rm", "--live", "--name", "db"], {"A": "1"})

@@ -36,9 +36,10 @@ def unenforceable(sandbox: Sandbox) -> Iterator[str]:
 def _changes(instance: Instance, record: Record, new: Sandbox, may_rebuild: bool) -> Iterator[str]:
     ceiling = record.sandbox.guard.max_model_requests
     anew = f"`airlock rm {new.name}` keeps its work, and the next `airlock run` makes a new one"
-    if ceiling not in (None, new.guard.max_model_requests):
-        cure = anew if record.origin else "put it back, or use guard.budget in a new one"
-        yield f"max_model_requests is {ceiling} for this sandbox's life; {cure}"
+    if ceiling not in (None, new.guard.max_model_requests) and not record.origin:  # a user's is only ever lowered
+        yield f"max_model_requests is {ceiling} for this sandbox's life; put it back, or use guard.budget in a new one"
+    if record.origin and record.guest.handed_over and new.agent not in ("", record.guest.agent):
+        yield f"its template's agent is now {new.agent}, which it does not have; {anew}"
     changes = instance.rebuild_reasons(record, new) if instance.backend.power(new.name) else []
     if changes and instance.state() is State.QUARANTINED:
         yield f"it is quarantined, and a rebuild would destroy the evidence; `airlock release {new.name}` first"

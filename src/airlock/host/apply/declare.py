@@ -15,9 +15,11 @@ from airlock.host.network import units
 from airlock.host.network.addresses import host_network
 from airlock.host.operations import damage, lifecycle
 from airlock.host.operations.instance import Instance
+from airlock.host.state import claims
 from airlock.host.state.images import is_builder
 from airlock.host.state.store import Store, load_site
 from airlock.host.state.templates import Stored
+from airlock.library.backend import Failure
 from airlock.library.compiler import (
     Contradictory,
     Deployment,
@@ -94,6 +96,8 @@ class Declaration:
     def _listed_one(self, sandbox: Sandbox, instance: Instance) -> Outcome:
         if sandbox.state == "absent":
             self._apply_boundary(instance)  # it stays, if it is quarantined
+            if self._templates and not self._request.check:
+                claims.reserve(instance.paths)  # or each play would remove a user's sandbox of that name
             return self._removal(instance)
         if (record := files.unless_damaged(instance.store.find_record)) and record.origin:
             cure = f"choose another, or remove that one with `airlock rm {sandbox.name}`, which keeps its work"
@@ -102,15 +106,21 @@ class Declaration:
         return self._declare(instance, sandbox, self._request.secrets.get(sandbox.name, {}))
 
     def _unlisted_one(self, instance: Instance) -> Outcome:
-        """A user's sandbox follows its template. Nothing that a user does to it may fail the operator's run."""
+        """A user's sandbox follows its template. A user can cause a refusal, so that must not fail the play."""
         record = files.unless_damaged(instance.store.find_record)
         stored = self._templates.get(record.origin.template) if record and record.origin else None
         if not (record and record.origin and stored and stored.offer.admits(record.owner)):
             return self._orphan(instance)
         sandbox = offering.following(stored.template, record, bool(instance.backend.power(instance.name)))
-        outcome = self._declare(instance, sandbox, offering.secrets_for(stored, record.origin))
+        try:
+            outcome = self._declare(instance, sandbox, offering.secrets_for(stored, record.origin))
+        except REFUSALS:  # the host's own failure: it may still have its old policy
+            if not self._request.check and tightening.is_running(instance):
+                lifecycle.stop(instance)
+            raise
         if outcome.error and not self._request.check:
             instance.paths.ready.unlink(missing_ok=True)  # so that its next `airlock run` says why
+            tightening.lower_allowances(instance, sandbox)
         outcome = replace(outcome, changed=outcome.changed and record.guest.handed_over)
         return self._stopped_if_tightened(sandbox, replace(outcome, error="", warning=outcome.error), instance)
 
@@ -132,7 +142,7 @@ class Declaration:
             lost = tightening.take_away(instance, sandbox, self._site, self._network, self._request.check)
             self._apply_boundary(instance)
         except REFUSALS as failure:
-            return Outcome(instance.name, error=f"{error}\nwhat the change takes away may not be in force: {failure}")
+            raise Failure(f"{error}\nwhat the change takes away may not be in force: {failure}") from failure
         note = "\nmeanwhile it gains nothing, and loses what the change takes away" if lost else ""
         return Outcome(instance.name, bool(lost), tuple(lost), error=f"{error}{note}")
 

@@ -62,11 +62,14 @@ def following(template: Template, record: Record, has_guest: bool) -> Sandbox:
     if resources.with_defaults().disk_size < record.guest.build.disk:
         resources = replace(resources, disk_size=record.guest.build.disk)
     profile = replace(new.profile, packages=old.profile.packages, resources=resources)
-    return replace(new, image=old.image, type=old.type, setup=old.setup, profile=profile)
+    ceilings = [each.guard.max_model_requests for each in (old, new) if each.guard.max_model_requests is not None]
+    guard = replace(new.guard, max_model_requests=min(ceilings, default=None))  # it is never raised in a sandbox's life
+    return replace(new, image=old.image, type=old.type, setup=old.setup, profile=profile, guard=guard)
 
 
 def secrets_for(stored: Stored, origin: Origin) -> dict[str, str]:
-    own = stored.offer.key_variable if origin.own_key else ""
+    sandbox = stored.template.sandbox
+    own = key_variable(sandbox.agent, sandbox.agent_auth) if origin.own_key else ""
     return {name: value for name, value in stored.secrets.items() if name != own}
 
 

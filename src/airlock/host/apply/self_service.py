@@ -138,9 +138,12 @@ def _sweep(request: Request) -> None:
     for paths, made in origin.made_by(request.user):
         if made.temporary:
             _remove_abandoned(paths)
-        elif made.serves(request.origin) and Store(paths).record().has_expired():
+        elif made.serves(request.origin) and (not request.name or request.name == paths.name):
             with lifecycle.holding(paths) as instance:
-                if paths.exists():
+                record = instance.store.find_record()
+                if record and record.guest.handed_over and instance.state() is State.ABSENT:
+                    lifecycle.remove(instance, actor=request.user.name)  # a removal was killed
+                elif record and record.has_expired():
                     lifecycle.expire(instance)
 
 

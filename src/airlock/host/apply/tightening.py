@@ -10,7 +10,7 @@ from dataclasses import replace
 from airlock.host import files, mounts
 from airlock.host.operations.instance import Instance
 from airlock.host.state.states import State
-from airlock.host.state.store import Record
+from airlock.host.state.store import Record, expiry
 from airlock.library.compiler import Site, narrowed, plan
 from airlock.library.policy import HostNetwork
 from airlock.library.profile import Invalid, Mount, Sandbox
@@ -29,6 +29,18 @@ def take_away(instance: Instance, declared: Sandbox, site: Site, network: HostNe
     if not check:
         store.amend(sandbox=kept)
     return [f"- loses {access}" for access in plan((record.sandbox, current), (kept, revision), network, {}).lost]
+
+
+def lower_allowances(instance: Instance, declared: Sandbox) -> None:
+    """For a user's sandbox, whose refusal no operator comes to mend: the shorter ttl, and the lesser resources."""
+    record = instance.store.record()
+    old, had, gets = record.sandbox, record.sandbox.profile.resources, declared.profile.resources.with_defaults()
+    less = {name: getattr(gets, name) for name in ("cpu_cores", "memory", "processes")}
+    less = {name: value for name, value in less.items() if value < getattr(had.with_defaults(), name)}
+    record = replace(record, sandbox=replace(old, profile=replace(old.profile, resources=replace(had, **less))))
+    if (ends := expiry(declared)) and (record.expires is None or ends < record.expires):
+        record = replace(record, sandbox=replace(record.sandbox, ttl_seconds=declared.ttl_seconds), expires=ends)
+    instance.store.save(record)
 
 
 def runs_with_more(instance: Instance, sandbox: Sandbox) -> bool:

@@ -18,6 +18,7 @@ from airlock.host.owner import Owner
 GIT = ".git"
 MAX_REFERENCES = 64  # of one checkout, which also ends a loop of includes
 MAX_STEPS = 128  # of one reference
+_GIT_SECONDS = 30
 MAX_FILE_BYTES = 1 << 20
 
 
@@ -99,17 +100,21 @@ def _parsed(path: Path, owner: Owner) -> Iterator[tuple[str, str]]:
     """The settings that have a value. For root, the owner's ids are those of the stand-in."""
     if not (text := _text(path)):
         return
-    result = subprocess.run(
-        ["git", "config", "--file=-", "--no-includes", "--null", "--list"],
-        input=os.fsencode(text),
-        capture_output=True,
-        check=False,
-        cwd="/",
-        env={"PATH": os.defpath, "GIT_CONFIG_NOSYSTEM": "1"},
-        user=owner.uid,
-        group=owner.gid,
-        extra_groups=[] if os.geteuid() == 0 else None,
-    )
+    try:
+        result = subprocess.run(
+            ["git", "config", "--file=-", "--no-includes", "--null", "--list"],
+            input=os.fsencode(text),
+            capture_output=True,
+            check=False,
+            timeout=_GIT_SECONDS,  # the owner can stop it, while a play waits for the sandbox's lock
+            cwd="/",
+            env={"PATH": os.defpath, "GIT_CONFIG_NOSYSTEM": "1"},
+            user=owner.uid,
+            group=owner.gid,
+            extra_groups=[] if os.geteuid() == 0 else None,
+        )
+    except subprocess.TimeoutExpired:
+        raise ValueError(f"git did not finish reading {path}") from None
     if result.returncode:
         raise ValueError(f"git cannot parse {path}")
     for setting in os.fsdecode(result.stdout).split("\0"):

@@ -30,14 +30,20 @@ def is_free(paths: SandboxPaths, user: Owner) -> bool:
     twins = (each for each in layout.STATE.glob("sandboxes/*") if each.name.lower() == paths.name.lower())
     if any(SandboxPaths(each.name).exists() for each in twins):
         return False
-    has_past = any(path.exists() for path in (paths.journal, paths.journal_anchor, paths.incidents))
-    return not has_past or files.read(paths.claim) == _claim_of(user)
+    if (holder := files.read(paths.claim)) is not None:
+        return holder == f"{user.uid}\n".encode()
+    return not any(path.exists() for path in (paths.journal, paths.journal_anchor, paths.incidents))
 
 
 def claim(paths: SandboxPaths, user: Owner) -> None:
+    _write(paths, str(user.uid))
+
+
+def reserve(paths: SandboxPaths) -> None:
+    """No user gets it from now on."""
+    _write(paths, "inventory")
+
+
+def _write(paths: SandboxPaths, holder: str) -> None:
     paths.claim.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    files.update(paths.claim, _claim_of(user).decode())
-
-
-def _claim_of(user: Owner) -> bytes:
-    return f"{user.uid}\n".encode()
+    files.update(paths.claim, f"{holder}\n")
