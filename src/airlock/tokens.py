@@ -35,7 +35,7 @@ _MAX_DEPTH = 3
 _MAX_KEY = 32
 _MAX_USAGE = 64 * 1024
 # Outside strings, an `n` begins a null.
-_TOKEN = re.compile(rb'[{}n]|"(?P<text>(?:[^"\\]++|\\.)*+)(?:(?P<closed>")|(?P<escape>\\?)\Z)', re.DOTALL)
+_TOKEN = re.compile(rb'[{}n]|"(?P<text>(?>[^"\\]++|\\.)*+)(?:(?P<closed>")|(?P<escape>\\?)\Z)', re.DOTALL)
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ _MAX_EXPANSION = 100
 _GRPC = re.compile(r"application/grpc(\+\w+)?")
 _CHARSET = re.compile(r"charset[^=;]*=[\s\"']*([^\s\"';,]*)")
 _READABLE = re.compile(r"utf-?(8|(16|32)(-?[bl]e)?)|(us-)?ascii|iso-8859-1|latin-?1|windows-1252|binary")
-_JSON_OPENING = re.compile(r"(?:\s|(?://|#)[^\r\n]*)*+(?:[{\[]|/\*|\Z)")  # Lenient parsers skip comments.
+_JSON_OPENING = re.compile(r"(?>\s|(?://|#)[^\r\n]*)*+(?:[{\[]|/\*|\Z)")  # Lenient parsers skip comments.
 _NARROW = "if this is not such a call, give the rule its hosts and paths"
 
 

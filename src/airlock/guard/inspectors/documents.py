@@ -11,12 +11,12 @@ MAX_LENGTH = 256 << 10
 MAX_TOKENS = 15_000
 MAX_DEPTH = 64
 
-_GAP = r"(?:[\s,\ufeff]|#[^\r\n]*+)*+"
-_DESCRIPTION = r'(?:"""(?:\\"""|(?!""").)*+"""|"(?:\\.|[^"\\])*+")'
+_GAP = r"(?>[\s,\ufeff]|#[^\r\n]*+)*+"
+_DESCRIPTION = r'(?:"""(?>\\"""|(?!""").)*+"""|"(?>\\.|[^"\\])*+")'
 _KEYWORD = rf"(?:query|mutation|subscription|fragment)\b{_GAP}\w*+{_GAP}(?:[({{@]|on\b|\Z)"
 # A name that an operator follows is a label selector, as in a Prometheus or Loki `query`.
 _SHORTHAND = rf"\{{{_GAP}(?:\.\.\.|[A-Za-z_]\w*+{_GAP}(?![=!]))"
-_PREAMBLE = rf"{_GAP}(?:\{{{_GAP}\}}{_GAP})*+(?:{_DESCRIPTION}{_GAP})?"
+_PREAMBLE = rf"{_GAP}(?>\{{{_GAP}\}}{_GAP})*+(?:{_DESCRIPTION}{_GAP})?"
 _OPENING = re.compile(rf"{_PREAMBLE}(?:{_KEYWORD}|{_SHORTHAND})", re.DOTALL)
 # No valid request opens with a type, and much source code does: it counts in a `query` field, not in an upload.
 _TYPE_OPENING = re.compile(
