@@ -1,6 +1,7 @@
 """When images are prepared, shared, prepared again and removed."""
 
 import fcntl
+import hashlib
 from dataclasses import replace
 
 import pytest
@@ -15,6 +16,7 @@ from airlock.host.operations import builder, first_boot, lifecycle, private_copy
 from airlock.host.operations.images import use_lock
 from airlock.host.state import images
 from airlock.host.state.images import Role
+from airlock.library.codec import encode
 from airlock.library.profile import Registry, Sandbox, parse_name
 from tests.unit.host.test_signatures import Key
 from tests.unit.templates.helpers import ALICE, KEY, REGISTRIES, claude, record, template, vault
@@ -273,6 +275,32 @@ def test_the_base_is_checked_for_each_sandbox_against_todays_signers(host, tmp_p
     assert "is a signature of the image" in host.offer(template(guard=guard), **others)["template shell"].error
     assert "no trusted signer has signed" in host.refuses("shell", "--name", "second")
     assert len(host.images.built) == 1
+
+
+@pytest.mark.parametrize("other_is_signed", [False, True])
+def test_a_signed_template_keeps_its_image_when_another_accepts_a_newer_base(host, tmp_path, other_is_signed):
+    key, old, new = Key(tmp_path / "key", "ed25519"), host.images.base, "b" * 64
+    host.images.local_digest = lambda _: ""  # it is on a server
+    trusting = {"boundary": {"image_signers": [key.public]}}
+    strict = {"require_signed_image": True, "image_signatures": [key.sign(old)]}
+    lenient = strict | {"image_signatures": [key.sign(old), key.sign(new)]} if other_is_signed else {}
+    offered = [template("other", guard=lenient), template(guard=strict)]
+    play(host, templates=offered, **trusting)
+    age(WEEK)
+    host.images.base = new
+    play(host, templates=offered, **trusting)
+    bases = {image.name: image.base for image in images.stored()}
+    assert [bases[record(host.runs(name)).guest.prepared] for name in ("other", "shell")] == [new, old]
+
+
+def test_an_image_that_was_stored_with_no_word_of_signatures_is_still_found(host):
+    host.offer(template())
+    (image,) = images.stored()
+    stored = encode(image)
+    del stored["recipe"]["signatures"]
+    key = hashlib.sha256(files.render(stored["recipe"]).encode()).hexdigest()
+    files.save(images.document(key), stored)
+    assert images.load(key) == image
 
 
 def test_a_new_version_comes_from_an_image_into_the_same_guest(host, monkeypatch):

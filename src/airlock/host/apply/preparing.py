@@ -85,7 +85,7 @@ class Preparer:
         return warning
 
     def _build(self, want: Want, secrets: Mapping[str, str], journal: Journal | None) -> None:
-        key = want.recipe.key + (want.sandbox.name if want.sandbox.guard.require_signed_image else "")
+        key = want.recipe.key
         if key in self._failures:
             raise self._failures[key]
         builder.remove_abandoned()

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from airlock.host import files, layout
 from airlock.host.state.store import Build
+from airlock.library.codec import encode
 from airlock.library.compiler import Site
 from airlock.library.profile import Registry, Sandbox
 
@@ -63,11 +64,13 @@ class Recipe:
     dns_servers: tuple[str, ...]  # these two decide where a registry's name leads
     deny_lan: bool
     disk: int | None  # a VM's alone, since no copy of it can have a smaller one
+    # With require_signed_image. All who share an image accept the same bases, so none can replace it with another's.
+    signatures: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, sandbox: Sandbox, site: Site, tools: Iterable[str] = ()) -> Recipe:
         """`tools` are the packages that its workspace needs."""
-        network = sandbox.profile.network
+        network, guard = sandbox.profile.network, sandbox.guard
         return cls(
             backend=sandbox.backend,
             type=sandbox.type,
@@ -80,11 +83,14 @@ class Recipe:
             dns_servers=network.dns.servers,
             deny_lan=network.deny_lan,
             disk=Build.of(sandbox).disk if sandbox.type == "virtual-machine" else None,
+            signatures=tuple(sorted({*guard.image_signatures})) if guard.require_signed_image else (),
         )
 
     @property
     def key(self) -> str:
-        return hashlib.sha256(files.render(self).encode()).hexdigest()
+        """It names a stored document, so having no signatures must leave no trace in it."""
+        fields = {name: value for name, value in encode(self).items() if value or name != "signatures"}
+        return hashlib.sha256(files.render(fields).encode()).hexdigest()
 
     @property
     def software(self) -> list[str]:
