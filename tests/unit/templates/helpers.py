@@ -73,7 +73,8 @@ class Host(two_sandboxes.Host):
         for each in outcomes:
             first = merged.setdefault(each.name, replace(each, lines=()))
             error, changed = first.error or each.error, first.changed or each.changed
-            merged[each.name] = replace(first, lines=first.lines + each.lines, error=error, changed=changed)
+            lines, warning = first.lines + each.lines, first.warning or each.warning
+            merged[each.name] = replace(first, lines=lines, error=error, changed=changed, warning=warning)
         return merged
 
     def attempt(self, *arguments, user=ALICE, folder="/src/app", key=None):

@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 
@@ -16,10 +17,11 @@ from airlock.host.operations import builder, first_boot, lifecycle, private_copy
 from airlock.host.operations.images import use_lock
 from airlock.host.state import images
 from airlock.host.state.images import Role
+from airlock.library.backend import Failure
 from airlock.library.codec import encode
 from airlock.library.profile import Registry, Sandbox, parse_name
 from tests.unit.host.test_signatures import Key
-from tests.unit.templates.helpers import ALICE, KEY, REGISTRIES, claude, record, template, vault
+from tests.unit.templates.helpers import ALICE, BOB, KEY, REGISTRIES, claude, record, template, vault
 
 WEEK = 7 * 86400
 
@@ -325,6 +327,82 @@ def test_a_users_sandbox_gets_the_new_version_for_its_own_base_image(host):
     built = len(host.images.built)
     assert [host.runs("claude")] == host.images.carried == [name]
     assert (len(host.images.built), record(name).guest.agent_version) == (built, "1.0.1")
+
+
+def lose_base(host, lost="debian"):
+    """Gives the list of attempts to prepare it."""
+    attempts, digest = [], host.backend.image_digest
+
+    def image_digest(image, virtual):
+        if image == lost:
+            attempts.append(image)
+            raise Failure(f"there is no image {image}")
+        return digest(image, virtual)
+
+    host.backend.image_digest = image_digest
+    return attempts
+
+
+def test_a_sandbox_whose_base_is_gone_installs_a_new_version_in_place_or_fails_there(host, monkeypatch):
+    play(host, coder("1.0.0"), box("two"))
+    lose_base(host)
+    with monkeypatch.context() as patch:
+        patch.setattr(agents, "install_agent", Mock(side_effect=GuestError("the policy needs the preset npm")))
+        outcomes = host.offer(sandboxes=[coder("1.0.1"), box("two")])
+    assert "the preset npm" in outcomes["one"].error
+    assert (host.backend.power("one"), outcomes["two"].warning) == ("running", "")
+    monkeypatch.setattr(agents, "install_agent", install := Mock())
+    outcome = host.offer(sandboxes=[coder("1.0.1")])["one"]
+    assert "installs its agent under its own policy. No new image could be prepared: there is no" in outcome.warning
+    assert (outcome.error, install.call_args.args[0].name, record("one").guest.agent_version) == ("", "one", "1.0.1")
+
+
+@pytest.mark.parametrize(("state", "meanwhile"), [("started", "running"), ("stopped", "stopped")])
+def test_neither_a_restart_nor_a_stop_is_drawn_out_by_preparing_an_agent(host, monkeypatch, state, meanwhile):
+    play(host, coder("1.0.0"))
+    seen = []
+    monkeypatch.setattr(builder, "scrub", lambda *_: seen.append(host.backend.power("one")))
+    monkeypatch.setattr(converge, "_restart_cause", lambda *_: "its link is lost")
+    planned = play(host, coder("1.0.1", state=state), check_mode=True)
+    assert "prepare an image" in planned
+    assert "stop it" in play(host, coder("1.0.1", state=state))
+    assert seen == [meanwhile]
+
+
+def test_a_sandbox_that_is_quarantined_while_its_agent_is_prepared_is_not_restarted(host, monkeypatch):
+    play(host, coder("1.0.0"))
+    monkeypatch.setattr(builder, "scrub", lambda *_: host.succeeds("quarantine", "one"))
+    monkeypatch.setattr(converge, "_restart_cause", lambda *_: "its link is lost")
+    assert "quarantined, so left as it is" in play(host, coder("1.0.1"))
+    assert host.backend.power("one") == "frozen"
+
+
+@pytest.mark.parametrize("is_running", [False, True])
+def test_a_users_sandbox_whose_base_is_gone_keeps_its_version_and_fails_no_play(host, is_running):
+    host.offer(claude(agent_version="1.0.0", secrets={KEY: "k"}))
+    name = host.runs("claude")
+    if not is_running:
+        host.succeeds("stop", name)
+    lose_base(host)
+    outcomes = host.offer(claude(agent_version="1.0.1", secrets={KEY: "k"}, image="alpine"))
+    assert [each.error for each in outcomes.values() if each.error] == []
+    assert "install claude" not in str(outcomes[name].lines)
+    assert f"`airlock rm {name}`" in outcomes["template claude"].warning
+    host.succeeds("stop", name)
+    result = host.attempt("claude")
+    assert (result.exit_code, record(name).guest.agent_version) == (0, "1.0.0")
+    assert f"{name} keeps the agent that it has (`airlock rm {name}`" in result.stderr
+    host.succeeds("rm", name)
+    assert record(host.runs("claude")).guest.agent_version == "1.0.1"
+
+
+def test_no_image_is_prepared_for_an_orphans_agent(host):
+    host.offer(claude(agent_version="1.0.0", secrets={KEY: "k"}))
+    host.succeeds("stop", name := host.runs("claude"))
+    attempts, newer = lose_base(host), claude(agent_version="1.0.1", secrets={KEY: "k"}, image="alpine")
+    host.offer(newer)
+    host.offer(newer | {"users": [BOB]})
+    assert (record(name).orphan, len(attempts)) == (True, 1)
 
 
 def test_uninstalling_removes_every_image(host):

@@ -18,7 +18,6 @@ from airlock.host.operations import (
     damage,
     endings,
     first_boot,
-    images,
     lifecycle,
     private_copy,
     provision,
@@ -86,15 +85,39 @@ def take_steps(instance: Instance, sandbox: Sandbox, request: Request, preparer:
     outcome, preparer = Outcome(sandbox.name), preparer or Preparer(request.check, request.site)
     instance.stop_cause = endings.BY_WANTED_STATE.get(sandbox.state, "")
     try:
-        for action in list(_actions(instance, sandbox, request, preparer)):
+        for action in _plan(instance, sandbox, request, preparer):
             changed = outcome.changed or bool(action.take)
             outcome = replace(outcome, changed=changed, lines=outcome.lines + action.lines)
             if action.take and not request.check:
                 action.take()
         revision = files.unless_damaged(instance.store.revision) if instance.paths.exists() else None
-        return replace(outcome, hash=revision.hash if revision else "", warning=preparer.take_warning())
+        outcome = replace(outcome, hash=revision.hash if revision else "")
     except REFUSALS as error:
-        return replace(outcome, error=str(error))
+        outcome = replace(outcome, error=str(error))
+    return replace(outcome, warning=preparer.take_warning())
+
+
+def _plan(instance: Instance, sandbox: Sandbox, request: Request, preparer: Preparer) -> Iterator[Action]:
+    """No guest is down, or kept running, for the time that its new agent's image takes.
+
+    The sandbox is unlocked meanwhile, so each part is worked out once the one before it is taken.
+    """
+    parts = [_agent_image_actions, _actions]
+    for part in parts if sandbox.state == "started" else reversed(parts):
+        yield from list(part(instance, sandbox, request, preparer))
+
+
+def _agent_image_actions(
+    instance: Instance, sandbox: Sandbox, request: Request, preparer: Preparer
+) -> Iterator[Action]:
+    """Also for one that is stopped, which gets the agent at its next start."""
+    record = files.unless_damaged(instance.store.find_record)
+    if not record or sandbox.state == "absent" or not (request.check or record.sandbox == sandbox):
+        return
+    if not agent.is_due(record := replace(record, sandbox=sandbox)) or record.has_expired() or record.overdue:
+        return
+    if instance.state() in (State.STOPPED, State.CUT, State.OPEN) and not instance.rebuild_reasons(record, sandbox):
+        yield from _image_actions(instance, Want.for_agent(record, preparer.site), preparer)
 
 
 def _actions(instance: Instance, sandbox: Sandbox, request: Request, preparer: Preparer) -> Iterator[Action]:
@@ -125,7 +148,7 @@ def _actions(instance: Instance, sandbox: Sandbox, request: Request, preparer: P
         owner = Owner.named(sandbox.owner or request.user)
         grown = replace(record.guest, build=replace(record.guest.build, disk=Build.of(sandbox).disk))
         record = replace(record, sandbox=sandbox, owner=owner, guest=grown)
-        yield from _update_actions(instance, record, preparer)
+        yield from _update_actions(instance, record)
 
 
 def _keep_work_lines(record: Record | None) -> tuple[str, ...]:
@@ -166,7 +189,7 @@ def _create_actions(
         yield Action(("! note: this host's pool cannot limit the size of its disk",))
 
 
-def _update_actions(instance: Instance, record: Record, preparer: Preparer) -> Iterator[Action]:
+def _update_actions(instance: Instance, record: Record) -> Iterator[Action]:
     backend, name, revision = instance.backend, instance.name, instance.store.revision()
     wanted, running = record.sandbox.state == "started", backend.power(name) is not Power.STOPPED
     boot = instance.booted()
@@ -183,9 +206,6 @@ def _update_actions(instance: Instance, record: Record, preparer: Preparer) -> I
     if drift:
         settled = machine if stays_up else replace(machine, disks=())
         yield Action(tuple(f"~ sets {each}" for each in drift), partial(backend.define, settled))
-    if agent.is_due(record):  # also for one that is stopped, which gets it at its next start
-        want = Want(images.recipe_of(record, preparer.site), record.sandbox, for_agent=True)
-        yield from _image_actions(instance, want, preparer)
     if wanted:
         steps = _repairs(instance, record) if stays_up else ["start it"]
         if steps := steps + provision.pending(record, revision, Vault.of(instance.store)):

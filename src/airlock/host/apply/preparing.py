@@ -14,13 +14,13 @@ from functools import partial
 from pathlib import Path
 
 from airlock.host import backends, files, layout, progress
+from airlock.host.apply.change import REFUSALS
 from airlock.host.guest.discovery import discover_registries
 from airlock.host.journal import Journal
-from airlock.host.operations import builder, images
+from airlock.host.operations import agent, builder, images
 from airlock.host.state import images as stored_images
 from airlock.host.state.images import Recipe
-from airlock.host.state.store import load_site
-from airlock.library.backend import Failure
+from airlock.host.state.store import Record, load_site
 from airlock.library.compiler import Site, unresolved
 from airlock.library.profile import Sandbox
 
@@ -33,7 +33,14 @@ class Want:
 
     recipe: Recipe
     sandbox: Sandbox
-    for_agent: bool = False  # only to give an existing guest its agent
+    fallback: str = ""  # if it is only to give an existing guest its agent: what happens without it
+
+    @classmethod
+    def for_agent(cls, record: Record, site: Site) -> "Want":
+        """A guest keeps the base image that it was made from, which it may no longer be possible to prepare."""
+        name = record.sandbox.name
+        fallback = agent.keeping(name) if record.origin else f"{name} installs its agent under its own policy"
+        return cls(images.recipe_of(record, site), record.sandbox, fallback)
 
 
 def applies_to(recipe: Recipe) -> bool:
@@ -49,9 +56,9 @@ class Preparer:
         self.check, self._site = check, site if check else None
         self.is_whole_plan = self._site is not None
         self._planned: set[str] = set()
-        self._failures: dict[str, Failure] = {}
+        self._failures: dict[str, Exception] = {}
         self._started = time.time()
-        self._warning = ""
+        self._warnings: dict[str, list[str]] = {}  # by failure: what comes of it
 
     @property
     def site(self) -> Site:
@@ -69,20 +76,22 @@ class Preparer:
         return f"prepare an image of {want.recipe}" + (f" again, since {cause}" if cause else "")
 
     def prepare(self, want: Want, secrets: Mapping[str, str], journal: Journal | None = None) -> None:
-        """An image that is merely old stays in use if no new one can be prepared."""
+        """A failure is only a warning if there is a fallback, or an image that is merely old."""
         with only_play():
             if (cause := self._cause(want)) is None:
                 return  # another play has just prepared it
             try:
                 self._build(want, secrets, journal)
-            except Failure as failure:
-                if cause != _TOO_OLD:
+            except REFUSALS as failure:
+                if not (want.fallback or cause == _TOO_OLD):
                     raise
-                self._warning = f"the old image stays in use, since no new one could be prepared: {failure}"
+                self._warnings.setdefault(str(failure), []).append(want.fallback or "the old image stays in use")
 
     def take_warning(self) -> str:
-        warning, self._warning = self._warning, ""
-        return warning
+        warnings, self._warnings = self._warnings, {}
+        return "\n".join(
+            f"{'; '.join(effects)}. No new image could be prepared: {failure}" for failure, effects in warnings.items()
+        )
 
     def _build(self, want: Want, secrets: Mapping[str, str], journal: Journal | None) -> None:
         key = want.recipe.key
@@ -91,13 +100,13 @@ class Preparer:
         builder.remove_abandoned()
         try:
             builder.prepare(want.recipe, want.sandbox, secrets, journal)
-        except Failure as failure:
+        except REFUSALS as failure:
             self._failures[key] = failure
             raise
 
     def _cause(self, want: Want) -> str | None:
         """Why it is to be prepared again: nothing if there is none yet, and None if the one that is there will do."""
-        if want.for_agent and images.with_agent(want.sandbox, self.site):
+        if want.fallback and images.with_agent(want.sandbox, self.site):
             return None
         if not (image := images.find(want.recipe)):
             return ""
@@ -109,7 +118,7 @@ class Preparer:
             return f"{want.recipe.image} has changed"
         if image.prepared >= self._started:
             return None
-        if want.for_agent:
+        if want.fallback:
             return "its agent's files are missing"
         return None if 0 <= time.time() - image.prepared < self.site.image_max_age else _TOO_OLD
 

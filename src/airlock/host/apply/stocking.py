@@ -38,7 +38,7 @@ def _take(name: str, steps: Steps, preparer: Preparer) -> Outcome:
             if not preparer.check:
                 step()
     except REFUSALS as error:
-        return replace(outcome, error=str(error))
+        outcome = replace(outcome, error=str(error))
     return replace(outcome, warning=preparer.take_warning())
 
 
@@ -55,10 +55,9 @@ def _template_steps(template: Template, preparer: Preparer) -> Steps:
     image = images.find(want.recipe)
     if not image or spares.is_lacking(image) or (prepares and preparer.check):
         yield "make a spare, so that `airlock run` starts at once", partial(_fill, image)
-    # A sandbox keeps the base image that it was made from, and its new agent must be one for that system.
     for record in sweeping.records():
-        if record.origin and record.origin.template == template.name and agent.is_due(record):
-            theirs = Want(images.recipe_of(record, site), record.sandbox, for_agent=True)
+        if record.origin and record.origin.template == template.name and not record.orphan and agent.is_due(record):
+            theirs = Want.for_agent(record, site)
             if record.guest.handed_over and (step := preparer.plan(theirs)):
                 yield step, partial(preparer.prepare, theirs, secrets)
 

@@ -1,7 +1,8 @@
 """Giving a guest the agent, and the version of it, that is declared.
 
 A guest that is in use gets the agent's files from a prepared image, and so needs no registry. Files go only that way.
-Its home, where the agent keeps its history, is not touched.
+Its home, where the agent keeps its history, is not touched. If no image has the agent, a sandbox of the inventory
+installs it under its own policy. One that `airlock run` made never installs, and keeps the version that it has.
 """
 
 from airlock.host.guest import agents
@@ -21,18 +22,36 @@ def is_due(record: Record) -> bool:
 
 def installing(record: Record) -> list[str]:
     """For the plan."""
-    return [f"install {record.sandbox.agent} {record.sandbox.agent_version}".strip()] if is_due(record) else []
+    if not is_due(record) or (_may_keep(record) and not images.with_agent(record.sandbox, load_site())):
+        return []
+    return [f"install {record.sandbox.agent} {record.sandbox.agent_version}".strip()]
 
 
-def provide(shell: Shell, record: Record) -> None:
+def keeping(name: str) -> str:
+    return f"{name} keeps the agent that it has ({_anew(name)})"
+
+
+def provide(shell: Shell, record: Record) -> bool:
+    """False if it keeps the version that it has."""
     sandbox = record.sandbox
     image = images.with_agent(sandbox, load_site()) if record.guest.handed_over else None
     archive = agent_archive(image.id) if image else None
     if not record.origin and not (archive and archive.stat().st_size):
         agents.install_agent(shell, sandbox.agent, sandbox.agent_version)
     elif not agents.has_agent(shell, sandbox.agent, sandbox.agent_version):
+        if not archive and _may_keep(record):
+            return False
         if not archive:
-            raise Failure(f"no prepared image has {sandbox.name}'s new agent yet; {images.CURE}")
+            raise Failure(f"no prepared image has {sandbox.agent} for {sandbox.name}; {_anew(sandbox.name)}")
         if not record.origin:
             install_packages(shell, agents.INSTALLERS[sandbox.agent].packages)
         agents.import_agent(shell, sandbox.agent, archive)
+    return True
+
+
+def _may_keep(record: Record) -> bool:
+    return bool(record.origin) and record.guest.agent == record.sandbox.agent
+
+
+def _anew(name: str) -> str:
+    return f"`airlock rm {name}` keeps its work, and the next `airlock run` makes a new one"

@@ -1,5 +1,6 @@
 """Keeping a guest's settings and software current."""
 
+import sys
 from contextlib import nullcontext
 
 from airlock.host import files
@@ -57,9 +58,12 @@ def _configure_guest(instance: Instance, shell: Shell) -> None:
     store.progress(packages=tuple(dict.fromkeys([*done.packages, *record.packages])))
     if agent.is_due(record):
         _configure(instance, shell)
-        with waiting():
-            agent.provide(shell, record)
-        store.progress(agent=sandbox.agent, agent_version=sandbox.agent_version)
+        with waiting():  # also since a terminal can block
+            if not (is_provided := agent.provide(shell, record)):
+                lacking = f"no prepared image has {sandbox.agent} {sandbox.agent_version} for its system"
+                sys.stderr.write(f"airlock: {agent.keeping(instance.name)}, since {lacking}\n")
+        if is_provided:
+            store.progress(agent=sandbox.agent, agent_version=sandbox.agent_version)
     if done.handed_over and private_copy.is_due(record):
         private_copy.make(instance)
     _configure(instance, shell)  # after the copy, since canary files may lie in it
