@@ -257,12 +257,30 @@ def test_a_folder_may_need_a_tool_that_the_base_image_brought(host, monkeypatch)
 
 def test_a_play_finds_the_registries_that_a_run_will_need(host, monkeypatch):
     found = {"pypi": Registry(("https://pip.example/simple",))}
-    monkeypatch.setattr(preparing, "discover_registries", lambda *_: found)
+    monkeypatch.setattr(preparing, "discover_registries", lambda _, names: {name: found[name] for name in names})
     python = template("python", overrides={"network": {"allowPresets": ["pypi"]}})
     host.offer(template(), python)
     assert record(host.runs("python")).guest.discovered == found
     assert record(host.runs("shell")).guest.discovered == {}
     assert len(host.images.built) == 1
+
+
+def test_a_new_image_has_the_old_ones_registries_until_they_are_found_again(host, monkeypatch):
+    python = template(overrides={"network": {"allowPresets": ["pypi"]}})
+    first, moved = ({"pypi": Registry((f"https://{name}.example/simple",))} for name in ("pip", "moved"))
+    rounds = [(first, first), (GuestError("pip does not answer"), first), (moved, moved)]
+    for number, (answer, known) in enumerate(rounds):
+
+        def discover(_, names, answer=answer):
+            if isinstance(answer, GuestError):
+                raise answer
+            return {name: answer[name] for name in names}
+
+        monkeypatch.setattr(preparing, "discover_registries", discover)
+        age(WEEK)
+        play(host, templates=[python])
+        made = record(host.runs("shell", "--name", f"round-{number}"))
+        assert (made.guest.prepared, made.guest.discovered) == (host.images.built[number], known)
 
 
 def test_the_base_is_checked_for_each_sandbox_against_todays_signers(host, tmp_path):

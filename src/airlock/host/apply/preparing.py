@@ -8,7 +8,7 @@ lets a single play at a time prepare or remove. Whoever has it knows that each b
 import fcntl
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -21,6 +21,7 @@ from airlock.host.operations import agent, builder, images
 from airlock.host.state import images as stored_images
 from airlock.host.state.images import Recipe
 from airlock.host.state.store import Record, load_site
+from airlock.library.backend import Failure
 from airlock.library.compiler import Site, unresolved
 from airlock.library.profile import Sandbox
 
@@ -99,10 +100,13 @@ class Preparer:
             raise self._failures[key]
         builder.remove_abandoned()
         try:
-            builder.prepare(want.recipe, want.sandbox, secrets, journal)
+            image = builder.prepare(want.recipe, want.sandbox, secrets, journal)
         except REFUSALS as failure:
             self._failures[key] = failure
             raise
+        with suppress(Failure):  # those that the old image knew will do
+            found = discover_registries(want.sandbox.name, image.host_registries)
+            stored_images.save(replace(image, host_registries=found))
 
     def _cause(self, want: Want) -> str | None:
         """Why it is to be prepared again: nothing if there is none yet, and None if the one that is there will do."""

@@ -51,6 +51,8 @@ def prepare(recipe: Recipe, asking: Sandbox, secrets: Mapping[str, str], journal
         finally:
             if paths.exists() and not files.exists(paths.quarantine):
                 lifecycle.remove(builder)
+    if old := images.load(recipe.key):  # `airlock run` needs these from the moment that the image is there
+        image = replace(image, host_registries=old.host_registries)
     images.save(image)
     progress.tell(f"prepared it in {time.time() - started:.0f} s")
     return image
