@@ -3,5 +3,11 @@
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.incus_api import POOL, PROJECT, query
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.incus_cluster import members_without_pool
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.installing import installing
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process import Failure, Result, call, capture
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process import (
+    KEPT_OUTPUT,
+    Failure,
+    Result,
+    call,
+    capture,
+)
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.link import GUEST_MAC, Link

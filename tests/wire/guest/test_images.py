@@ -1,12 +1,18 @@
 """The guest's side of prepared images, on BusyBox: setup, scrubbing, and changing an agent's version."""
 
+import json
+import tomllib
+from unittest.mock import Mock
+
 import pytest
 
-from airlock.host.guest import agents
+from airlock.host.guest import agents, first_run
 from airlock.host.guest.configuration import configure
 from airlock.host.guest.provisioning import run_setup
 from airlock.host.guest.scrub import scrub
 from airlock.host.guest.shell import GuestError
+from airlock.host.home import from_setup
+from airlock.host.operations.provision import write_settings
 from airlock.library.profile import Registry
 from tests.wire.guest.helpers import CA, settings
 
@@ -58,6 +64,60 @@ def test_scrubbing_leaves_the_sources_and_roots_and_no_placeholder_or_ca(guest):
     assert guest.sh("cat /etc/apk/repositories /root/pip.conf /etc/ssl/certs/ca-certificates.crt").splitlines() == [
         *("https://mirror.example/apk/v3.22/main", "index-url = https://mirror.example/pypi", "the image's roots")
     ]
+
+
+KEYS = dict.fromkeys(("ANTHROPIC_API_KEY", "CODEX_API_KEY", "GEMINI_API_KEY"), PLACEHOLDER)
+SERVERS = {"mcpServers": {"docs": {"command": "it's ü", "args": ["x" * 100_000]}}}
+
+
+def test_every_file_that_is_seeded_is_looked_for_after_setup():
+    seeded = {path for agent in agents.INSTALLERS for path in first_run.home_files(agent, KEYS)}
+    assert seeded == set(first_run.HOME_PATHS)
+
+
+@pytest.mark.parametrize(
+    ("agent", "path", "text", "read"),
+    [
+        ("claude", ".claude.json", json.dumps(SERVERS), json.loads),
+        ("gemini", ".gemini/settings.json", json.dumps(SERVERS), json.loads),
+        ("codex", ".codex/config.toml", '[mcp_servers.docs]\ncommand = "docs"\n', tomllib.loads),
+    ],
+    ids=["claude", "gemini", "codex"],
+)
+def test_settings_that_setup_left_are_seeded_too_and_are_then_the_users(guest, agent, path, text, read):
+    guest.write(file := f"/home/agent/{path}", text)
+    from_setup.note(guest.shell)
+    write_settings(guest.shell, settings(agent=agent, placeholders=KEYS))
+    assert read(guest.sh(f"cat {file}")) == read(text) | read(first_run.home_files(agent, KEYS)[path])
+    assert guest.sh(f"stat -c '%u %a' {file}") == "1000 600\n"
+    guest.write(file, text + "\n\n")
+    write_settings(guest.shell, settings(agent=agent, placeholders=KEYS))
+    assert guest.sh(f"cat {file}") == text + "\n\n"
+
+
+def test_the_ids_of_an_agent_that_setup_ran_are_not_kept(guest):
+    state = json.dumps({"userID": "the-builders", "firstStartTime": "the-builders", "theme": "dark"})
+    copies = (".claude.json.backup.1", ".claude/backups/one", ".claude/telemetry/one", ".gemini/installation_id")
+    for path in (".claude.json", *copies):
+        guest.write(f"/home/agent/{path}", state)
+    from_setup.note(guest.shell)
+    assert guest.sh("grep -rl the-builders /home /etc || true") == ""
+    assert json.loads(guest.sh("cat /home/agent/.claude.json")) == {"theme": "dark"}
+
+
+@pytest.mark.parametrize("text", ["{", "[]", "[" * 100_000], ids=["cut", "list", "deep"])
+def test_settings_that_cannot_be_read_are_left(guest, text):
+    guest.write("/home/agent/.claude.json", text)
+    from_setup.note(guest.shell)
+    write_settings(guest.shell, settings(agent="claude", placeholders=KEYS))
+    assert guest.sh("cat /home/agent/.claude.json") == text
+
+
+def test_a_guest_in_which_setup_left_no_settings_gets_its_own_in_one_command(guest):
+    from_setup.note(guest.shell)
+    guest.run = Mock(wraps=guest.run)
+    write_settings(guest.shell, settings(agent="claude", placeholders=KEYS))
+    assert guest.run.call_count == 1
 
 
 def test_a_version_that_cannot_be_installed_leaves_the_one_that_works(guest):

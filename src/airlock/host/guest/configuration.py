@@ -15,12 +15,14 @@ _OWNER = f"{GUEST_ID}:{GUEST_ID}"
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", re.DOTALL)
 
 
-def configure(shell: Shell, settings: Settings) -> None:
+def configure(shell: Shell, settings: Settings) -> list[str]:
+    """Gives the paths in the home that it could not seed, since `setup` has left a file there."""
     if clashes := sorted(settings.env.keys() & settings.placeholders.keys()):
         raise GuestError(f"env sets {', '.join(clashes)}, where a placeholder goes; move it to secrets")
     files = (*_clients(settings), *_agent_files(settings), *_user_files(settings))
     calls = (_trust(settings), *_environment(settings), *files, *quiet.CALLS, ("take_name", shell.name))
-    shell.run("write the guest's settings", "configuration", *calls)
+    said = shell.run("write the guest's settings", "configuration", *calls).splitlines()
+    return [path for path in first_run.HOME_PATHS if f"from setup: {HOME}/{path}" in said]
 
 
 def _trust(settings: Settings) -> Call:
@@ -60,7 +62,7 @@ def _agent_files(settings: Settings) -> Iterator[Call]:
 
 def _user_files(settings: Settings) -> Iterator[Call]:
     for path, text in first_run.home_files(settings.agent, settings.placeholders).items():
-        yield ("seed", f"{HOME}/{path}", _OWNER, text)
+        yield ("seed_settings", f"{HOME}/{path}", _OWNER, text)
     for path, value in settings.planted.items():
         yield ("plant", re.sub("^~", HOME, path), _OWNER, value + "\n")
 

@@ -9,6 +9,8 @@ VARIABLES: Mapping[str, Mapping[str, str]] = {
     "pi": {"PI_SKIP_VERSION_CHECK": "1"},
 }
 
+HOME_PATHS = (".claude.json", ".codex/auth.json", ".codex/config.toml", ".gemini/settings.json")  # see `home_files`
+
 # Whatever a project's settings start runs inside the sandbox, so there is no call to ask whether to trust it.
 _CLAUDE_STATE = {"hasCompletedOnboarding": True, "projects": {"/workspace": {"hasTrustDialogAccepted": True}}}
 # Codex's own sandbox needs kernel features that a container lacks; here the whole guest is the sandbox.

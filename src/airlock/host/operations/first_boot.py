@@ -71,6 +71,9 @@ def install(instance: Instance) -> None:
     if sandbox.setup:
         progress.tell("running setup")
         run_setup(shell, sandbox.setup)
+        from airlock.host.home import from_setup  # only here, so that `airlock run` does not wait for it to load
+
+        from_setup.note(shell)
 
 
 def _has_software(sandbox: Sandbox) -> bool:

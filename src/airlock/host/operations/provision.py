@@ -4,6 +4,7 @@ import sys
 from contextlib import nullcontext
 
 from airlock.host import files
+from airlock.host.guest import first_run
 from airlock.host.guest.configuration import configure
 from airlock.host.guest.packages import install_packages, programs_among
 from airlock.host.guest.provisioning import wait_for_network
@@ -90,10 +91,17 @@ def _configure(instance: Instance, shell: Shell) -> None:
     if record.guest.handed_over:
         files.save(instance.paths.entry, _entry(record, revision, vault))
     with instance.unlocked() if record.guest.handed_over else nullcontext():
-        configure(shell, settings(record, revision, vault))
+        write_settings(shell, settings(record, revision, vault))
         if revision.ports:
             instance.backend.run(instance.name, ["/bin/sh", "-c", REACH_LOOPBACK])
     store.progress(settings=_digest(record, revision, vault))
+
+
+def write_settings(shell: Shell, wanted: Settings) -> None:
+    if unseeded := configure(shell, wanted):
+        from airlock.host.home import from_setup  # only here, so that other sandboxes do not wait for it to load
+
+        from_setup.seed(shell, unseeded, first_run.home_files(wanted.agent, wanted.placeholders))
 
 
 def _has_settings(record: Record, revision: Revision, vault: Vault) -> bool:

@@ -3,6 +3,7 @@ set -eu
 umask 022
 cd /
 export HOME=/root LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+FROM_SETUP=/etc/airlock/from-setup # copies of the agents' settings as `setup` left them
 
 # Trust, proxy and registries, without the sandbox's own variables.
 if [ -f /etc/airlock/clients.sh ]; then . /etc/airlock/clients.sh; fi

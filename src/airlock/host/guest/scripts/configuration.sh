@@ -91,6 +91,12 @@ seed() {
     chown "$2" "$1"
 }
 
+# seed_settings PATH OWNER TEXT: names a file that is still as `setup` left it, for the host to merge TEXT into.
+seed_settings() {
+    if [ -f "$FROM_SETUP$1" ] && cmp -s "$FROM_SETUP$1" "$1"; then echo "from setup: $1"; fi
+    seed "$@"
+}
+
 # plant PATH OWNER TEXT: once, and never over a file of the user's, which may be in a mount.
 plant() {
     planted=/etc/airlock/applied/planted

@@ -12,3 +12,26 @@ run_setup() {
     rm -rf "$folder"
     [ "$status" = 0 ] || fail "$output (exit status $status)"
 }
+
+# forget PATTERN...
+forget() {
+    for pattern; do
+        # shellcheck disable=SC2086 # it is to be expanded
+        rm -rf $pattern
+    done
+}
+
+# note_settings FILE...: for seed_settings, in configuration.sh.
+note_settings() {
+    for file; do
+        [ -f "$file" ] || continue
+        (umask 077 && mkdir -p "$FROM_SETUP${file%/*}" && cat "$file" >"$FROM_SETUP$file")
+    done
+}
+
+# rewrite PATH OWNER TEXT
+rewrite() {
+    put "$1.merged~" 600 "$3"
+    chown "$2" "$1.merged~"
+    mv -f "$1.merged~" "$1"
+}
