@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from airlock.host import files, layout
-from airlock.host.backends.incus import config
+from airlock.host.backends.incus import config, id_ranges
 from airlock.host.backends.incus.config import HASH, MANAGED, Instance
 from airlock.host.backends.interface import Backend, Degraded, Drift, HealthChecks, Images, Machine, Power, Snapshot
 from airlock.library.backend import POOL, PROJECT, Failure, call, members_without_pool, query
@@ -73,12 +73,15 @@ class Incus(Backend):
         options = ["--no-profiles", "--quiet", *(["--vm"] if machine.virtual else [])]
         if member := self.member():
             options += ["--target", member]
-        definition = json.dumps(config.definition(machine))
+        wanted = config.definition(machine)
+        without_ids = {key: value for key, value in wanted["config"].items() if key not in id_ranges.SETTINGS}
+        definition = json.dumps(wanted | {"config": without_ids})
         try:
             self._change("create", *options, "--", machine.image, f"local:{machine.name}", stdin=definition)
         except Failure:
             self.require_free(machine.name)  # another member may have taken it this moment
             raise
+        self.define(machine)  # as each start does, so one that is killed here never runs without its own range
 
     def drift(self, machine: Machine) -> list[Drift]:
         return config.drift(self._instance(machine.name), machine)
@@ -91,17 +94,20 @@ class Incus(Backend):
             self._require_mapped_mounts()
         if machine.uid is not None:
             _delegate_ids(machine)
-        if self.drift(machine):
-            body = config.redefined(self._instance(machine.name), machine)
-            query(f"/instances/{machine.name}?project={PROJECT}", "PUT", body)
+        if config.drift(instance := self._instance(machine.name), machine):
+            body = config.redefined(instance, machine)
+            with id_ranges.changing(instance["config"], body["config"]):
+                query(f"/instances/{machine.name}?project={PROJECT}", "PUT", body)
 
     def label(self, name: str, policy_hash: str) -> None:
         if self._instance(name)["config"].get(HASH) != policy_hash:
             query(f"/instances/{name}?project={PROJECT}", "PATCH", {"config": {HASH: policy_hash}})
 
     def start(self, name: str) -> None:
-        virtual = self._instance(name)["type"] == "virtual-machine"
-        query(f"/instances/{name}/state?project={PROJECT}", "PUT", {"action": "start"})
+        instance = self._instance(name)
+        virtual = instance["type"] == "virtual-machine"
+        with id_ranges.starting(instance["config"]):
+            query(f"/instances/{name}/state?project={PROJECT}", "PUT", {"action": "start"})
         deadline = time.monotonic() + _BOOT_SECONDS
         while virtual and self.run(name, ["true"]).status:
             if time.monotonic() > deadline:
@@ -143,7 +149,9 @@ class Incus(Backend):
         self._change("snapshot", "create", f"local:{name}", snapshot)
 
     def restore_snapshot(self, name: str, snapshot: str) -> None:
-        self._change("snapshot", "restore", f"local:{name}", snapshot)
+        taken = query(f"/instances/{name}/snapshots/{snapshot}?project={PROJECT}") or {}
+        with id_ranges.changing(self._instance(name)["config"], taken.get("config", {})):
+            self._change("snapshot", "restore", f"local:{name}", snapshot)
 
     def delete_snapshot(self, name: str, snapshot: str) -> None:
         self._change("snapshot", "delete", f"local:{name}", snapshot)

@@ -1,13 +1,11 @@
 """Prepared images on Incus: stopped instances with no network device, which are copied."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from airlock.host import files, layout
-from airlock.host.backends.incus import config
+from airlock.host.backends.incus import config, id_ranges
 from airlock.host.backends.interface import Images, Machine
 from airlock.library.backend import PROJECT, query
 
@@ -63,9 +61,6 @@ class IncusImages(Images):
             if not self._incus.power(spare):
                 return False
             self._rename(spare, machine.name)
-        if machine.uid is not None:
-            with _choosing_ids():
-                self._incus.define(machine)
         return True
 
     def _copy(self, source: str, name: str, definition: config.Instance, virtual: bool) -> None:
@@ -75,7 +70,7 @@ class IncusImages(Images):
         kind = "virtual-machine" if virtual else "container"
         body = {**definition, "config": settings, "name": name, "type": kind, "source": origin}
         target = f"&target={quote(member)}" if (member := self._incus.member()) else ""
-        with _choosing_ids():
+        with id_ranges.choosing():
             query(f"/instances?project={PROJECT}{target}", "POST", body)
 
     def _shelve(self, name: str, more: dict[str, str]) -> None:
@@ -84,13 +79,6 @@ class IncusImages(Images):
 
     def _rename(self, name: str, new_name: str) -> None:
         query(_path(name), "POST", {"name": new_name})
-
-
-@contextmanager
-def _choosing_ids() -> Iterator[None]:
-    """Incus finds a free range of ids, and stores it only later. Two containers made at once could get the same."""
-    with files.locked(layout.RUN / ".id-ranges.lock"):
-        yield
 
 
 def _path(name: str, part: str = "") -> str:
