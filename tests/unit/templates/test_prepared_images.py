@@ -8,18 +8,20 @@ from unittest.mock import Mock
 import pytest
 
 from airlock.host import files, layout
-from airlock.host.apply import converge, preparing, sweeping
+from airlock.host.apply import converge, preparing, sweeping, uninstall
 from airlock.host.guest import agents
 from airlock.host.guest.shell import GuestError
 from airlock.host.journal import Reader
 from airlock.host.layout import SandboxPaths
-from airlock.host.operations import builder, first_boot, lifecycle, private_copy, spares
+from airlock.host.operations import builder, first_boot, lifecycle, private_copy, quarantine, spares
 from airlock.host.operations.images import use_lock
 from airlock.host.state import images
 from airlock.host.state.images import Role
+from airlock.host.state.store import Store
 from airlock.library.backend import Failure
 from airlock.library.codec import encode
 from airlock.library.profile import Registry, Sandbox, parse_name
+from airlock.protocol.quarantine import QuarantineRecord, incident_at
 from tests.unit.host.test_signatures import Key
 from tests.unit.templates.helpers import ALICE, BOB, KEY, REGISTRIES, claude, record, template, vault
 
@@ -427,3 +429,21 @@ def test_uninstalling_removes_every_image(host):
     host.offer(template())
     sweeping.remove_all()
     assert host.images.instances() == images.stored() == []
+
+
+def test_a_quarantined_builder_holds_up_uninstalling_until_it_is_released(host, monkeypatch):
+    def systemctl(verb, *_):
+        if verb == "disable":
+            raise InterruptedError  # what follows would remove this machine's own files
+
+    monkeypatch.setattr(uninstall, "systemctl", systemctl)
+    alarm = QuarantineRecord(incident_at(0), "an alarm", "watchdog", 0)
+    monkeypatch.setattr(builder, "scrub", lambda shell, _: quarantine.impose(Store(SandboxPaths(shell.name)), alarm))
+    host.offer(template())
+    (name,) = host.names()
+    with pytest.raises(Failure, match=f"sandboxes remain; .* `airlock release {name}`"):
+        uninstall.uninstall()
+    host.succeeds("release", name)
+    with pytest.raises(InterruptedError):
+        uninstall.uninstall()
+    assert host.names() == host.images.instances() == []

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from airlock.host import layout, owner
+from airlock.host import files, layout, owner
 from airlock.host.apply import sweeping
 from airlock.host.network.units import systemctl
 from airlock.host.state.images import is_builder
@@ -18,10 +18,10 @@ _COMPLETIONS = (
 
 
 def uninstall() -> None:
-    if names := [paths.name for paths in layout.sandboxes() if not is_builder(paths.name)]:
-        raise Failure(f"sandboxes remain; remove them first with destroy.yml -e sandbox_names={','.join(names)}")
+    _require_no_sandboxes()
     systemctl("stop", "airlock-spares*")
     sweeping.remove_all()
+    _require_no_sandboxes()  # a builder may have been quarantined while its play was waited for
     systemctl("disable", "--now", "airlock.service", "airlock-watchdog.service")
     systemctl("stop", "airlock-*")
     installed = [path for pattern in _INSTALLED for path in Path("/etc").glob(pattern) if not path.is_dir()]
@@ -39,3 +39,15 @@ def uninstall() -> None:
     shutil.rmtree(layout.RUN, ignore_errors=True)
     Path(layout.COMMAND).unlink()
     shutil.rmtree(Path(layout.OWNER_COMMAND).parent)
+
+
+def _require_no_sandboxes() -> None:
+    """A builder goes with the images, unless it is quarantined."""
+    found, cures = layout.sandboxes(), []
+    if names := [paths.name for paths in found if not is_builder(paths.name)]:
+        cures.append(f"remove them first with destroy.yml -e sandbox_names={','.join(names)}")
+    for paths in found:
+        if is_builder(paths.name) and files.exists(paths.quarantine):
+            cures.append(f"an image's builder is quarantined, and goes after `airlock release {paths.name}`")
+    if cures:
+        raise Failure(f"sandboxes remain; {'; '.join(cures)}")
