@@ -1,15 +1,16 @@
 """The guest's side of prepared images, on BusyBox: setup, scrubbing, and changing an agent's version."""
 
+import base64
 import json
 import tomllib
 from unittest.mock import Mock
 
 import pytest
 
-from airlock.host.guest import agents, first_run
+from airlock.host.guest import agents, clients, first_run
 from airlock.host.guest.configuration import configure
 from airlock.host.guest.provisioning import run_setup
-from airlock.host.guest.scrub import scrub
+from airlock.host.guest.scrub import _forms, scrub
 from airlock.host.guest.shell import GuestError
 from airlock.host.home import from_setup
 from airlock.host.operations.provision import write_settings
@@ -64,6 +65,28 @@ def test_scrubbing_leaves_the_sources_and_roots_and_no_placeholder_or_ca(guest):
     assert guest.sh("cat /etc/apk/repositories /root/pip.conf /etc/ssl/certs/ca-certificates.crt").splitlines() == [
         *("https://mirror.example/apk/v3.22/main", "index-url = https://mirror.example/pypi", "the image's roots")
     ]
+
+
+@pytest.mark.parametrize("system", ["alpine", "debian"])
+def test_scrubbing_deletes_the_logins_that_setup_copied_and_nothing_beside_them(request, system):
+    guest = request.getfixturevalue(system)
+    registries = [Registry(("https://npm.example",), "TOKEN", user) for user in ("", "a", "ab", "abc")]
+    logins = [
+        *(clients.npmrc(registry, {"TOKEN": PLACEHOLDER}).splitlines()[1] for registry in registries),
+        f'//npm.example/:_password="{base64.b64encode(PLACEHOLDER.encode()).decode()}"\r',
+        f'"//npm.example/:_authToken" "{PLACEHOLDER}"',
+        f"  npmAuthToken: {PLACEHOLDER}",
+        f"password = {PLACEHOLDER}",
+        f"export TOKEN='{PLACEHOLDER}'",
+    ]
+    others = ["registry=https://npm.example/", "//other.example/:_authToken=its-own"]
+    guest.sh("mkdir -p /home /root /usr/local/etc")
+    guest.sh("for folder in /home /root /usr/local/etc; do mount -t tmpfs tmpfs $folder; done")  # less to search
+    guest.write("/home/agent/.npmrc", "\n".join([others[0], *logins, others[1], ""]))
+    guest.write("/home/agent/tool.json", json.dumps({"token": PLACEHOLDER, "flag": f"--token={PLACEHOLDER}"}, indent=1))
+    guest.shell.run("scrub", "scrub", ("forget_placeholder", "|".join(_forms(PLACEHOLDER))))
+    assert guest.sh("cat /home/agent/.npmrc").splitlines() == others
+    assert json.loads(guest.sh("cat /home/agent/tool.json")) == {"token": "", "flag": "--token="}
 
 
 KEYS = dict.fromkeys(("ANTHROPIC_API_KEY", "CODEX_API_KEY", "GEMINI_API_KEY"), PLACEHOLDER)

@@ -1,6 +1,7 @@
 """Takes out of a builder all that makes it one particular sandbox, or one particular machine."""
 
-from collections.abc import Iterable
+import base64
+from collections.abc import Iterable, Iterator
 
 from . import clients
 from .shell import Shell
@@ -12,7 +13,15 @@ def scrub(shell: Shell, placeholders: Iterable[str]) -> None:
         ("forget_settings", clients.APT_AUTH, clients.NPMRC, clients.GITCONFIG),
         ("forget_trust",),
         ("forget_history",),
-        *(("forget_placeholder", placeholder) for placeholder in placeholders),
+        *(("forget_placeholder", "|".join(_forms(placeholder))) for placeholder in placeholders),
         ("forget_identity",),
     )
     shell.run("clean the image", "scrub", *calls)
+
+
+def _forms(placeholder: str) -> Iterator[str]:
+    """As it is, and in base64 after a user name of any length. None has a character that is special in a pattern."""
+    yield placeholder
+    for start in range(3):
+        rest = placeholder[start:].encode()
+        yield base64.b64encode(rest[: len(rest) // 3 * 3]).decode()

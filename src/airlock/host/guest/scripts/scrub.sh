@@ -27,10 +27,16 @@ forget_history() {
     find /tmp /var/tmp -mindepth 1 -maxdepth 1 ! -name 'systemd-private-*' -exec rm -rf {} +
 }
 
-# dnf and apk have it in their URLs, and setup may have copied it into a client's settings.
+# forget_placeholder PATTERN: dnf and apk have it in their URLs, and setup may have copied it into a client's settings.
+# A line that only sets a login goes whole, since even an empty one would override the sandbox's own.
 forget_placeholder() {
-    { grep -rlsF -e "$1" /etc /root /home /usr/local/etc || true; } | while IFS= read -r file; do
-        sed -i -e "s|//[^/@]*:$1@|//|g" -e "s|$1||g" "$file"
+    value="[[:alnum:]+/]*($1)[[:alnum:]+/=]*[\"']?[[:space:]]*\$"
+    { grep -rlsE -e "$1" /etc /root /home /usr/local/etc || true; } | while IFS= read -r file; do
+        sed -Ei -e "s#//[^/@]*:($1)@#//#g" \
+            -e "\\#^[^=\"]*=[[:space:]]*[\"']?$value#d" \
+            -e "\\#(:_auth|:_authToken|:_password)\"?[[:space:]]+\"?$value#d" \
+            -e "\\#^[[:space:]]*npmAuth(Token|Ident):.*$value#d" \
+            -e "s#$1##g" "$file"
     done
 }
 
