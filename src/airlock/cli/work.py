@@ -10,6 +10,7 @@ import click
 
 from airlock.cli._mirrors import choose, current, refresh
 from airlock.cli._output import json_option, print_listing, printable
+from airlock.host.state.copied import remember
 from airlock.host.workspace import changes
 from airlock.host.workspace.apply import apply as apply_changes
 from airlock.host.workspace.comparison import compare
@@ -148,6 +149,7 @@ def _folder(mirror: Mirror, into: Path | None) -> Path:
         if not into:
             raise Failure(f"the folder {copied} is no longer there; say where the work goes with --into")
         mirror.amend(folder=str(into))
+    remember(into or copied)
     return into or copied
 
 

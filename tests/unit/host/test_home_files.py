@@ -11,13 +11,14 @@ from pathlib import Path, PurePosixPath
 
 import pytest
 
-from airlock.host import files
+from airlock.host import files, layout, unprivileged
 from airlock.host.guest import first_run
 from airlock.host.home import keys, reading, transfer
 from airlock.host.journal import Reader
 from airlock.host.mounts.sources import add_guest_written
 from airlock.host.operations import home_files, lifecycle, provision
 from airlock.host.owner import Owner
+from airlock.host.state import copied
 from airlock.host.state.vault import Vault
 from airlock.library.profile import LOGIN_FILES, Invalid, MountPolicy, Node
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.home_files import read_home_files
@@ -62,6 +63,12 @@ class Homes:
         self.declare(*entries, **changes)
         self.host.locked(home_files.copy)
         return self._capsys.readouterr().err
+
+    def give_a_guest(self, folder):
+        owner = self.host.store.record().owner
+        layout.workspaces(owner.uid).mkdir(parents=True)
+        layout.workspaces(owner.uid).chmod(0o777)
+        unprivileged.run_as(owner, lambda: copied.remember(self.own / folder) or "", 30)
 
     def arrived(self):
         found = {str(path.relative_to(self.guest)): path for path in self.guest.rglob("*") if path.is_file()}
@@ -164,7 +171,9 @@ def test_what_the_guest_changed_stays_and_is_named_when_it_misses_something(home
     assert homes.arrived()["d/own"] == "1"
 
 
-def test_the_links_of_a_dotfile_manager_are_followed(homes):
+@pytest.mark.parametrize("was_copied", ["dots", "other"])
+def test_the_links_of_a_dotfile_manager_are_followed(homes, was_copied):
+    homes.give_a_guest(was_copied)
     homes.write({"dots/claude/CLAUDE.md": "a", "dots/skills/s.md": "b", "dots/claude/skills": Path("../skills")})
     homes.write({".claude": Path("dots/claude")})
     assert homes.copy("~/.claude/CLAUDE.md", "~/.claude/skills") == ""
@@ -199,6 +208,21 @@ def test_no_link_brings_in_what_is_denied(homes, target, cause):
     said = homes.copy("~/skills", profile=profile)
     assert "~/skills/link is left out" in said and cause in said
     assert homes.arrived() == {"skills/fine": "fine"}
+
+
+@pytest.mark.parametrize(
+    "target", ["{}/private", "../../private", "../hop", "../here/../private/diary", "../up/private"]
+)
+def test_a_link_leads_out_of_a_folder_only_if_no_guest_has_had_a_copy_of_it(homes, target):
+    homes.write({"private/diary": "private", "dots/skills/fine": "fine", "skills": Path("dots/skills")})
+    homes.write({"dots/hop": Path("../private"), "dots/here": Path(), "dots/up": Path("..")})
+    homes.write({"dots/skills/ref": Path(target.format(homes.own))})
+    homes.give_a_guest("dots")
+    assert f"skills/ref is a link out of {homes.own}/dots, and a guest" in homes.copy("~/skills")
+    assert "is a link out of" in homes.copy("~/skills/ref/diary")
+    assert homes.arrived() == {"skills/fine": "fine"}
+    shutil.rmtree(layout.workspaces(""))
+    assert homes.copy("~/skills") == "" and "private" in homes.arrived().values()
 
 
 def test_a_login_under_another_name_and_a_name_with_a_newline_stay(homes):
@@ -245,6 +269,8 @@ def test_a_file_with_a_key_is_named_and_the_key_is_not(homes):
         ("settings.json", '{"args": ["--api-key", "abcd"]}'),
         ("settings.json", '{"url": "https://mcp.example/?apiKey=abcd"}'),
         ("settings.json", '{"env": {"A_API_KEY": " abcd "}}'),
+        ("settings.json", f'{{"env": {{"GITHUB_TOKEN_RO": "{RANDOM}"}}}}'),
+        ("tool.py", f'token = """\n{RANDOM}"""'),
         ("config.toml", 'experimental_bearer_token = "abcd"'),
         ("config.toml", "http_headers = { Authorization = 'Bearer abcd' }"),
         ("config.toml", '# GITHUB_PAT = "abcd"'),
@@ -280,6 +306,61 @@ def test_keys_are_found(name, text, encoding):
 )
 def test_references_and_examples_are_no_keys(name, text):
     assert keys.line_with_key(PurePosixPath(name), text.encode(), ["x"]) is None
+
+
+NOTATIONS = """
+`API_KEY=@`
+api_key: `@`
+`curl -H "Authorization: Bearer @"`
+`curl -H Authorization:Bearer @`
+`tool --api-key @`
+**API key**: @
+**API key:** `@`.
+- API key (staging): @
+The token is @.
+| Secret | `@` |
+[docs](https://api.example/?token=@)
+curl https://api.example/?api_key=@&q=1
+curl https://api.example/?token=short&api_key=@#top
+${API_KEY:-@}
+${API_KEY:=@}
+API_KEY ?= @
+api_key: str = "@"
+api_key: Optional[str] = b'@'
+const API_KEY: &str = "@";
+var apiKey string = "@"
+os.environ["API_KEY"] = "@"
+os.getenv("API_KEY", "@")
+connect(token=@)
+'api_key' => '@'
+<apiKey>@</apiKey>
+"GITHUB_TOKEN_RO": "@"
+"apiKeyProd": "@"
+API_KEY_2=@
+BOT_TOKEN=123456:@
+SECRET=ab/@+/cd==
+"refresh_token": "1//0g-@"
+"""
+ORDINARY = """
+Fixed the token refresh in `@`.
+The auth bug came with commit @: see the log.
+author: @
+token_commit: @
+"apiKeyId": "@"
+**Auth**: `src/v2/oauth2/handler_v3.py`
+token: ~/.cache/@/token
+secret: https://git.example/team/app/commit/@
+token = getOAuth2TokenV2ForS3Bucket(user)
+tokenizer: "bert2bert-l24-h1024-a16-v2"
+**API key**: `YOUR_API_KEY_GOES_RIGHT_HERE`
+"""
+
+
+@pytest.mark.parametrize(("lines", "found"), [(NOTATIONS, 1), (ORDINARY, None)], ids=["keys", "ordinary"])
+@pytest.mark.parametrize("name", ["SKILL.md", "run.sh"])
+def test_a_random_value_counts_in_any_notation_but_only_under_the_name_of_a_key(name, lines, found):
+    texts = lines.replace("@", "a1b2c3d4e5f6a7b8c9d0a1b2c3d4").strip().splitlines()
+    assert [text for text in texts if keys.line_with_key(PurePosixPath(name), text.encode(), []) != found] == []
 
 
 def seed(homes, monkeypatch, agent, variable):

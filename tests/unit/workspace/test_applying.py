@@ -7,6 +7,7 @@ import signal
 
 import pytest
 
+from airlock.host.state import copied
 from tests.unit.workspace.helpers import contents
 
 EVERY_KIND = "sed -i 1d src/main; rm README; mkdir -p README/a; echo x > README/a/x; ln -s src link; rm .gitignore"
@@ -202,3 +203,12 @@ def test_a_look_at_the_guests_branch_hides_nothing_from_a_later_apply(host, box)
     assert host.airlock("diff", "box").stdout == ""
     host.sh("git checkout -q main")
     assert host.airlock("apply", "box").stdout.startswith("A a\n")
+
+
+def test_each_folder_that_a_guests_links_can_reach_is_remembered_after_the_guest_is_gone(host, box):
+    assert copied.folders() == {host.folder}
+    host.sh("git clone -q . ../other")
+    box.sh("ln -s ../private ref")
+    host.airlock("apply", "box", "--into", str(host.home / "other"))
+    host.airlock("discard", box.remove())
+    assert copied.folders() == {host.folder, host.home / "other"}

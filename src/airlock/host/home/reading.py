@@ -2,6 +2,7 @@
 
 Links are followed, since dotfile managers make them. So every name is resolved first, checked both as it is written
 and as what it leads to, and then opened by that path with no link allowed, in case a guest has swapped one in.
+A link that may have come with a guest's work is followed only within the folder that the guest had a copy of.
 """
 
 import os
@@ -12,8 +13,9 @@ from pathlib import Path, PurePosixPath
 
 from airlock.host.handles import path_of, walked
 from airlock.host.mounts.planning import denied_paths, host_state
-from airlock.host.mounts.sources import Refused, canonical
+from airlock.host.mounts.sources import Refused, canonical, steps_to
 from airlock.host.owner import Owner
+from airlock.host.state import copied
 from airlock.library.profile import CREDENTIALS, LOGIN_FILES, Sandbox, format_size, is_login_name
 
 MAX_BYTES = 32 << 20  # of all entries together
@@ -42,6 +44,7 @@ class HomeReader:
         self._denied = denied_paths(sandbox.profile.mount_policy.deny_paths, sandbox.name, owner)
         self._protected = denied_paths((*LOGIN_FILES, *CREDENTIALS, *host_state()), sandbox.name, owner)
         self._login_ids = {_identity(path.stat()) for path in self._protected if os.path.isfile(path)}  # noqa: PTH113
+        self._copied = copied.folders()
         self._bytes = self._names = 0
 
     def read(self, entry: PurePosixPath) -> list[HomeFile]:
@@ -60,7 +63,7 @@ class HomeReader:
         if self._names > MAX_NAMES or len(above) > MAX_DEPTH:
             raise _TooMuch
         try:
-            real = canonical(source, self._untrusted)
+            real = self._resolve(source)
             with walked(real) as handle:
                 status = os.fstat(handle)
                 self._check(path, real, status, above)
@@ -75,6 +78,17 @@ class HomeReader:
             return
         for name in names:
             yield from self._files(path / name, real / name, (*above, real))
+
+    def _resolve(self, source: Path) -> Path:
+        *steps, real = steps_to(source, self._untrusted)
+        for link in filter(Path.is_symlink, steps if self._copied else ()):
+            folder = next((folder for folder in link.parents if folder in self._copied), None)  # the innermost
+            if folder and not _is_in(canonical(link, self._untrusted), folder):
+                raise Refused(
+                    f"{link} is a link out of {folder}, and a guest that had a copy of that could have planted it;"
+                    " remove the link, or put the files themselves there"
+                )
+        return real
 
     def _check(self, path: PurePosixPath, real: Path, status: os.stat_result, above: tuple[Path, ...]) -> None:
         is_folder = stat.S_ISDIR(status.st_mode)

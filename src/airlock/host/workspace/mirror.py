@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from airlock.host import files, layout
+from airlock.host.state import copied
 from airlock.host.workspace.git import Git, beyond
 from airlock.library.backend import Failure
 
@@ -97,6 +98,7 @@ class Mirror:
         raise Failure(f"{self.path} is gone, and with it the record of what was copied; `airlock cp` still gets files")
 
     def save(self, state: State) -> None:
+        copied.remember(Path(state.folder))
         files.save(self._state_file, state)
 
     def amend(self, **changes: Any) -> None:
