@@ -237,6 +237,16 @@ def test_cp_carries_a_tree_both_ways_with_the_callers_own_rights(lab):
         assert not refused.ok and error in refused.stderr, refused
 
 
+def test_cp_takes_absolute_paths_once_the_guest_has_lost_the_folder_in_which_commands_start(lab):
+    lab.host("airlock exec --root cmd-his mv /home/agent /home/gone")
+    try:
+        lab.host("airlock cp /etc/passwd cmd-his:/tmp/there && airlock cp cmd-his:/tmp/there /tmp/back")
+        assert "cannot enter the folder" in lab.host("airlock cp cmd-his:there /tmp/back", check=False).stderr
+    finally:
+        lab.host("airlock exec --root cmd-his mv /home/gone /home/agent")
+    lab.host("cmp /etc/passwd /tmp/back && rm /tmp/back")
+
+
 def test_cp_merges_a_folders_contents_and_a_fifo_replaces_nothing(lab):
     as_ann(lab, "mkdir -p in/util out && chmod 700 in/util && echo deep > in/util/a && echo mine | tee out/a out/pipe")
     as_ann(lab, "airlock cp in/. cmd-hers:/tmp/merged && airlock exec cmd-hers -- mkfifo /tmp/merged/pipe")

@@ -48,7 +48,8 @@ def _serve_fetch(name: str, path: str) -> int:
 
 
 def _relay_push(name: str, path: str) -> int:
-    command = [layout.COMMAND, "exec", "--", name, "git", "receive-pack", str(PurePosixPath(WORKSPACE, path))]
+    repository = str(PurePosixPath(WORKSPACE, path))
+    command = [layout.COMMAND, "exec", "--cwd=/", "--", name, "git", "receive-pack", repository]
     os.write(1, b"\n")
     with (
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as guest,

@@ -13,10 +13,10 @@ SEND, RECEIVE = ((files(__package__) / "scripts" / name).read_text() for name in
 class Script(GuestProcess, AbstractContextManager["Script"]):
     """A running script. Once its `with` block has ended, `status` and `quoted_errors` tell how it went."""
 
-    def __init__(self, sandbox: str, text: str, *arguments: str) -> None:
-        super().__init__(
-            [layout.COMMAND, "exec", sandbox, "--", "/bin/sh", "-c", text, "airlock", *arguments], KEEP_START
-        )
+    def __init__(self, sandbox: str, text: str, path: str, *arguments: str) -> None:
+        folder = ["--cwd=/"] if path.startswith("/") else []  # the guest may have deleted the usual one
+        script = ["/bin/sh", "-c", text, "airlock", path, *arguments]
+        super().__init__([layout.COMMAND, "exec", sandbox, *folder, "--", *script], KEEP_START)
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is KeyboardInterrupt:  # which a guest can ignore, so it is not waited for

@@ -112,7 +112,8 @@ class Bench:
         self.command.chmod(0o755)
 
     def guest(self, folder, before=""):
-        self.stand_in(f'cd {folder}; umask 022; PATH={self.tools}:$PATH; shift 4; {before} sh "$@"')
+        enter = f'if [ "$3" = --cwd=/ ]; then cd /; shift; else cd {folder} || exit 125; fi'
+        self.stand_in(f'{enter}; umask 022; PATH={self.tools}:$PATH; shift 4; {before} sh "$@"')
 
     def guest_sends(self, data, then=""):
         (self.root / "sent").write_bytes(data)
@@ -457,3 +458,11 @@ def test_links_that_are_already_in_the_target_are_not_followed(bench, outside):
     done = receive(bench, member("./top/x"), member("./top/door", tarfile.DIRTYPE), member("./top/door/precious"))
     assert done.exit_code == 1 and "got/top/door" in done.output
     assert (bench.root / "got/top/x").read_text() == "guest"
+
+
+@pytest.mark.parametrize("way", ["in", "out"])
+def test_an_absolute_path_needs_no_workspace(bench, way):
+    here, gone = bench.build("here", "echo text > a"), bench.root / "gone"
+    sides = (here, gone) if way == "in" else (gone, here)
+    bench.copy(way, *sides, f"{here}/a", f"{here}/b")
+    assert (here / "b").read_text() == "text\n"

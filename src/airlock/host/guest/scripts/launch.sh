@@ -1,6 +1,6 @@
 # The second, with the command's own rights: FOLDER PROGRAM ARGUMENT...
 cd -- "$1" 2>/dev/null || {
-    printf 'airlock: cannot enter the folder %s in the sandbox; name another with --cwd\n' "$1" >&2
+    printf 'airlock: cannot enter the folder %s in the sandbox; name another, or make it in `airlock shell`\n' "$1" >&2
     exit 125
 }
 unset OLDPWD
