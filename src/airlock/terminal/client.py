@@ -1,10 +1,14 @@
-"""The user's end of a holder: it relays keys, output and the window's size, and leaves the terminal as it found it."""
+"""The user's end of a holder: it relays keys, output and the window's size, and leaves the terminal as it found it.
+
+The guest says when its command has stopped, and may lie. So the user's own job is stopped only just after a Ctrl-Z.
+"""
 
 import os
 import re
 import select
 import signal
 import termios
+import time
 import tty
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,9 +23,15 @@ from airlock.terminal.messages import CHUNK, Connection
 from airlock.terminal.screen import Modes
 
 DETACH_KEY = "Ctrl-\\"
-# That key as it is, in kitty's protocol (also with Caps Lock or Num Lock), and in xterm's. Then the ends of a paste.
-_KEYS = re.compile(rb"(\x1c|\x1b\[92(?::\d*)*;(?:5|69|133|197)(?::1)?u|\x1b\[27;5;92~)|\x1b\[20([01])~")
-_PASTE_MARK = len(b"\x1b[200~")
+# A key as it is, in kitty's protocol (also with Caps Lock or Num Lock, or on another layout), and in xterm's.
+_WITH_CTRL = rb";(?:5|69|133|197)(?::1)?u"
+_KEYS = re.compile(
+    rb"(?P<detach>\x1c|\x1b\[92(?::\d*)*%s|\x1b\[27;5;92~)" % _WITH_CTRL
+    + rb"|(?P<suspend>\x1a|\x1b\[(?:\d+:\d*:)?(?:122|90)(?::\d*)*%s|\x1b\[27;5;(?:122|90)~)" % _WITH_CTRL
+    + rb"|\x1b\[20(?P<paste>[01])~"
+)
+_LONGEST_KEY = 32
+_SUSPEND_SECONDS = 5  # for a program to tidy its screen and stop
 _MOST_QUEUED = 256
 
 
@@ -45,26 +55,36 @@ _HUNG_UP = Leaving(Left.SIGNALLED, 128 + signal.SIGHUP)
 
 
 class Keys:
-    """Finds the detach key among what is typed, and not in what is pasted."""
+    """Finds the detach key and Ctrl-Z among what is typed, and not in what is pasted."""
 
-    def __init__(self) -> None:
-        self._is_pasting, self._tail = False, b""
+    def __init__(self, may_detach: bool = True) -> None:
+        self._may_detach, self._is_pasting, self._tail = may_detach, False, b""
+        self._suspends_until = 0.0
 
     def before_detach(self, typed: bytes) -> bytes | None:
         text, old = self._tail + typed, len(self._tail)
-        self._tail = text[1 - _PASTE_MARK :]
+        self._tail = text[-_LONGEST_KEY:]
         for found in _KEYS.finditer(text):
-            if found[2]:
-                self._is_pasting = found[2] == b"0"
-            elif not self._is_pasting and found.end() > old:
+            if found.end() <= old:
+                continue
+            if found["paste"]:
+                self._is_pasting = found["paste"] == b"0"
+            elif found["suspend"] and not self._is_pasting:
+                self._suspends_until = time.monotonic() + _SUSPEND_SECONDS
+            elif self._may_detach and not self._is_pasting:
                 return typed[: max(0, found.start() - old)]
         return None
+
+    def take_ctrl_z(self) -> bool:
+        """Whether it was typed just now. Each counts once."""
+        until, self._suspends_until = self._suspends_until, 0.0
+        return time.monotonic() < until
 
 
 class Client:
     def __init__(self, holder: Connection, may_detach: bool, gives_up: Callable[[], bool]) -> None:
         self._holder, self._gives_up = holder, gives_up
-        self._keys = Keys() if may_detach else None
+        self._keys = Keys(may_detach)
         self._modes = Modes()
         self._settings: list[Any] = []
 
@@ -106,7 +126,7 @@ class Client:
             typed = os.read(0, CHUNK)
         if not typed:
             return _HUNG_UP
-        before = self._keys.before_detach(typed) if self._keys else None
+        before = self._keys.before_detach(typed)
         self._holder.send(messages.INPUT, typed if before is None else before)
         return None if before is None else Leaving(Left.DETACHED)
 
@@ -115,9 +135,13 @@ class Client:
         if kind == messages.OUTPUT:
             self._modes.feed(data)
             _write(data)
-        elif kind == messages.SUSPENDED:
+        elif kind == messages.SUSPENDED and self._keys.take_ctrl_z():
             self._suspend()
+        elif kind == messages.SUSPENDED:
+            self._resume_at_once()
         elif kind == messages.EXITED:
+            self._holder.queued.clear()
+            self._holder.send(messages.SEEN)
             status, _, errors = data.decode(errors="replace").partition(" ")
             return Leaving(Left.EXITED, int(status), errors.strip())
         return {messages.REPLACED: Leaving(Left.REPLACED), messages.CLOSED: Leaving(Left.LOST)}.get(kind)
@@ -131,6 +155,16 @@ class Client:
         self._take_terminal()
         self._holder.send(messages.RESUME, terminal_size())
 
+    def _resume_at_once(self) -> None:
+        """The holder answers by setting the modes again. Asking once is enough, however often a guest says it."""
+        if not any(packet.startswith(messages.RESUME) for packet in self._holder.queued):
+            self._undo_modes()
+            self._holder.send(messages.RESUME, terminal_size())
+
+    def _undo_modes(self) -> None:
+        _write(self._modes.undo())
+        self._modes = Modes()
+
     def _take_terminal(self) -> None:
         with suppress(termios.error):  # a terminal that is closed shows at the next read
             self._settings = termios.tcgetattr(0)
@@ -138,8 +172,8 @@ class Client:
 
     def _give_terminal_back(self, interrupts: bool) -> None:
         """A program that is interrupted may have its cursor anywhere, with text below it."""
-        _write(self._modes.undo() + b"\r\n\x1b[J" * interrupts)
-        self._modes = Modes()
+        self._undo_modes()
+        _write(b"\r\n\x1b[J" * interrupts)
         with suppress(termios.error):
             if self._settings:
                 termios.tcsetattr(0, termios.TCSAFLUSH, self._settings)

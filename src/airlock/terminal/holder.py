@@ -1,8 +1,8 @@
 """The process that owns a command's terminal, and relays between it and one client at a time.
 
 It reads its job from standard input. With a listening socket it outlives its clients: the newest one gets the
-screen, and an unwatched command's last output and status wait for the next. It ends once that socket's file is gone.
-With none, the command ends when its only client goes.
+screen, and a command's last output and status wait until one says that it has seen them. It also ends once that
+socket's file is gone. With none, the command ends when its only client goes.
 
 The output is hostile. It is relayed as it is, and only `screen` looks at it. Nothing more is read from a side whose
 bytes the other has yet to take, which bounds the memory. All is imported at the start, so an upgrade may delete it.
@@ -84,7 +84,7 @@ class Holder:
         self._moved = time.monotonic()  # when the client last had room
         self._redraw: tuple[float, bytes] | None = None  # when to go back to which size
         self.ending = b""
-        self._is_told = False  # whether a client has been sent the ending
+        self._is_seen = False  # the ending
 
     def run(self) -> None:
         while self._is_needed():
@@ -92,9 +92,7 @@ class Holder:
             self._step()
 
     def _is_needed(self) -> bool:
-        if self._client:
-            return bool(self._client.queued) or not self._is_told
-        return bool(self._file) and self._file == self._find_file() and not self._is_told
+        return not self._is_seen and (bool(self._client) or (bool(self._file) and self._file == self._find_file()))
 
     def _find_file(self) -> int | None:
         """The inode at the listener's address, which a later holder may have taken."""
@@ -106,7 +104,7 @@ class Holder:
         now = time.monotonic()
         if self._redraw and now >= self._redraw[0]:
             self._resize(self._redraw[1])
-        if not (self._client and self._client.queued):
+        if not (self._client and (self._client.queued or self.ending)):
             self._moved = now
         elif self._listener and now - self._moved > _STALLED_SECONDS:
             self._drop_client()
@@ -130,7 +128,8 @@ class Holder:
         poll, program, client = select.poll(), self._program, self._client
         is_behind = bool(client and client.queued)
         if client:
-            poll.register(client, select.POLLIN * (len(program.input) < CHUNK) | select.POLLOUT * is_behind)
+            has_room = bool(self.ending) or len(program.input) < CHUNK
+            poll.register(client, select.POLLIN * has_room | select.POLLOUT * is_behind)
         if not self.ending:
             poll.register(program.terminal, select.POLLIN * (not is_behind) | select.POLLOUT * bool(program.input))
             poll.register(program.errors, select.POLLIN)
@@ -145,7 +144,7 @@ class Holder:
             self._moved = time.monotonic()
         if events & ~select.POLLOUT:
             kind, data = client.receive()
-            if kind == messages.INPUT:
+            if kind == messages.INPUT and not self.ending:
                 self._program.input += data
             elif kind == messages.RESIZE:
                 self._resize(data)
@@ -153,6 +152,8 @@ class Holder:
                 client.send(messages.OUTPUT, self._screen.resume())
                 self._resize(data)
                 self._resume()
+            elif kind == messages.SEEN:
+                self._is_seen = True
             elif kind == messages.CLOSED:
                 self._drop_client()
 
@@ -174,7 +175,6 @@ class Holder:
     def _tell_ending(self) -> None:
         if self._client:
             self._client.send(messages.EXITED, self.ending)
-            self._is_told = True
 
     def _greet(self, peer: socket.socket) -> None:
         """Only root can connect, and speaks at once."""

@@ -15,6 +15,7 @@ ATTACH = b"a"  # a size
 INPUT = b"i"
 RESIZE = b"w"  # a size
 RESUME = b"c"  # a size
+SEEN = b"s"  # the answer to EXITED, once all before it is on the user's terminal
 
 # From the holder.
 DESCRIPTION = b"d"  # JSON

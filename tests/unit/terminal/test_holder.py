@@ -57,9 +57,20 @@ def test_a_command_that_ends_unwatched_keeps_its_output_and_status_for_one_clien
     client.send(messages.INPUT, b"\n")
     client.socket.close()
     eventually(lambda: holders.describe(address)["ended"])
-    assert read_until(holders.attach(address), messages.EXITED).endswith(b"200000\r\n3 ")
+    client = holders.attach(address)
+    assert read_until(client, messages.EXITED).endswith(b"200000\r\n3 ")
+    client.send(messages.SEEN)
     eventually(lambda: holders.is_gone(address))
     assert not (tmp_path / "cleaned").exists()
+
+
+@pytest.mark.parametrize("closes", [False, True])
+def test_an_ending_that_was_sent_and_never_read_is_kept(hold, closes):
+    first, address = hold("sh", "-c", "echo last; exit 3")
+    eventually(lambda: holders.describe(address)["ended"])
+    if closes:
+        first.socket.close()
+    assert read_until(holders.attach(address), messages.EXITED).endswith(b"last\r\n3 ")
 
 
 def test_a_large_paste_arrives_whole_while_the_program_writes(hold):
