@@ -4,7 +4,7 @@ import os
 import time
 
 from airlock.host import backends, files
-from airlock.host.backends.interface import Power, Snapshot
+from airlock.host.backends.interface import Backend, Power, Snapshot
 from airlock.host.journal import Reader
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status, namespace, units
@@ -23,6 +23,7 @@ NAME = "in-memory"
 class FakeBackend:
     runs_as_owner = False
     images = None
+    has_failed = Backend.has_failed
 
     def __init__(self):
         self.state, self.taken = None, []

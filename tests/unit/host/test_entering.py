@@ -1,16 +1,20 @@
 """What `exec` asks of a backend, and what it says when Airlock ends its command."""
 
+import socket
 import sys
 
 import pytest
 
-from airlock.host import files
+from airlock.host import backends, files
 from airlock.host.apply import converge
 from airlock.host.backends.interface import Drift
+from airlock.host.backends.lima.backend import Lima
 from airlock.host.operations import endings, entry, quarantine, sessions
 from airlock.host.state.vault import Vault
 from airlock.library.backend import Failure
-from airlock.terminal import piped
+from airlock.terminal import holders, piped
+from airlock.terminal.client import Client, Leaving, Left
+from airlock.terminal.messages import Connection
 from tests.unit.approvals.helpers import use_folder
 from tests.unit.host.fake_host import NAME, FakeHost
 
@@ -106,3 +110,45 @@ def test_a_command_waits_out_a_pause_and_gives_up_at_a_quarantine(host, capfd):
     assert endings.Freeze(host.paths, outwaits_a_pause=False)()
     quarantine.impose(host.store, quarantine.new_record("a canary", "the watchdog"))
     assert freeze() and "was quarantined by the watchdog (a canary)" in freeze.cause
+
+
+@pytest.fixture
+def holder(monkeypatch):
+    """The far end of a new session's connection."""
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        monkeypatch.setattr(sessions, "_start", lambda *_: Connection(ours))
+        monkeypatch.setattr(sessions, "has_terminal", lambda: True)
+        monkeypatch.setattr(holders, "describe", lambda _: {"ended": False})
+        yield Connection(theirs)
+
+
+@pytest.mark.parametrize(("how", "status"), [(Left.DETACHED, 0), (Left.REPLACED, 125), (Left.LOST, 125)])
+def test_an_unfinished_command_gives_0_only_if_its_user_detached(host, holder, monkeypatch, capfd, how, status):
+    monkeypatch.setattr(Client, "run", lambda _: Leaving(how))
+    assert sessions.enter(host.paths, ["make", "test"], {}) == status
+    assert capfd.readouterr().err.startswith("airlock: detached")
+
+
+def test_a_session_that_starts_detached_has_no_client(host, holder):
+    assert sessions.enter(host.paths, ["false"], {}, detach=True) == 0
+    assert holder.receive() == (b"", b"")
+
+
+@pytest.mark.parametrize(
+    ("status", "errors", "is_lost"),
+    [
+        (1, "Shared connection to 127.0.0.1 closed.", False),
+        (1, "mux_client_request_session: session request failed: Session open refused by peer", False),
+        (255, "Shared connection to 127.0.0.1 closed.", False),
+        (255, "ControlSocket ssh already exists, disabling multiplexing\r\nConnection to 127.0.0.1 closed.", False),
+        (255, "ssh: connect to host 127.0.0.1 port 22: Connection refused", True),
+        (255, "Connection to 127.0.0.1 closed by remote host.\r\nConnection to 127.0.0.1 closed.", True),
+        (1, "nsenter: cannot open /run/netns/a.vm: No such file or directory", True),
+    ],
+)
+def test_a_remark_of_sshs_is_no_failure_of_limas(host, monkeypatch, status, errors, is_lost):
+    monkeypatch.setattr(backends, "of", lambda _: Lima())
+    monkeypatch.setattr(endings, "_obstacle", lambda _: "")
+    cause = endings.explain(host.paths, Leaving(Left.EXITED, status, errors), 0, endings.Freeze(host.paths, False))
+    assert cause == f"the backend lost the command: {errors}" * is_lost

@@ -163,4 +163,8 @@ class Backend(Protocol):
     ) -> list[str]:
         """The host command that runs `argv` in the guest: for a terminal, unless it is `piped`."""
 
+    def has_failed(self, status: int, errors: str) -> bool:
+        """Whether a `command` for a terminal ended so by a failure of its own. `errors` are not the guest's."""
+        return status in (1, 255)
+
     def console_command(self, name: str) -> list[str]: ...

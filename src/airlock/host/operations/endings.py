@@ -96,7 +96,7 @@ def explain(paths: SandboxPaths, leaving: Leaving, since: float, freeze: Freeze)
         return f"the command ended because {stopped}"
     if leaving.how is Left.LOST:
         return "the process that held the command's terminal was killed, and the command with it"
-    if leaving.errors and leaving.status in (1, 255):
+    if leaving.errors and backends.of(paths).has_failed(leaving.status, leaving.errors):
         return _obstacle(paths) or f"the backend lost the command: {leaving.errors}"
     return _obstacle(paths) if leaving.status in _UNCLEAR else ""
 

@@ -41,14 +41,14 @@ class Session:
     command: str  # for people, and cut short
     started: float  # Unix time
     attached: bool
-    ended: bool  # with nobody attached, so its last output and its status wait for `attach`
+    ended: bool  # and no client has seen that, so its last output and its status wait for `attach`
     key: str  # equal for equal commands
 
 
 def enter(
     paths: SandboxPaths, argv: Sequence[str], env: Mapping[str, str], *, detach: bool = False, outlives: bool = True
 ) -> int:
-    """The command's status, or 0 after a detach. With no `argv` it is a login shell.
+    """The command's status, or 0 if the user detached. With no `argv` it is a login shell.
 
     With a terminal or `detach`, and if it `outlives` its caller, it is the sandbox's session of that same command,
     which is started unless it lives. After a hang-up this may return in a child process: see `Caller.outlive`.
@@ -94,6 +94,8 @@ def open_session(paths: SandboxPaths, request: Request, reuses: bool, detach: bo
     if same and request.env:
         say(f"session {number} runs already, and keeps the variables that it was started with")
     if detach:
+        if not same:
+            connection.socket.close()
         say(f"session {number} of {paths.name} is running; {_way_back(paths, number)}")
         return 0
     return _attend(paths, number, holders.attach(_address(paths, number)) if same else connection, since)
@@ -154,7 +156,7 @@ def _start(
     launcher = (*_SCOPE, unit, f"--description=Session {number} of the sandbox {paths.name}")
     address = _address(paths, number)
     connection, holder = holders.start(command, cleanup, address=address, about=about, launcher=launcher)
-    if not holders.describe(address):  # nor does a holder answer whose command has ended already
+    if not holders.describe(address):
         with suppress(subprocess.TimeoutExpired):
             complaint = holder.communicate(timeout=1)[1].decode(errors="replace").strip()
             if holder.returncode:
@@ -170,7 +172,6 @@ def _attend(paths: SandboxPaths, number: int, connection: Connection, since: flo
         say(f"{cause}; after that, `airlock attach {paths.name} {number}` returns to this session")
     elif leaving.how is Left.LOST and holders.describe(_address(paths, number)):
         say(f"detached, since this terminal fell behind; {_way_back(paths, number)}")
-        return 0
     elif cause:
         say(cause)
     elif leaving.how is Left.REPLACED:
@@ -179,7 +180,7 @@ def _attend(paths: SandboxPaths, number: int, connection: Connection, since: flo
         say(f"detached; {_way_back(paths, number)}")
     if leaving.how in (Left.EXITED, Left.DETACHED):
         _tell_of_work(paths, reads_it=not cause)
-    return OWN_FAILURE if cause else leaving.status
+    return OWN_FAILURE if cause or leaving.how is Left.REPLACED else leaving.status
 
 
 def _way_back(paths: SandboxPaths, number: int) -> str:

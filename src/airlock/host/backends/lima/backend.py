@@ -1,5 +1,6 @@
 """Lima behind the Backend interface."""
 
+import re
 import shutil
 import time
 from collections.abc import Mapping, Sequence
@@ -21,6 +22,7 @@ _SSH = (
     *("StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "GlobalKnownHostsFile=/dev/null"),
     *("ControlMaster=auto", "ControlPersist=10m", "ConnectTimeout=30", f"Port={config.SSH_PORT}"),
 )
+_REMARK = re.compile(r"(Shared c|C)onnection to \S+ closed\.$|ControlSocket |mux_client_request_session: ")
 
 
 class Lima(Backend):
@@ -137,6 +139,10 @@ class Lima(Backend):
         options = (f"-o{line}" for line in (*_SSH, f"IdentityFile={paths.lima}/key", f"ControlPath={paths.lima}/ssh"))
         client = ["ssh", "-F", "none", terminal, *options, f"{config.LOGIN}@127.0.0.1"]
         return ["nsenter", f"--net={paths.vm_namespace}", *client, config.remote_command(argv, env, user, cwd)]
+
+    def has_failed(self, status: int, errors: str) -> bool:
+        """SSH also remarks on connections that work, and fails only with 255."""
+        return errors.startswith("nsenter:") or (status == 255 and not all(map(_REMARK.match, errors.splitlines())))
 
     def console_command(self, name: str) -> list[str]:
         raise Failure(f"a Lima sandbox has no console; use `airlock shell {name}`")
