@@ -153,7 +153,7 @@ def airlock(ctx: click.Context, as_owner: bool) -> None:
 def _run_as_owner(verb: str, who: Who) -> None:
     if who is Who.ROOT:
         raise Failure(f"only root can run `airlock {verb}`; use sudo")
-    sudo = ["sudo", "--non-interactive"]
+    sudo = ("sudo", "--non-interactive")
     if subprocess.run([*sudo, "--list", layout.OWNER_COMMAND], capture_output=True, check=False).returncode:
         raise Failure(
             "you have no sandbox on this host, and no template lists you; have your user name put in a template's"
