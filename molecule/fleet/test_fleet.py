@@ -78,8 +78,13 @@ def statuses(host):
 
 
 def locations():
+    """Of the sandboxes. Each member also has prepared images of its own."""
     instances = research.host("incus query '/1.0/instances?project=airlock&recursion=1'").json()
-    return {instance["name"]: instance["location"] for instance in instances}
+    return {
+        instance["name"]: instance["location"]
+        for instance in instances
+        if not instance["name"].startswith("airlock-image-")
+    }
 
 
 def test_members_that_ran_the_role_at_once_share_one_pool():

@@ -65,9 +65,11 @@ def templates(lab):
 
 @pytest.fixture(autouse=True)
 def removal(lab):
+    """Each instance goes first, or `airlock rm` would boot it once more to keep its work."""
     yield
     names = [each["name"] for each in lab.host("airlock list --json").json() if each["owner"] in USERS]
-    lab.host("xargs --no-run-if-empty --max-procs=4 --max-args=1 airlock rm", stdin="\n".join(names))
+    for name in names:
+        lab.host(f"incus --project airlock delete --force {name} && airlock rm {name}")
 
 
 def does(lab, user, script, check=True, stdin=""):
@@ -96,7 +98,8 @@ def test_a_job_with_no_terminal_gets_its_status_and_leaves_only_a_journal_and_it
     ).stdout == ("a b\n")
     left = lab.host(
         "find /var/lib/airlock /var/lib/private /var/log/airlock /run/airlock* /run/netns /run/systemd/system"
-        " -name '*shell-job-tmp*' ! -path '/run/airlock/.*' -prune; incus --project airlock list --format csv shell-job"
+        " -name '*shell-job-tmp*' ! -name '.*.lock' ! -name '.*.stopped' -prune;"
+        " incus --project airlock list --format csv shell-job"
     )
     [kept] = does(lab, ANN, "airlock kept --json").json()
     assert sorted(left.stdout.split()) == [
