@@ -28,11 +28,11 @@ _NO_LITERAL = re.compile(rb"[$%{<(\[!`*:=-]|[~.]/|[A-Z]+(?:_[A-Z]+)+$|(?i:true|f
 
 # The rest of a name, as in TOKEN_RO or apiKeyProd, unless it makes that the name of something about a key.
 _ABOUT = rb"(?:file|path|dir|url|uri|id|name|type|var|helper|sha\d*|hash|digest|commit|rev)s?(?![\w-])"
-_SUFFIX = rb"s?\d{0,4}+(?:(?:[_-]|(?-i:(?<=[a-z])(?=[A-Z])))(?!" + _ABOUT + rb")(?-i:[A-Z]?[a-z\d]++|[A-Z\d]++)){0,4}+"
+_SUFFIX = rb"s?\d{0,4}+(?>(?:[_-]|(?-i:(?<=[a-z])(?=[A-Z])))(?!" + _ABOUT + rb")(?-i:[A-Z]?[a-z\d]++|[A-Z\d]++)){0,4}+"
 _MARKUP = rb"""[ \t"'`*_\\\]]{0,16}+"""
 _ANNOTATION = rb"(?:\([^()\n]{0,40}\)" + _MARKUP + rb"|:?[\w\[\]<>|&?., ]{1,40}(?==))?"  # a remark, or a type
 _OPERATOR = rb"""(?:[:?]?=>?|:-?|[|>]|(?<=["']),|(?<= )is\b)"""
-_OPENING = rb"""(?:\s{0,80}+[bfr]?["'`*\\]|(?<=["']{3})\s++|[ \t]++){0,12}+(?:(?:bearer|basic|token) +)?"""
+_OPENING = rb"""(?>\s{0,80}+[bfr]?["'`*\\]|(?<=["']{3})\s++|[ \t]++){0,12}+(?:(?:bearer|basic|token) +)?"""
 _LABEL = _NAME + _SUFFIX + _MARKUP + _ANNOTATION + _OPERATOR
 _LABELLED = re.compile(rb"(?:" + _LABEL + rb"|bearer )" + _OPENING + rb"(?=(\S{20,256}))", re.IGNORECASE)
 # What a key is made of, after the account's number that some start with. Before a bracket, it is a name in code.
