@@ -1,6 +1,7 @@
 """What each command does or refuses in each state, and the state that results."""
 
 import fcntl
+import signal
 import subprocess
 import sys
 import threading
@@ -9,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from airlock.host.backends.interface import Power
+from airlock.host.layout import SandboxPaths
 from airlock.host.operations import first_boot, lifecycle, quarantine
 from airlock.host.operations.instance import Instance
 from airlock.library.backend import Failure
@@ -167,3 +169,10 @@ def test_exec_loads_none_of_the_policy_code():
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "airlock.host.operations.sessions" in loaded
     assert not {"airlock.library.policy", "airlock.library.compiler", "airlock.library.profile"} & set(loaded)
+
+
+def test_ctrl_z_is_ignored_only_while_the_lock_is_held(monkeypatch, tmp_path):
+    use_folder(monkeypatch, tmp_path)
+    with lifecycle.holding(SandboxPaths(NAME)):
+        assert signal.getsignal(signal.SIGTSTP) == signal.SIG_IGN
+    assert signal.getsignal(signal.SIGTSTP) == signal.SIG_DFL

@@ -29,9 +29,12 @@ RETRY_SECONDS = 3600
 @contextmanager
 def holding(paths: SandboxPaths, wanted: str = "") -> Iterator[Instance]:
     # An owner's Ctrl-Z must not leave the lock held.
-    signal.signal(signal.SIGTSTP, signal.SIG_IGN)
-    with files.locked(paths.lock) as lock:
-        yield Instance(paths, wanted, lock)
+    before = signal.signal(signal.SIGTSTP, signal.SIG_IGN)
+    try:
+        with files.locked(paths.lock) as lock:
+            yield Instance(paths, wanted, lock)
+    finally:
+        signal.signal(signal.SIGTSTP, before)  # or a command that is started later would inherit that
 
 
 def create(instance: Instance) -> None:
