@@ -14,6 +14,7 @@ FILES_SIDE := $(patsubst %,tests/integration/test_%.py,commands mounts workspace
 RUN_SIDE := tests/integration/test_run.py
 BACKENDS := $(patsubst %,tests/integration/test_%.py,backends lima_module)
 DECIDING := tests/unit/checks tests/unit/watchdog
+HOST_LOGIC := tests/unit/host tests/unit/templates
 UPGRADE := tests/integration/test_upgrade.py
 HOST_SIDE := $(filter-out $(AGENT_SIDE) $(POLICY_SIDE) $(FILES_SIDE) $(RUN_SIDE) $(BACKENDS) $(UPGRADE),$(wildcard tests/integration/test_*.py))
 PACKAGING_VENVS := $(foreach name,packaging core-oldest core-newest,.venv/$(name)/installed)
@@ -24,7 +25,7 @@ INSTALLED_HOST := host20
 in_lab = $(AS_ROOT) env LAB_HOST=$(1) sh -c 'tests/lab/lab $(or $(3),rm) && pytest --durations=10 $(2) && tests/lab/lab rm'
 in_copy = $(call in_lab,$(1),$(2),copy $(INSTALLED_HOST))
 
-.PHONY: setup install demo check lint lab lab-tools installed-host test bench fuzz lock $(addprefix test-,unit wire molecule fleet agent-side policy-side files-side run-side host-side backends upgrade packaging agents faults fault-slice load)
+.PHONY: setup install demo check lint lab lab-tools installed-host test bench fuzz lock $(addprefix test-,unit unit-host unit-rest wire molecule fleet agent-side policy-side files-side run-side host-side backends upgrade packaging agents faults fault-slice load)
 
 setup: .venv/.controller
 
@@ -50,9 +51,15 @@ lint: .venv/.dev
 	mypy
 	ansible-lint --offline </dev/null
 
-test-unit: .venv/.dev
+# In two halves, so that no core idles while the lab's tests wait for them.
+test-unit: test-unit-host test-unit-rest
+
+test-unit-host: .venv/.dev
 	python -m tests.branches $(DECIDING)
-	pytest -q tests/unit $(addprefix --ignore=,$(DECIDING))
+	pytest -q $(HOST_LOGIC)
+
+test-unit-rest: .venv/.dev
+	pytest -q tests/unit $(addprefix --ignore=,$(DECIDING) $(HOST_LOGIC))
 
 lab-tools: .venv/.dev
 	$(AS_ROOT) tests/lab/lab tools
