@@ -15,6 +15,6 @@ ansible:
 
 scenario:
   create_sequence: [create]
-  converge_sequence: [create, prepare, converge]
+  converge_sequence: [create, converge]
   destroy_sequence: [cleanup]
-  test_sequence: [create, prepare, converge, side_effect, verify, cleanup]
+  test_sequence: [create, converge, side_effect, verify, cleanup]
