@@ -15,7 +15,7 @@ LIBRARY = f"{COLLECTION}.plugins.module_utils"
 LAYERS = {
     "airlock": [
         "library terminal text tokens",
-        "protocol",
+        "briefing protocol",
         "certificates",
         "guard host relay",
         "copy watcher",
