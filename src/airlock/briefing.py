@@ -2,15 +2,25 @@
 
 from collections.abc import Iterable
 
-from airlock.library.policy import Egress, Revision
+from airlock.library.policy import Egress, Reason, Revision
 
 HOW_TO_ASK = 'airlock ask HOST:PORT --reason "WHY"'
+ASKABLE = (Reason.HOST_NOT_ALLOWED, Reason.PORT_NOT_ALLOWED)  # the denials that a grant can cure
 
 
-def reach(revision: Revision, rules: Iterable[Egress], most: int | None = None) -> list[str]:
-    """A line for each of `rules` that the guest can use, and a count of those past `most`."""
+def allowed(revision: Revision, most: int) -> list[str]:
+    """By the policy alone."""
+    model = revision.policy.model
+    first = [f"{model.host} (model calls only)"] if model and revision.topology == "inside" else []
+    return [*first, *_lines(revision, revision.policy.egress, most)] or ["nothing"]
+
+
+def granted(revision: Revision, most: int) -> list[str]:
+    return _lines(revision, revision.granted, most)
+
+
+def _lines(revision: Revision, rules: Iterable[Egress], most: int) -> list[str]:
+    """One for each rule, and a count of those past `most`."""
     model = revision.policy.model
     lines = [str(rule) for rule in rules if not (model and rule.host == model.host)]
-    if most is not None and len(lines) > most:
-        lines[most:] = [f"and {len(lines) - most:,} more"]
-    return [f"{model.host} (model calls only)", *lines] if model and revision.topology == "inside" else lines
+    return lines if len(lines) <= most else [*lines[:most], f"and {len(lines) - most:,} more"]

@@ -1,7 +1,7 @@
 """http://guard.internal/: shows the guest its own policy and last denials, and takes proposals. It approves nothing."""
 
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 from airlock.library.policy import Reason, document, hosts, meaning, parse_allow_entry
 from airlock.protocol.events import MAX_ENTRIES, Event, Kind, Verdict, fits_entry
@@ -10,7 +10,7 @@ from ..config import Config
 from ..messages import Chunk, Request
 from ..refusal import LocalResponse, Refusal
 from ..server import Guard
-from . import responses
+from . import guest_command, responses
 from .responses import HOW_TO_PROPOSE
 from .sides import GuestSide
 
@@ -24,6 +24,8 @@ async def serve(guard: Guard, request: Request, guest: GuestSide, checked: Calla
     route = request.method, request.path
     if route == ("POST", "/proposals"):
         response = _propose(guard, await _body(guest, checked))
+    elif route == ("POST", "/command"):
+        response = _command(guard, (await _body(guest, checked)).decode(errors="replace").split("\0")[:-1])
     elif route in (("GET", "/"), ("HEAD", "/")):
         denials = [event.data() for event in reversed(guard.reporter.denials)]
         response = _json(200, {"propose": HOW_TO_PROPOSE, "denials": denials} | _policy(guard.config))
@@ -39,14 +41,38 @@ def read_proposal(body: bytes) -> tuple[tuple[str, ...], str]:
     except (ValueError, RecursionError):
         raise ValueError(f"That is not JSON. {_SHAPE}") from None
     match proposal:
-        case {"allow": [*listed], "reason": str(reason), **other} if not other and 0 < len(listed) <= MAX_ENTRIES:
-            if not all(isinstance(entry, str) for entry in listed) or not reason.strip():
-                raise ValueError(_SHAPE)
-            entries = tuple(dict.fromkeys(str(parse_allow_entry(entry)) for entry in listed))
-            if not all(map(fits_entry, entries)):
-                raise ValueError("An entry is too long.")
-            return entries, reason.strip()
+        case {"allow": [*listed], "reason": str(reason), **other} if not other and listed and reason.strip():
+            if all(isinstance(entry, str) for entry in listed):
+                return _spelled(listed, reason)
     raise ValueError(_SHAPE)
+
+
+def _spelled(listed: Sequence[str], reason: str) -> tuple[tuple[str, ...], str]:
+    if len(listed) > MAX_ENTRIES:
+        raise ValueError(f"Ask for at most {MAX_ENTRIES} hosts at a time.")
+    entries = tuple(dict.fromkeys(str(parse_allow_entry(entry)) for entry in listed))
+    if not all(map(fits_entry, entries)):
+        raise ValueError("An entry is too long.")
+    return entries, reason.strip()
+
+
+def _command(guard: Guard, words: list[str]) -> LocalResponse:
+    decider = guard.config.guest
+    match words:
+        case []:
+            return _text(200, f"{guest_command.HELP}\n{guest_command.denials(decider, guard.reporter.denials)}")
+        case ["denials"]:
+            return _text(200, guest_command.denials(decider, guard.reporter.denials))
+        case ["status"]:
+            return _text(200, guest_command.status(decider))
+        case ["ask", *rest] if "--help" not in rest:
+            try:
+                entries, reason = _spelled(*guest_command.read_request(rest))
+            except ValueError as error:
+                return _text(400, f"airlock: {error}\n")
+            _record(guard, entries, reason)
+            return _text(202, guest_command.asked(entries))
+    return _text(200 if {"help", "--help", "-h"} & set(words) else 400, guest_command.HELP)
 
 
 def _propose(guard: Guard, body: bytes) -> LocalResponse:
@@ -57,15 +83,19 @@ def _propose(guard: Guard, body: bytes) -> LocalResponse:
         raise Refusal(
             Reason.BAD_REQUEST, detail="Not a proposal.", response=_json(400, {"error": str(error)})
         ) from None
+    _record(guard, entries, reason)
+    url = f"http://{hosts.INTERNAL}/"
+    note = f"Nothing changes until an operator approves. Approved entries appear under grants at {url}"
+    return _json(202, {"proposed": entries, "base_hash": guard.config.revision.base_hash, "note": note})
+
+
+def _record(guard: Guard, entries: tuple[str, ...], reason: str) -> None:
     if wait := guard.counters.proposals.admit(PROPOSALS_PER_MINUTE):
         raise Refusal(Reason.RATE_LIMIT, f"{PROPOSALS_PER_MINUTE} proposals a minute", retry_after=wait)
     base_hash = guard.config.revision.base_hash
     guard.reporter.record(
         Event(Kind.PROPOSAL, Verdict.ALLOW, Reason.PROPOSAL, detail=reason, entries=entries, base_hash=base_hash)
     )
-    url = f"http://{hosts.INTERNAL}/"
-    note = f"Nothing changes until an operator approves. Approved entries appear under grants at {url}"
-    return _json(202, {"proposed": entries, "base_hash": base_hash, "note": note})
 
 
 async def _body(guest: GuestSide, checked: Callable[[], Awaitable[Chunk]]) -> bytes:
@@ -93,3 +123,7 @@ def _policy(config: Config) -> dict[str, object]:
 
 def _json(status: int, data: object) -> LocalResponse:
     return LocalResponse(status, "application/json", json.dumps(data).encode() + b"\n")
+
+
+def _text(status: int, text: str) -> LocalResponse:
+    return LocalResponse(status, "text/plain; charset=utf-8", text.encode())

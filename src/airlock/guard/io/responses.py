@@ -4,6 +4,7 @@ import json
 from http import HTTPStatus
 from urllib.parse import quote
 
+from airlock import briefing
 from airlock.library.policy import Reason, hosts
 
 from ..messages import Response
@@ -55,7 +56,7 @@ def of_refusal(refusal: Refusal, model: bool = False, grpc: bool = False) -> Loc
 
 
 def _advice(refusal: Refusal) -> str:
-    if refusal.reason in (Reason.HOST_NOT_ALLOWED, Reason.PORT_NOT_ALLOWED):
+    if refusal.reason in briefing.ASKABLE:
         return HOW_TO_PROPOSE
     if refusal.reason in (Reason.MODEL_TOOL, Reason.MODEL_NOT_ALLOWED):
         return ""  # no proposal can change those

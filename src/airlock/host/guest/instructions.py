@@ -33,8 +33,7 @@ API keys in the environment are placeholders, which work as they are at their ow
 
 def text(revision: Revision) -> str:
     """Markdown. Grants are left out, since they come and go while the guest is not written to."""
-    lines = briefing.reach(revision, revision.policy.egress, _MOST_HOSTS)
-    return _TEXT.format(reach="\n".join(lines) or "nothing", ask=briefing.HOW_TO_ASK)
+    return _TEXT.format(reach="\n".join(briefing.allowed(revision, _MOST_HOSTS)), ask=briefing.HOW_TO_ASK)
 
 
 def command(revision: Revision) -> tuple[Call, ...]:
