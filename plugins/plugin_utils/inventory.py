@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..module_utils._policy.schema.agents import key_variable
-from ..module_utils._policy.schema.config import read_guard
+from ..module_utils._policy.schema.config import GUARD_FIELDS, read_guard
 from ..module_utils._policy.schema.sandbox import AGENT_AUTHS, BACKENDS, STATES, TYPES, Sandbox, parse_name
 from ..module_utils._policy.schema.sandbox_template import FOLDER, MAX_SANDBOXES, Template
 from ..module_utils._profile.built_in import WORKSPACE
@@ -18,7 +18,7 @@ from ..module_utils._profile.home_files import read_home_files
 from ..module_utils._profile.mounts import Mount, read_inner_paths
 from ..module_utils._profile.node import Node, quoted
 from ..module_utils._profile.paths import parse_host_path
-from ..module_utils._profile.spec import AGENTS, ProfileSpec
+from ..module_utils._profile.spec import AGENTS, SPEC_FIELDS, SPEC_LAYOUT, ProfileSpec
 from .library import Library, parse_image
 from .software import with_software
 
@@ -41,6 +41,11 @@ _SHARED_KEYS = (
 )
 _SANDBOX_KEYS = ("state", "workspace", "owner")
 _TEMPLATE_KEYS = ("users", "max_sandboxes")
+_LAYOUT = {
+    "overrides": [field for field in SPEC_FIELDS if field != "agents"],  # that one is likelier a slip for agent
+    **{f"overrides.{place}": fields for place, fields in SPEC_LAYOUT.items()},
+    "guard": GUARD_FIELDS,
+}
 _CHOSEN_BY_RUN = {
     "state": "each user starts, stops and removes their own sandboxes",
     "workspace": "the workspace is the folder in which `airlock run` is typed",
@@ -66,12 +71,12 @@ def read_inventory(root: Node, bases: Iterable[Path]) -> tuple[tuple[Sandbox, ..
 
 
 def _read_sandbox(node: Node, library: Library, required: Sequence[ProfileSpec]) -> Sandbox:
-    fields = node.fields(*_SHARED_KEYS, *_SANDBOX_KEYS, required=["name"])
+    fields = node.fields(*_SHARED_KEYS, *_SANDBOX_KEYS, required=["name"], within=_LAYOUT)
     return _read_entry(node, fields, library, required)
 
 
 def _read_template(node: Node, library: Library, required: Sequence[ProfileSpec]) -> Template:
-    fields = node.fields(*_SHARED_KEYS, *_SANDBOX_KEYS, *_TEMPLATE_KEYS, required=["name"])
+    fields = node.fields(*_SHARED_KEYS, *_SANDBOX_KEYS, *_TEMPLATE_KEYS, required=["name"], within=_LAYOUT)
     for key, reason in _CHOSEN_BY_RUN.items():
         if fields[key].given:
             fields[key].refuse(f"is not for a template, since {reason}; remove it")

@@ -12,6 +12,7 @@ from .files import Files
 from .node import Node, quoted
 from .presets import PRESETS
 
+NETWORK_FIELDS = ("denyLAN", "allow", "allowPresets", "allowFile", "ports", "dns")
 PROTOCOLS = ("tcp", "udp")
 
 
@@ -50,7 +51,7 @@ class Network:
 
 
 def read_network(node: Node, files: Files | None = None) -> Network:
-    fields = node.fields("denyLAN", "allow", "allowPresets", "allowFile", "ports", "dns")
+    fields = node.fields(*NETWORK_FIELDS)
     allow = read_allow_list(fields["allow"])
     if fields["allowFile"].value != "":
         allow += (files or Files()).read(fields["allowFile"], load_allow_file) or ()

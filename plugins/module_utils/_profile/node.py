@@ -14,6 +14,7 @@ from typing import TypeVar
 from .problems import Invalid, Problem
 
 T = TypeVar("T")
+Layout = Mapping[str, Collection[str]]  # the fields of each inner mapping, by its path
 
 
 @dataclass(frozen=True)
@@ -76,12 +77,14 @@ class Node:
             return {}
         return {str(key): self._member(str(key), value) for key, value in self.value.items()}
 
-    def fields(self, *known: str, required: Collection[str] = ()) -> dict[str, Node]:
-        """A mapping with a node for each known key, given or not."""
+    def fields(self, *known: str, required: Collection[str] = (), within: Layout | None = None) -> dict[str, Node]:
+        """A mapping with a node for each known key, given or not. `within` finds a key that was put too high."""
         found = self.entries()
         for key, node in found.items():
             if key not in known:
-                node.refuse(f"unknown field; {suggestion(key, known)}")
+                places = [f"{place}.{key}" for place, keys in (within or {}).items() if key in keys]
+                cure = f"it belongs at {' or '.join(places)}" if places else suggestion(key, known)
+                node.refuse(f"unknown field; {cure}")
         nodes = {key: found.get(key) or self._member(key, None) for key in known}
         if not self.given or isinstance(self.value, Mapping):
             for key in required:

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 
 from .files import Files
 from .mounts import Mount, MountPolicy, read_mount_policy, read_mounts
-from .network import Network, read_network
+from .network import NETWORK_FIELDS, Network, read_network
 from .node import Node
 from .packages import parse_package
 from .sizes import read_size
 
 AGENTS = ("claude", "codex", "cursor", "gemini", "opencode", "pi")
+SPEC_FIELDS = ("network", "resources", "mounts", "mountPolicy", "console", "packages", "agents")
+SPEC_LAYOUT = {"network": NETWORK_FIELDS, "resources": ("cpuCores", "memory", "diskSize", "processes")}
 VIEWERS = ("spice", "vnc", "native")
 MAX_CPU_CORES = 8192  # the most that Linux supports
 MAX_PROCESSES = 1 << 22  # likewise
@@ -58,7 +60,7 @@ class ProfileSpec:
 
 
 def read_spec(node: Node, files: Files | None = None) -> ProfileSpec:
-    fields = node.fields("network", "resources", "mounts", "mountPolicy", "console", "packages", "agents")
+    fields = node.fields(*SPEC_FIELDS, within=SPEC_LAYOUT)
     viewer = fields["console"].fields("viewer")["viewer"]
     return ProfileSpec(
         network=read_network(fields["network"], files),
@@ -73,7 +75,7 @@ def read_spec(node: Node, files: Files | None = None) -> ProfileSpec:
 
 
 def _read_resources(node: Node) -> Resources:
-    fields = node.fields("cpuCores", "memory", "diskSize", "processes")
+    fields = node.fields(*SPEC_LAYOUT["resources"])
     memory, disk_size = (read_size(fields[key]) if fields[key].value != "" else 0 for key in ("memory", "diskSize"))
     return Resources(
         fields["cpuCores"].integer(0, MAX_CPU_CORES), memory, disk_size, fields["processes"].integer(0, MAX_PROCESSES)

@@ -35,7 +35,7 @@ from .policy import (
 TEMPLATES = ("no_network", "model_only", "model_plus_allowlist", "read_only_api")
 ACTIONS = ("warn", "pause", "quarantine")  # weakest first
 
-_FIELDS = (
+GUARD_FIELDS = (
     *("topology", "policy_template", "policy", "model_endpoint", "allowlist", "credentials", "limits", "budget"),
     *("watchdog_timeout_ms", "max_model_requests", "model_tools", "models", "l7", "canaries"),
     *("require_signed_image", "image_signatures", "watcher", "thresholds", "webhook"),
@@ -101,7 +101,7 @@ class GuardConfig:
 
 def read_guard(node: Node, open_policy: Callable[[Node], Node | None] | None = None) -> GuardConfig:
     """`open_policy` gives the document that a `policy:` path names, or reports why not and gives None."""
-    guard = node.fields(*_FIELDS)
+    guard = node.fields(*GUARD_FIELDS)
     return GuardConfig(
         topology=guard["topology"].choice(("inside", "outside"), "inside"),
         template=guard["policy_template"].parsed(_parse_template, ""),
