@@ -43,7 +43,7 @@ def of_refusal(refusal: Refusal, model: bool = False, grpc: bool = False) -> Loc
         headers.append((b"x-should-retry", b"false"))
     lines = [f"Airlock refused this request ({reason}). {reason.sentence}"]
     if reason is refusal.reason:
-        lines += filter(None, (refusal.rule and f"Rule: {refusal.rule}.", refusal.detail, _advice(refusal)))
+        lines += filter(None, (refusal.rule and f"Why: {refusal.rule}.", refusal.detail, _advice(refusal)))
     if grpc:
         headers.append((b"grpc-status", _GRPC_STATUS.get(status, b"14" if status >= 500 else b"7")))
         headers.append((b"grpc-message", quote(" ".join(lines), safe=" :/,()", errors="replace").encode()))
