@@ -16,8 +16,10 @@ _STEP_SECONDS = 600  # under emulation, merely updating the trust store takes mi
 _MAX_OUTPUT = 64 * 1024
 _MAX_QUOTED = 600
 _UNREACHABLE = re.compile(
-    r"resolv|\b(E?403|ENOTFOUND|EAI_AGAIN|ECONN\w+)\b|DNS|refused|t connect|temporary error", re.IGNORECASE
+    r"t resolve|resolving|\b(E?403|ENOTFOUND|EAI_AGAIN|ECONN\w+)\b|DNS |refused|t connect|temporary error",
+    re.IGNORECASE,
 )
+_COMPLAINT = re.compile(r"(?<!\S)(E:|ERR!|error[: ]|fatal[: ])", re.IGNORECASE)
 
 Call = Sequence[str]  # a shell function and its arguments
 
@@ -39,7 +41,7 @@ class Shell:
             raise GuestError(f"could not {purpose}: {quoted(str(failure))}") from failure
         if result.status == 0:
             return result.stdout[-_MAX_OUTPUT:]
-        output = (result.stderr or result.stdout)[-_MAX_OUTPUT:]
+        output = result.stderr or result.stdout
         cure = ""
         if preset and _UNREACHABLE.search(output):
             cure = f" Its source could not be reached: the policy needs the preset {preset} (network.allowPresets)."
@@ -53,5 +55,12 @@ def program(script: str, *calls: Call) -> str:
 
 
 def quoted(output: str) -> str:
-    """The end of it, on one line, with no control character and no brace for a template engine to find."""
-    return re.sub(r"[^ -z|~]", "?", " ".join(output.split())[-_MAX_QUOTED:])
+    """What stands round its first complaint, and its end: the complaints between them follow from the first.
+
+    It is one line, with no control character and no brace for a template engine to find.
+    """
+    line = " ".join(output.split())
+    complaint, third = _COMPLAINT.search(line), _MAX_QUOTED // 3
+    if complaint and (start := max(0, complaint.start() - third)) < len(line) - _MAX_QUOTED:
+        line = f"{line[start : start + 2 * third]} ... {line[-third + len(' ... ') :]}"
+    return re.sub(r"[^ -z|~]", "?", line[-_MAX_QUOTED:])

@@ -13,7 +13,7 @@ apt_has() {
 
 apt_get() {
     apt-get -qq -o Acquire::Retries=2 -o DPkg::Lock::Timeout=600 -o APT::Cmd::Pattern-Only=true \
-        -o Dpkg::Use-Pty=0 -o Dpkg::Options::=--force-confold "$@"
+        -o Dpkg::Use-Pty=0 -o Dpkg::Options::=--force-confold "$@" >&2 # a package's script may complain on either
 }
 
 apt_install() {
