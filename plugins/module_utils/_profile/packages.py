@@ -9,10 +9,17 @@ from .node import quoted
 
 MANAGERS = ("apt", "dnf", "apk")
 
-_SAME_EVERYWHERE = "ca-certificates curl gcc git jq less make nodejs npm openbox python3 ripgrep tar unzip vim xterm"
+_SAME_EVERYWHERE = (
+    "ca-certificates curl gcc git git-lfs jq less make nodejs npm openbox python3 ripgrep sudo tar tmux unzip vim xterm"
+)
 _DIFFERENT = {
+    "fd": ("fd-find", "fd-find", "fd"),
+    "g++": ("g++", "gcc-c++", "g++"),  # with the C library's headers, which gcc alone may lack
     "openssh-client": ("openssh-client", "openssh-clients", "openssh-client"),
     "procps": ("procps", "procps-ng", "procps"),
+    "python3-dev": ("python3-dev", "python3-devel", "python3-dev"),
+    "python3-pip": ("python3-pip", "python3-pip", "py3-pip"),
+    "python3-venv": ("python3-venv", "python3", "python3"),
     "shellcheck": ("shellcheck", "ShellCheck", "shellcheck"),
     "xinit": ("xinit", "xorg-x11-xinit", "xinit"),
     "xorg": ("xserver-xorg", "xorg-x11-server-Xorg", "xorg-server"),

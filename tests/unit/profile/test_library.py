@@ -160,6 +160,7 @@ def test_neutral_names_become_each_distributions_own():
     names = ["openssh-client", "shellcheck", "git", "libfoo-dev"]
     assert native_packages(names, "apt") == tuple(names)
     assert native_packages(names, "dnf") == ("openssh-clients", "ShellCheck", "git", "libfoo-dev")
+    assert [native_packages(["fd"], manager) for manager in ("apt", "apk")] == [("fd-find",), ("fd",)]
     with pytest.raises(ValueError, match="apt, dnf or apk"):
         native_packages(names, "pacman")
 

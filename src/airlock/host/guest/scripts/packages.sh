@@ -17,7 +17,12 @@ apt_get() {
 }
 
 apt_install() {
-    if apt_has "$@"; then return; fi
+    apt_has "$@" || apt_fetch "$@"
+    # Debian renames fd, and programs look for it by its own name.
+    if have fdfind && ! have fd; then ln -sf "$(command -v fdfind)" /usr/local/bin/fd; fi
+}
+
+apt_fetch() {
     export DEBIAN_FRONTEND=noninteractive
     # One dead source should not stop packages that come from another: the install says whether it mattered.
     apt_get update || true
