@@ -14,6 +14,12 @@
   hosts: sandbox_hosts
   become: true
   gather_facts: false
+  pre_tasks:
+    - name: Ask for missing secrets before a first install
+      ansible.builtin.import_role:
+        name: airlock.sandbox.sandbox
+        tasks_from: secrets
+      tags: sandboxes
   roles:
     - role: airlock.sandbox.incus
       when: sandbox_needs_incus

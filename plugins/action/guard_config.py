@@ -22,7 +22,7 @@ class ActionModule(Action):
     def execute(self, options: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         checked = check(options, base_folders(task_vars))
         if options["validate_only"]:
-            return {"changed": False}
+            return {"changed": False, "missing_secrets": list(checked.missing_secrets)}
         deployment = checked.deployment
         batch = {"deployment": encode(deployment), "secrets": checked.secrets, "owner": options["owner"]}
         result = on_host(self, batch, task_vars, lambda: first_plans(deployment))

@@ -93,6 +93,11 @@ orphans:
   type: list
   elements: str
   returned: unless O(validate_only)
+missing_secrets:
+  description: A message for each sandbox or template that needs a secret that was not given. A host may have kept it.
+  type: list
+  elements: str
+  returned: with O(validate_only)
 errors:
   description: Every mistake, with its C(file), C(line), C(field) and C(message).
   type: list

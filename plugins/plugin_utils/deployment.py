@@ -9,13 +9,20 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
-from ..module_utils._policy.plan.deployment import Deployment, Site, draft, secrets_wanted, template_label
+from ..module_utils._policy.plan.deployment import (
+    Deployment,
+    Site,
+    draft,
+    secrets_required,
+    secrets_wanted,
+    template_label,
+)
 from ..module_utils._policy.schema.agents import key_variable
 from ..module_utils._policy.schema.boundary import HostNetwork, read_boundary
 from ..module_utils._policy.schema.sandbox import Sandbox, parse_name
 from ..module_utils._policy.verify.contradictions import Contradictory
 from ..module_utils._profile.durations import read_duration
-from ..module_utils._profile.environment import check_secrets, env_name_parser
+from ..module_utils._profile.environment import check_secrets, env_name_parser, no_value_for
 from ..module_utils._profile.node import Node
 from ..module_utils._profile.registries import read_registries
 from .inventory import as_variables, read_inventory
@@ -27,6 +34,7 @@ _parse_variable = env_name_parser("is not a variable's name; list only names her
 class Checked:
     deployment: Deployment
     secrets: Mapping[str, Mapping[str, str]]  # by sandbox or template label, by variable
+    missing_secrets: tuple[str, ...]  # messages; an earlier run may have left a host the values
 
 
 def check(options: Mapping[str, Any], bases: Sequence[Path]) -> Checked:
@@ -42,30 +50,37 @@ def check(options: Mapping[str, Any], bases: Sequence[Path]) -> Checked:
     recreate, readable = given["sandbox_recreate"].each(parse_name), given["guard_secret_env"].each(_parse_variable)
     check_secrets(given["guard_secrets"])
     sandboxes, templates = read_inventory(root, bases)
-    secrets, shared = {}, dict(options.get("secrets") or {})
+    secrets, missing, shared = {}, {}, dict(options.get("secrets") or {})
     for sandbox, entry in zip(sandboxes, options.get("sandboxes") or (), strict=True):
         if sandbox.state != "absent":
             key = key_variable(sandbox.agent, sandbox.agent_auth)
             sources = (entry.get("secrets") or {}, shared, _environment([*readable, key]))
-            secrets[sandbox.name] = _verified_secrets(sandbox, site, sources, replace(root, path=sandbox.name))
+            node = replace(root, path=sandbox.name)
+            secrets[sandbox.name], missing[sandbox.name] = _verified_secrets(sandbox, site, sources, node)
     for template, entry in zip(templates, options.get("templates") or (), strict=True):
         # Every user would spend on the agent's key, so only the template's own secrets can give that.
         sandbox, label = template.sandbox, template_label(template.name)
         unshared = {key_variable(sandbox.agent, sandbox.agent_auth): ""}
         sources = (entry.get("secrets") or {}, shared | unshared, _environment(readable) | unshared)
-        secrets[label] = _verified_secrets(sandbox, site, sources, replace(root, path=label))
-    return root.read(lambda _: Checked(Deployment(sandboxes, site, recreate, templates), secrets))
+        secrets[label], lacking = _verified_secrets(sandbox, site, sources, replace(root, path=label))
+        missing[label] = lacking - unshared.keys()
+    messages = tuple(f"{label}: {no_value_for(names)}" for label, names in missing.items() if names)
+    return root.read(lambda _: Checked(Deployment(sandboxes, site, recreate, templates), secrets, messages))
 
 
-def _verified_secrets(sandbox: Sandbox, site: Site, sources: Sequence[Mapping[str, str]], node: Node) -> dict[str, str]:
+def _verified_secrets(
+    sandbox: Sandbox, site: Site, sources: Sequence[Mapping[str, str]], node: Node
+) -> tuple[dict[str, str], set[str]]:
+    """The values to send, and the required variables that have none."""
     if sandbox.nesting and not site.boundary.allow_nesting:
         node.refuse("nesting is not allowed here; set guard_boundary.allow_nesting")
     try:
-        wanted = secrets_wanted(sandbox, draft(sandbox, site, HostNetwork()), site)
+        revision = draft(sandbox, site, HostNetwork())
     except Contradictory as contradictory:
         for contradiction in contradictory.contradictions:
             node.refuse(str(contradiction))
-        return {}
+        return {}, set()
+    wanted = secrets_wanted(sandbox, revision, site)
     # A key that was pasted or read from a file often ends in a newline.
     found = {
         name: value.strip() for source in reversed(sources) for name, value in source.items() if (value or "").strip()
@@ -73,7 +88,7 @@ def _verified_secrets(sandbox: Sandbox, site: Site, sources: Sequence[Mapping[st
     for name in sorted(wanted & found.keys()):
         if not (found[name].isascii() and found[name].isprintable()):
             node.refuse(f"the secret {name} cannot go in a header; give one line of ASCII")
-    return {name: found[name] for name in wanted & found.keys()}
+    return {name: found[name] for name in wanted & found.keys()}, secrets_required(sandbox, revision) - found.keys()
 
 
 def _environment(readable: Sequence[str]) -> dict[str, str]:

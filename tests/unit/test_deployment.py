@@ -57,4 +57,18 @@ def test_nesting_needs_the_operators_leave():
 
 def test_a_registry_that_is_not_known_yet_shows_in_the_plan_as_such():
     deployment = check({"sandboxes": [{"name": "box", "image": "i", "profiles": ["default"]}]}, []).deployment
-    assert "pypi.to-be-discovered.invalid" in "\n".join(first_plans(deployment)[0].lines)
+    lines = first_plans(deployment)[0].lines
+    assert "+ gains destination: the pypi registry that the image is set to  (preset pypi)" in lines
+    assert ".invalid" not in "".join(lines)
+
+
+def test_a_secret_that_is_not_given_is_known_on_the_controller(monkeypatch):
+    def missing(**arguments):
+        return [line.partition(";")[0] for line in check(arguments, []).missing_secrets]
+
+    monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
+    assert missing(sandboxes=[CLAUDE]) == ["box: no value for ANTHROPIC_API_KEY"]
+    assert missing(sandboxes=[CLAUDE], secrets={"ANTHROPIC_API_KEY": "key"}) == []
+    assert missing(sandboxes=[{**CLAUDE, "state": "absent"}]) == []
+    assert missing(templates=[CLAUDE]) == []
+    assert missing(templates=[TOKEN]) == ["template box: no value for TOKEN"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from .node import Node
 
@@ -54,3 +54,10 @@ def _parse_value(text: str) -> str:
     if re.search(r"[\x00\r\n]", text):
         raise ValueError("holds a line break or a NUL; keep the value on one line")
     return text
+
+
+def no_value_for(names: Iterable[str]) -> str:
+    return (
+        f"no value for {', '.join(sorted(names))}; give it in the sandbox's secrets or in guard_secrets, or in the"
+        " controller's environment (where all but the agent's own key must be listed in guard_secret_env)"
+    )

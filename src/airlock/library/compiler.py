@@ -11,6 +11,7 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.deplo
     Outcome,
     Site,
     draft,
+    secrets_required,
     secrets_wanted,
     template_label,
     template_plan,

@@ -9,7 +9,7 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.san
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.sandbox_template import Template
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.built_in import WORKSPACE
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.durations import parse_duration
-from ansible_collections.airlock.sandbox.plugins.module_utils._profile.environment import read_env
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.environment import no_value_for, read_env
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.logins import (
     AGENT_LOGINS,
     CREDENTIALS,

@@ -27,6 +27,7 @@ from ..schema.sandbox import Sandbox
 from ..verify.build import presets_in_use
 from .model_route import model_rights, more_models, uninspected
 from .reach import Access, beyond
+from .undiscovered import in_words
 
 State = tuple[Sandbox, Revision]
 
@@ -42,7 +43,7 @@ class Plan:
 
     def lines(self) -> list[str]:
         groups = (("+ gains", self.gained), ("- loses", self.lost), ("~ sets", self.changed), ("! note:", self.notes))
-        return [f"{sign} {entry}" for sign, entries in groups for entry in entries]
+        return [in_words(f"{sign} {entry}") for sign, entries in groups for entry in entries]
 
 
 def plan(old: State | None, new: State | None, host_network: HostNetwork, registries: Mapping[str, Registry]) -> Plan:

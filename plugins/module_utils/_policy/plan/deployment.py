@@ -13,8 +13,8 @@ from ..schema.sandbox import Sandbox
 from ..schema.sandbox_template import Template
 from ..verify.build import build_revision, presets_in_use
 from .changes import plan
+from .undiscovered import UNDISCOVERED, stand_in
 
-UNDISCOVERED = "to-be-discovered.invalid"
 IMAGES_LABEL = "prepared images"  # the name among outcomes of what is done to those that nothing uses
 
 
@@ -62,9 +62,9 @@ def unresolved(sandbox: Sandbox, registries: Mapping[str, Registry]) -> list[str
 def draft(sandbox: Sandbox, site: Site, host_network: HostNetwork, current: Revision | None = None) -> Revision:
     """The sandbox's revision, with the grants of the current one. Raises Contradictory.
 
-    A registry that only a first boot can find out has a stand-in name here, and is verified once it is known.
+    A registry that has a stand-in name here is verified once it is known.
     """
-    stand_ins = {name: Registry((f"https://{name}.{UNDISCOVERED}",)) for name in unresolved(sandbox, site.registries)}
+    stand_ins = {name: stand_in(name) for name in unresolved(sandbox, site.registries)}
     return build_revision(
         sandbox.guard,
         sandbox.profile.network,
@@ -79,12 +79,16 @@ def draft(sandbox: Sandbox, site: Site, host_network: HostNetwork, current: Revi
     )
 
 
-def secrets_wanted(sandbox: Sandbox, revision: Revision, site: Site) -> set[str]:
-    """The variables that Guard, the watcher or provisioning can use. No other secret goes to the host."""
+def secrets_required(sandbox: Sandbox, revision: Revision) -> set[str]:
+    """The variables without which Guard or the watcher cannot work."""
     watcher = sandbox.guard.watcher
+    return {*revision.secret_names, watcher.from_env if watcher else ""} - {""}
+
+
+def secrets_wanted(sandbox: Sandbox, revision: Revision, site: Site) -> set[str]:
+    """Those, and the ones that provisioning can use. No other secret goes to the host."""
     registries = site.registries.values() if sandbox.agent or sandbox.profile.packages or sandbox.setup else ()
-    names = {*revision.secret_names, watcher.from_env if watcher else "", *(each.credential for each in registries)}
-    return names - {""}
+    return secrets_required(sandbox, revision) | {each.credential for each in registries if each.credential}
 
 
 def first_plans(deployment: Deployment) -> list[Outcome]:

@@ -23,7 +23,17 @@ from airlock.host.state import guard_files
 from airlock.host.state.store import Build, Guest, Record, expiry
 from airlock.host.state.vault import Vault
 from airlock.library.backend import Failure
-from airlock.library.compiler import Contradictory, Outcome, Site, bindings, draft, plan, secrets_wanted, unresolved
+from airlock.library.compiler import (
+    Contradictory,
+    Outcome,
+    Site,
+    bindings,
+    draft,
+    plan,
+    secrets_required,
+    secrets_wanted,
+    unresolved,
+)
 from airlock.library.policy import HostNetwork, Revision
 from airlock.library.profile import Invalid, Sandbox
 from airlock.protocol.guard_state import Totals
@@ -60,7 +70,7 @@ def prepare(host: Host, instance: Instance, sandbox: Sandbox, secrets: Mapping[s
     revision = draft(sandbox, site, host.network, current)
     stored = files.unless_damaged(partial(Vault.of, store)) or Vault()
     vault = stored.refilled(secrets, secrets_wanted(sandbox, revision, site), revision.canaries)
-    vault.require(required_secrets(sandbox, revision))
+    vault.require(secrets_required(sandbox, revision))
     before = (old.sandbox, current) if old and old.guest.handed_over else None
     lines = plan(before, (sandbox, revision), host.network, site.registries).lines()
     lines += [f"~ sets secret: a new value for {name}" for name in rotated(stored, vault)]
@@ -92,11 +102,6 @@ def store(host: Host, instance: Instance, change: Change) -> None:
         instance.switch(revision)
     if not switches:  # its rebuild may fail
         tightening.take_away(instance, record.sandbox, host.site, host.network, check=False)
-
-
-def required_secrets(sandbox: Sandbox, revision: Revision) -> list[str]:
-    watcher = sandbox.guard.watcher
-    return [*revision.secret_names, *([watcher.from_env] if watcher and watcher.from_env else [])]
 
 
 def rotated(old: Vault, new: Vault) -> tuple[str, ...]:

@@ -16,7 +16,7 @@ from airlock.host.state.store import Record, Store
 from airlock.host.state.templates import Stored
 from airlock.host.state.vault import Vault
 from airlock.library.backend import Failure
-from airlock.library.compiler import Outcome, draft, secrets_wanted, template_label, template_plan
+from airlock.library.compiler import Outcome, draft, secrets_required, secrets_wanted, template_label, template_plan
 from airlock.library.policy import Canaries
 from airlock.library.profile import AGENTS, Sandbox, Template, key_variable
 
@@ -89,7 +89,7 @@ def _checked(host: Host, stored: Stored, given: Mapping[str, str]) -> Stored:
     if reasons := list(unenforceable(sandbox)):
         raise Failure("\n".join(reasons))
     revision = draft(sandbox, host.site, host.network)
-    required, key = set(change.required_secrets(sandbox, revision)), key_variable(sandbox.agent, sandbox.agent_auth)
+    required, key = secrets_required(sandbox, revision), key_variable(sandbox.agent, sandbox.agent_auth)
     kept = Vault(stored.secrets).without([key])  # a key that users share is withdrawn by leaving it out
     vault = kept.refilled(given, secrets_wanted(sandbox, revision, host.site), Canaries())
     vault.require(required - {key})

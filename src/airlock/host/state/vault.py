@@ -10,6 +10,7 @@ from airlock.host import files
 from airlock.host.state.store import Store
 from airlock.library.backend import Failure
 from airlock.library.policy import Canaries, HostNetwork, Revision
+from airlock.library.profile import no_value_for
 from airlock.protocol.control import Authority, Configure, Secret
 
 
@@ -35,11 +36,8 @@ class Vault:
         return replace(self, values={name: value for name, value in self.values.items() if name not in names})
 
     def require(self, names: Collection[str]) -> None:
-        if missing := sorted(set(names) - self.values.keys()):
-            raise Failure(
-                f"no value for {', '.join(missing)}; give it in the sandbox's secrets or in guard_secrets, or in the"
-                " controller's environment (where all but the agent's own key must be listed in guard_secret_env)"
-            )
+        if missing := set(names) - self.values.keys():
+            raise Failure(no_value_for(missing))
 
     def for_guest(self, revision: Revision) -> dict[str, str]:
         """The guest's variables: placeholders, and canaries."""
