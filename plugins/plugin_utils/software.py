@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+from ..module_utils._agents import AGENTS
+from ..module_utils._agents.agent import Script
 from ..module_utils._policy.schema.sandbox import Sandbox
 from ..module_utils._profile.files import MIB
 from ..module_utils._profile.node import Node, quoted
@@ -18,8 +20,10 @@ def with_software(sandbox: Sandbox, fields: Mapping[str, Node], library: Library
     version = fields["agent_version"]
     if version.given and not fields["agent"].given:
         version.refuse("has no effect without an agent; set agent, or remove it")
-    elif version.given and sandbox.agent == "cursor":
-        version.refuse("Cursor's installer offers only its latest version; remove it, or use an image that has Cursor")
+    elif version.given and (agent := AGENTS.get(sandbox.agent)) and isinstance(agent.source, Script):
+        version.refuse(
+            f"{agent.title}'s installer offers only its latest version; remove it, or use an image that has it"
+        )
     return replace(
         sandbox, agent_version=version.parsed(_parse_version, ""), setup=_read_setup(fields["setup"], library)
     )

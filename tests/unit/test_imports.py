@@ -30,7 +30,7 @@ LAYERS = {
         *("layout", "files handles guest_process progress", "owner", "unprivileged", "journal", "network", "backends"),
         *("state", "mounts guest", "workspace home", "operations", "apply"),
     ],
-    LIBRARY: ["_profile", "_policy", "_backend"],
+    LIBRARY: ["_agents", "_profile", "_policy", "_backend"],
     f"{LIBRARY}._policy": ["schema", "decide", "verify compile", "plan"],
 }
 NO_IO = (

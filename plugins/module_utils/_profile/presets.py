@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from .._agents import AGENTS
 from .allow import AllowRule, parse_allow_entry
 from .node import quoted, suggestion
 from .registries import REGISTRY_PRESETS, Registry
@@ -49,22 +50,10 @@ PRESETS: Mapping[str, Preset] = {
             " *.gallery.vsassets.io *.gallerycdn.vsassets.io"
         ),
     ),
-    "claude": Preset(
-        "Claude Code",
-        _https("api.anthropic.com claude.ai downloads.claude.ai platform.claude.com statsig.anthropic.com"),
-    ),
-    "codex": Preset("Codex CLI", _https("api.openai.com auth.openai.com chatgpt.com releases.openai.com")),
-    "cursor": Preset("Cursor CLI", _https("cursor.com *.cursor.sh *.cursorapi.com")),
-    "gemini": Preset(
-        "Gemini CLI",
-        _https("generativelanguage.googleapis.com accounts.google.com oauth2.googleapis.com"),
-        includes=("npm",),
-    ),
-    "opencode": Preset(
-        "OpenCode",
-        _https("opencode.ai models.opencode.ai github.com api.github.com release-assets.githubusercontent.com"),
-    ),
-    "pi": Preset("Pi", _https("pi.dev nodejs.org api.anthropic.com"), includes=("npm",)),
+    **{
+        name: Preset(agent.title, _https(" ".join(agent.preset_hosts)), includes=agent.preset_includes)
+        for name, agent in AGENTS.items()
+    },
 }
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from .. import _agents
 from .files import Files
 from .mounts import Mount, MountPolicy, read_mount_policy, read_mounts
 from .network import NETWORK_FIELDS, Network, read_network
@@ -11,7 +12,7 @@ from .node import Node
 from .packages import parse_package
 from .sizes import read_size
 
-AGENTS = ("claude", "codex", "cursor", "gemini", "opencode", "pi")
+AGENTS = tuple(_agents.AGENTS)
 SPEC_FIELDS = ("network", "resources", "mounts", "mountPolicy", "console", "packages", "agents")
 SPEC_LAYOUT = {"network": NETWORK_FIELDS, "resources": ("cpuCores", "memory", "diskSize", "processes")}
 VIEWERS = ("spice", "vnc", "native")

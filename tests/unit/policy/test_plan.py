@@ -48,6 +48,8 @@ def test_a_new_sandbox_gains_all_it_has_and_a_removed_one_loses_it():
         "mount: write ~/src/box at /workspace",
         "published port: host 8080/tcp reaches the guest's port 80",
         "model: the guest calls it",
+        "model: the agent reads its settings with GET api.anthropic.com/api/claude_code/policy_limits",
+        "model: the agent reads its settings with GET api.anthropic.com/api/claude_code/settings",
     ]
     assert change(None, new) == [everything, []]
     assert between(None, new).lines()[0] == "+ gains destination: a.example:443  (network.allow[0])"

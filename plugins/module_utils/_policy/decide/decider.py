@@ -208,13 +208,15 @@ class Decider:
         return any(ranges.find(ip_address(address)) for ranges in self._private.find(host))
 
     def _for_request(self, route: Decision, host: str, question: Question) -> Decision:
-        plain, path = question.scheme == "http", paths.path_of(question.target)
+        plain, path, l7 = question.scheme == "http", paths.path_of(question.target), self.revision.l7
         if route.reason is Reason.INTERNAL or not (plain or route.inspected):
             return route
         if denial := self._scheme_denial(route, host, plain):
             return denial
         if route.model and path == "/v1/alpha/search" and "web_search" in self.revision.model_tools:
             path = "/v1/responses"  # OpenAI's search is a call of its own, and goes wherever its model's calls may
+        if route.model and question.method == "GET" and question.target in self.revision.agent_settings:
+            route = replace(route, model=False, layers=tuple(filter(None, [tuple(self._http.find(host))])))
         read_only, rule, origin = False, route.rule, route.origin
         for layer in route.layers:
             here = [item for item in layer if paths.within(item.paths, path)]
@@ -223,8 +225,7 @@ class Decider:
                 return _request_denial(layer, here, question.method, path)
             read_only |= all(item.methods and SAFE_METHODS.issuperset(item.methods) for item in here)
             rule, origin = f"allow {passed}", passed.origin
-        mcp = None if route.model else self._in_scope(self.revision.l7.mcp, host, path)
-        graphql = None if route.model else self._in_scope(self.revision.l7.graphql, host, path)
+        mcp, graphql = self._in_scope(l7.mcp, host, path), self._in_scope(l7.graphql, host, path)
         decision = replace(route, rule=rule, origin=origin, read_only=read_only, mcp=mcp, graphql=graphql)
         if route.git and route.credentials and may_write(decision, question) and not is_git_request(route.git, path):
             rule = f"{route.git[0]} leaves no other way to write to {host} with its credential"
@@ -245,7 +246,7 @@ class Decider:
         return None
 
     def _in_scope(self, block: Block | None, host: str, path: str) -> Block | None:
-        if block is None or (block.hosts and not self._scopes[type(block)].find(host)):
+        if block is None or self._model_at(host) or (block.hosts and not self._scopes[type(block)].find(host)):
             return None
         return block if not block.paths or any(paths.may_match(rule, path) for rule in block.paths) else None
 

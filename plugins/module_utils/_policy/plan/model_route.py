@@ -20,6 +20,8 @@ def model_rights(revision: Revision) -> Iterator[Access]:
     if revision.policy.model:
         caller = "the guest" if revision.topology == "inside" else "the agent loop on the host"
         yield Access("model", f"{caller} calls it")
+        for path in revision.agent_settings:
+            yield Access("model", f"the agent reads its settings with GET {revision.policy.model.host}{path}")
     for tool in revision.model_tools:
         yield Access("model", f"the provider may be asked for {tool}, which can carry data to other hosts")
 

@@ -75,6 +75,7 @@ def _common(base: Revision, old: Revision, new: Revision) -> Revision:
         max_model_requests=min(caps, default=None),
         budget=min(filter(None, (old.budget, new.budget)), key=lambda budget: budget.tokens, default=None),
         model_tools=tuple(tool for tool in old.model_tools if tool in new.model_tools),
+        agent_settings=tuple(path for path in old.agent_settings if path in new.agent_settings),
         ports=tuple(port for port in old.ports if port in new.ports),
         timeout_ms=min(old.timeout_ms, new.timeout_ms),
         dns_servers=old.dns_servers,

@@ -39,6 +39,7 @@ class Revision:
     budget: Budget | None = None
     model_tools: tuple[str, ...] = ()  # what the provider may be asked to do
     models: tuple[str, ...] = ()  # patterns; none is any
+    agent_settings: tuple[str, ...] = ()  # whole paths at the model's host that the agent may GET, at no cost
     dns_servers: tuple[str, ...] = ()
     dns_disabled: bool = False
     ports: tuple[PublishedPort, ...] = ()

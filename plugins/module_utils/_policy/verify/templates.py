@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from ..._agents import AGENTS
 from ..._profile.allow import AllowRule
 from ..._profile.network import Network
 from ..._profile.presets import expand_presets, preset_rules
 from ..._profile.registries import Registry
 from ..decide.decision import Question
 from ..schema import hosts, model_apis
-from ..schema.agents import AGENTS, MODEL_CREDENTIAL, is_tunnelled
+from ..schema.agents import MODEL_CREDENTIAL, is_tunnelled
 from ..schema.boundary import Boundary
 from ..schema.config import GuardConfig
 from ..schema.policy import Credential, Egress, GuardPolicy, Model, egress_of, ordered_credentials, ordered_rules
@@ -19,7 +20,7 @@ from ..schema.revision import Revision
 from .contradictions import Contradiction, Kind
 
 _READ_METHODS = ("GET", "HEAD")
-_MODEL_HOSTS = {name: agent.model.host for name, agent in AGENTS.items() if agent.model}
+_MODEL_HOSTS = {name: agent.api.host for name, agent in AGENTS.items() if agent.api}
 _UNUSED_INPUTS = {
     "no_network": ("model_endpoint", "allowlist"),
     "model_only": ("allowlist",),
@@ -40,8 +41,9 @@ class Assembly:
 
     def revision(self, boundary: Boundary) -> Revision:
         """A draft for the verifier. Never apply it."""
+        policy = self._policy()
         return Revision(
-            policy=self._policy(),
+            policy=policy,
             l7=self.guard.l7,
             canaries=self.guard.canaries,
             boundary=boundary,
@@ -51,6 +53,7 @@ class Assembly:
             budget=self.guard.budget,
             model_tools=self.guard.model_tools,
             models=self.guard.models,
+            agent_settings=self._agent_settings(policy.model),
             dns_servers=self.network.dns.servers,
             dns_disabled=self.network.dns.disabled,
             ports=tuple(sorted(self.network.ports, key=lambda port: (port.host, port.protocol))),
@@ -122,10 +125,10 @@ class Assembly:
 
     def _agent_model(self, given: Model | None) -> tuple[Model | None, list[Credential], list[str]]:
         agent, origin = AGENTS[self.agent], f"agent {self.agent}"
-        assert agent.model
-        model = given or replace(agent.model, origin=origin)
+        assert agent.api
+        model = given or Model(agent.api.host, methods=("POST",), paths=agent.api.calls, origin=origin)
         # The agent's key goes to another host only if model_endpoint asks for it by name.
-        if not model.credential and model.host == agent.model.host:
+        if not model.credential and model.host == agent.api.host:
             model = replace(model, credential=MODEL_CREDENTIAL)
         if model.credential != MODEL_CREDENTIAL or any(
             item.name == MODEL_CREDENTIAL for item in self.guard.credentials
@@ -136,6 +139,11 @@ class Assembly:
             message = f"{self.agent} takes no long-lived token; use agent_auth api_key or login"
             self._report(Kind.TEMPLATE_INPUT, message, f"agent_auth: {self.agent_auth}")
         return model, [Credential(MODEL_CREDENTIAL, variable or agent.api_key, origin=origin)], []
+
+    def _agent_settings(self, model: Model | None) -> tuple[str, ...]:
+        """Only at the agent's own provider. A guard.policy is the whole policy, so nothing is added to one."""
+        api = AGENTS[self.agent].api if self.agent and not self.guard.policy else None
+        return api.settings if api and model and model.host == api.host else ()
 
     def _read_only(self, rules: list[Egress]) -> list[Egress]:
         if not rules:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from airlock.host import files
+from airlock.library.agents import AGENTS, Agent, Npm
 from airlock.library.backend import capture
 from airlock.library.policy import AllowRule
 
@@ -25,25 +26,19 @@ class Installer:
     package: str = ""  # on npm, for one whose version can be chosen
 
 
-def _from_npm(command: str, package: str, oldest_node: str = "0.0") -> Installer:
-    """`oldest_node` is left out for a native program, which needs Node only to be unpacked."""
-    call = ("npm_agent", command, package, oldest_node, _FALLBACK_NODE)
-    return Installer(command, call, ("ca-certificates", "git", "nodejs", "npm"), presets=("npm",), package=package)
+def _installer(agent: Agent) -> Installer:
+    command, source = agent.command, agent.source
+    if isinstance(source, Npm):
+        call = ("npm_agent", command, source.package, source.oldest_node, _FALLBACK_NODE)
+        packages = ("ca-certificates", "git", "nodejs", "npm")
+        return Installer(command, call, packages, presets=("npm",), package=source.package)
+    rules = tuple(AllowRule(host, (443,)) for host in source.hosts)
+    return Installer(
+        command, ("script_agent", command, source.url), ("bash", "ca-certificates", "curl", "git", "tar"), rules=rules
+    )
 
 
-INSTALLERS: Mapping[str, Installer] = {
-    "claude": _from_npm("claude", "@anthropic-ai/claude-code"),
-    "codex": _from_npm("codex", "@openai/codex", "16.0"),
-    "gemini": _from_npm("gemini", "@google/gemini-cli", "20.0"),
-    "opencode": _from_npm("opencode", "opencode-ai"),
-    "pi": _from_npm("pi", "@earendil-works/pi-coding-agent", "22.19"),
-    "cursor": Installer(
-        "cursor-agent",
-        ("script_agent", "cursor-agent", "https://cursor.com/install"),
-        ("bash", "ca-certificates", "curl", "git", "tar"),
-        rules=(AllowRule("cursor.com", (443,)), AllowRule("downloads.cursor.com", (443,))),
-    ),
-}
+INSTALLERS: Mapping[str, Installer] = {name: _installer(agent) for name, agent in AGENTS.items()}
 
 
 def has_agent(shell: Shell, agent: str, version: str = "") -> bool:

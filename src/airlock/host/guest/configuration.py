@@ -1,6 +1,5 @@
 """Writes a sandbox's settings into its guest, in one command that can be repeated."""
 
-import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Mapping
@@ -19,7 +18,7 @@ def configure(shell: Shell, settings: Settings) -> list[str]:
     """Gives the paths in the home that it could not seed, since `setup` has left a file there."""
     if clashes := sorted(settings.env.keys() & settings.placeholders.keys()):
         raise GuestError(f"env sets {', '.join(clashes)}, where a placeholder goes; move it to secrets")
-    files = (*_clients(settings), *_agent_files(settings), *_user_files(settings))
+    files = (*_clients(settings), *agent_files(settings), *_user_files(settings))
     calls = (_trust(settings), *_environment(settings), *files, *quiet.CALLS, ("take_name", shell.name))
     said = shell.run("write the guest's settings", "configuration", *calls).splitlines()
     return [path for path in first_run.HOME_PATHS if f"from setup: {HOME}/{path}" in said]
@@ -52,12 +51,6 @@ def _clients(settings: Settings) -> Iterator[Call]:
     for manager in ("dnf", "apk"):
         if registry := registries.get(manager):
             yield (f"point_{manager}", clients.index_url(registry, placeholders))
-
-
-def _agent_files(settings: Settings) -> Iterator[Call]:
-    for path, text in agent_files(settings).items():
-        ours = path if "airlock" in path else f"/etc/airlock/{settings.agent}/{posixpath.basename(path)}"
-        yield from (("put", ours, "644", text), ("offer", path, ours))
 
 
 def _user_files(settings: Settings) -> Iterator[Call]:

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from airlock.library.codec import encode
-from airlock.library.policy import Revision, link, model_apis
+from airlock.library.policy import Revision, link
 from airlock.library.profile import Registry
 
-from . import clients, first_run, quiet
+from . import clients, first_run, instructions, quiet
+from .shell import Call
 
 BUNDLE = "/etc/airlock/ca-bundle.pem"
 
@@ -38,7 +39,7 @@ class Settings:
 
     @property
     def digest(self) -> str:
-        """Of what reaches the guest, so that a change of policy alone does not touch it."""
+        """Of what reaches the guest, so that no other change of policy touches it."""
         shown = {name: value for name, value in vars(self).items() if name != "revision"}
         gitconfig = clients.gitconfig(self.revision.policy.credentials, self.placeholders)
         derived = (environment(self), gitconfig, agent_files(self), quiet.CALLS)
@@ -51,12 +52,10 @@ def environment(settings: Settings) -> dict[str, str]:
     return {**client_environment(settings), **agent_variables, **settings.env, **settings.placeholders}
 
 
-def agent_files(settings: Settings) -> dict[str, str]:
-    """Guard refuses nothing inside a tunnel, so an agent that logs in through one keeps all its tools."""
-    revision = settings.revision
-    return first_run.system_files(
-        settings.agent, revision.model_tools if revision.policy.model else model_apis.MODEL_TOOLS
-    )
+def agent_files(settings: Settings) -> tuple[Call, ...]:
+    """Every guest gets the command, since an agent may also be one that its user has installed."""
+    own = first_run.system_files(settings.agent, settings.revision, settings.registries.get("npm"))
+    return *instructions.command(settings.revision), *own
 
 
 def client_environment(settings: Settings) -> dict[str, str]:

@@ -7,26 +7,22 @@ A file that cannot be read is left as it is.
 """
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 
 from airlock.host.backends.interface import GUEST_ID
 from airlock.host.guest.first_run import HOME_PATHS
 from airlock.host.guest.shell import HOME, Shell
 from airlock.host.home import settings
+from airlock.library.agents import AGENTS
 from airlock.library.backend import KEPT_OUTPUT
-
-# Each agent makes these again when it finds none.
-_ID_KEYS = ("userID", "anonymousId", "machineID", "firstStartTime")  # in .claude.json
-_ID_FILES = (
-    *(".claude.json.backup*", ".claude/backups", ".claude/statsig", ".claude/telemetry"),
-    *(".codex/installation_id", ".gemini/installation_id"),
-)
 
 
 def note(shell: Shell) -> None:
-    _edit(shell, ".claude.json", _without_ids)
-    forget = ("forget", *(f"{HOME}/{pattern}" for pattern in _ID_FILES))
+    for agent in AGENTS.values():
+        for path, keys in agent.id_keys.items():
+            _edit(shell, path, partial(_without, keys))
+    forget = ("forget", *(f"{HOME}/{pattern}" for agent in AGENTS.values() for pattern in agent.id_files))
     keep = ("note_settings", *(f"{HOME}/{path}" for path in HOME_PATHS))
     shell.run("note the agent's settings", "setup", forget, keep)
 
@@ -36,11 +32,11 @@ def seed(shell: Shell, paths: Iterable[str], seeded: Mapping[str, str]) -> None:
         _edit(shell, path, partial(settings.fitted, path, seeded=seeded[path]))
 
 
-def _without_ids(content: bytes) -> bytes:
+def _without(keys: Collection[str], content: bytes) -> bytes:
     state = json.loads(content)
     if not isinstance(state, dict):
         return content
-    return json.dumps({key: value for key, value in state.items() if key not in _ID_KEYS}, indent=2).encode()
+    return json.dumps({key: value for key, value in state.items() if key not in keys}, indent=2).encode()
 
 
 def _edit(shell: Shell, path: str, change: Callable[[bytes], bytes]) -> None:

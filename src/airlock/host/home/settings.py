@@ -10,10 +10,9 @@ import tomllib
 from collections.abc import Collection
 from typing import Any
 
-_LOGIN_SETTINGS = {
-    ".claude/settings.json": ("apiKeyHelper", "forceLoginMethod", "forceLoginOrgUUID"),
-    ".codex/config.toml": ("forced_login_method", "forced_chatgpt_workspace_id", "cli_auth_credentials_store"),
-}
+from airlock.library.agents import AGENTS
+
+_LOGIN_SETTINGS = {path: names for agent in AGENTS.values() for path, names in agent.login_settings.items()}
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 

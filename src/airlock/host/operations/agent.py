@@ -5,12 +5,14 @@ Its home, where the agent keeps its history, is not touched. If no image has the
 installs it under its own policy. One that `airlock run` made never installs, and keeps the version that it has.
 """
 
+from airlock.host import progress
 from airlock.host.guest import agents
 from airlock.host.guest.packages import install_packages
-from airlock.host.guest.shell import Shell
+from airlock.host.guest.shell import GuestError, Shell
 from airlock.host.operations import images
 from airlock.host.state.images import agent_archive
 from airlock.host.state.store import Record, load_site
+from airlock.library.agents import AGENTS
 from airlock.library.backend import Failure
 
 
@@ -46,7 +48,19 @@ def provide(shell: Shell, record: Record) -> bool:
         if not record.origin:
             install_packages(shell, agents.INSTALLERS[sandbox.agent].packages)
         agents.import_agent(shell, sandbox.agent, archive)
+    if not record.origin:
+        _provide_tools(shell, record)
     return True
+
+
+def _provide_tools(shell: Shell, record: Record) -> None:
+    """The agent runs without them, so a guest in use whose policy has no package manager still gets the agent."""
+    try:
+        install_packages(shell, AGENTS[record.sandbox.agent].tools)
+    except GuestError as error:
+        if not record.guest.handed_over:
+            raise
+        progress.tell(f"some of {record.sandbox.agent}'s tools will not work: {error}")
 
 
 def _may_keep(record: Record) -> bool:

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from airlock.host import files, layout
 from airlock.host.state.store import Build
+from airlock.library.agents import AGENTS
 from airlock.library.codec import encode
 from airlock.library.compiler import Site
 from airlock.library.profile import Registry, Sandbox
@@ -75,7 +76,9 @@ class Recipe:
             backend=sandbox.backend,
             type=sandbox.type,
             image=sandbox.image,
-            packages=tuple(sorted({*sandbox.profile.packages, *tools})),
+            packages=tuple(
+                sorted({*sandbox.profile.packages, *tools, *(AGENTS[sandbox.agent].tools if sandbox.agent else ())})
+            ),
             agent=sandbox.agent,
             agent_version=sandbox.agent_version,
             setup=sandbox.setup,

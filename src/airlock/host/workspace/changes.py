@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from airlock.host.workspace.mirror import Mirror
+from airlock.library.agents import AGENTS
 
 LINK, EXECUTABLE, SUBMODULE = "120000", "100755", "160000"
 
@@ -15,8 +16,7 @@ _RUN_UNASKED = (
     r"\.(vscode|idea|zed|devcontainer|devcontainer\.json|exrc|nvim\.lua|dir-locals\.el)|[^/]*\.code-workspace",
     r"\.(husky|githooks|git-hooks|hooks|lefthook|pre-commit-config\.ya?ml)|\.?lefthook(-local)?\.(ya?ml|toml|json)",
     r"\.(gitattributes|gitconfig|gitmodules|lfsconfig)",
-    r"\.(claude|codex|cursor|gemini|opencode|pi|agents|cursorrules|mcp\.json)|opencode\.jsonc?",
-    r"(agents|claude|claude\.local|gemini)\.md",
+    *(re.escape(name) for agent in AGENTS.values() for name in agent.project_files),
     r"\.(github|gitea|forgejo)/(workflows|actions)|\.(circleci|buildkite|gitlab-ci\.yml|travis\.yml)|jenkinsfile",
     r"(azure|bitbucket)-pipelines\.yml",
     r"\.(npmrc|yarnrc|yarnrc\.yml|yarn|pnpmfile\.cjs|cargo)|node_modules|build\.rs",  # by package managers and editors

@@ -46,7 +46,8 @@ npm_install() {
 # npm_agent COMMAND PACKAGE OLDEST_NODE FALLBACK_NODE VERSION
 npm_agent() {
     # Without a tag, npm on an old Node quietly picks an old release.
-    npm_install "$2@$5"
+    # npm 12 runs no install script unless it is named. It is set by variable, since npm may refuse an unknown flag.
+    (export npm_config_allow_scripts="$2" && npm_install "$2@$5")
     runtime=
     if ! node_is_at_least "$3"; then
         [ ! -f /etc/alpine-release ] || fail "$1 needs Node $3; use a newer Alpine image"

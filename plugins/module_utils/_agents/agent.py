@@ -1,0 +1,79 @@
+"""What an agent's file says. Every host is reached on port 443, and `~` is a user's home."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+
+INSTRUCTIONS = "/etc/airlock/instructions.md"  # in the guest: what the agent is told of its sandbox
+
+
+@dataclass(frozen=True)
+class Npm:
+    package: str
+    oldest_node: str = "0.0"  # left out for a native program, which needs Node only to be unpacked
+
+
+@dataclass(frozen=True)
+class Script:
+    """The vendor's installer, which offers only its latest version."""
+
+    url: str
+    hosts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Api:
+    host: str
+    calls: tuple[str, ...]  # path rules, for POST
+    settings: tuple[str, ...] = ()  # whole paths, for GET: the account's settings, which cost no tokens
+
+
+ANTHROPIC = Api("api.anthropic.com", ("/v1/messages",))
+
+
+@dataclass(frozen=True)
+class Context:
+    """What an agent's system files follow from, so that it does not try what Guard would refuse."""
+
+    model_tools: Collection[str]
+    reaches_npm: bool
+    instructions: str  # the text of INSTRUCTIONS
+
+
+@dataclass(frozen=True)
+class Agent:
+    name: str  # also its preset's
+    title: str
+    command: str
+    source: Npm | Script
+    api: Api | None  # None: its key cannot be brokered
+    api_key: str  # the variable that it reads
+    preset_hosts: tuple[str, ...]
+    model_hosts: tuple[str, ...]  # those of the preset where, once logged in, it finds its model and renews its token
+    # Never mounted: beside the login lie settings and hooks, which the agent runs on the host.
+    login_folders: tuple[str, ...]
+    # Never copied either. The rest of those folders may be, since nothing of a copy returns to the host.
+    login_files: tuple[str, ...]
+    project_files: tuple[str, ...]  # names in a project that it obeys or runs unasked, in lower case
+
+    token: str = ""  # the variable for a subscription's long-lived token, if it takes one
+    preset_includes: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()  # packages that its own tools run, and that it would otherwise download
+
+    variables: Mapping[str, str] = field(default_factory=dict)
+    instruction_file: str = ""  # a link to INSTRUCTIONS that it reads beside the user's own; or its system files say
+    # By path, absolute or under ~/. They are kept current, in old sandboxes too.
+    system_files: Callable[[Context], Mapping[str, str]] = lambda context: {}
+    # By path under the home, given the placeholders by variable. They are written once, and are then the user's.
+    home_files: Callable[[Mapping[str, str]], Mapping[str, str]] = lambda placeholders: {}
+
+    # By path under the home: settings that choose another way to log in, which a copy of the owner's file loses.
+    login_settings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # Under the home: the ids of one installation, which no image keeps. It makes them again when it finds none.
+    id_files: tuple[str, ...] = ()  # patterns
+    id_keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by JSON file
+
+    def variable(self, auth: str) -> str:
+        """The variable whose value Guard brokers; nothing if the agent's preset is tunnelled instead."""
+        return {"api_key": self.api_key, "token": self.token}.get(auth, "") if self.api else ""

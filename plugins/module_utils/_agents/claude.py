@@ -1,0 +1,59 @@
+"""Claude Code."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+
+from .agent import ANTHROPIC, Agent, Context, Npm
+
+_API_KEY, _TOKEN = "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"
+# Whatever a project's settings start runs inside the sandbox, so there is no call to ask whether to trust it.
+_STATE = {"hasCompletedOnboarding": True, "projects": {"/workspace": {"hasTrustDialogAccepted": True}}}
+
+
+def _system_files(context: Context) -> dict[str, str]:
+    settings = {
+        "permissions": {"deny": [] if "web_search" in context.model_tools else ["WebSearch"]},
+        "env": {} if "other" in context.model_tools else {"CLAUDE_CODE_DISABLE_ADVISOR_TOOL": "1"},
+        "skipWebFetchPreflight": True,  # it asks Anthropic about each host, which would carry any name out
+    }
+    return {"/etc/claude-code/managed-settings.d/airlock.json": json.dumps(settings)}
+
+
+def _home_files(placeholders: Mapping[str, str]) -> dict[str, str]:
+    if key := placeholders.get(_API_KEY):
+        approved = {"customApiKeyResponses": {"approved": [key[-20:]], "rejected": []}}
+        return {".claude.json": json.dumps(_STATE | approved)}
+    return {".claude.json": json.dumps(_STATE)} if _TOKEN in placeholders else {}
+
+
+AGENT = Agent(
+    name="claude",
+    title="Claude Code",
+    command="claude",
+    source=Npm("@anthropic-ai/claude-code"),
+    # An answer of Guard's own to these would hide an organisation's managed settings.
+    api=replace(ANTHROPIC, settings=("/api/claude_code/policy_limits", "/api/claude_code/settings")),
+    api_key=_API_KEY,
+    token=_TOKEN,
+    preset_hosts=(
+        *("api.anthropic.com", "claude.ai", "downloads.claude.ai", "platform.claude.com"),
+        "statsig.anthropic.com",
+    ),
+    model_hosts=("api.anthropic.com", "platform.claude.com"),
+    login_folders=("~/.claude", "~/.claude.json"),
+    login_files=("~/.claude.json", "~/.claude/.credentials.json"),
+    project_files=(".claude", ".mcp.json", "claude.md", "claude.local.md"),
+    variables={
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
+    },
+    instruction_file="/etc/claude-code/.claude/rules/airlock.md",
+    system_files=_system_files,
+    home_files=_home_files,
+    login_settings={".claude/settings.json": ("apiKeyHelper", "forceLoginMethod", "forceLoginOrgUUID")},
+    id_files=(".claude.json.backup*", ".claude/backups", ".claude/statsig", ".claude/telemetry"),
+    id_keys={".claude.json": ("userID", "anonymousId", "machineID", "firstStartTime")},
+)
