@@ -8,6 +8,7 @@ import yaml
 from tests.lab.driver import eventually
 from tests.packaging.helpers import CHECKOUT, complaints, plugins, roles
 from tests.unit.profile.test_options import INVALID, VALID, run_cases
+from tests.unit.test_brief_output import PLAY, assert_is_brief
 
 SANDBOX = {"name": "reviewer", "image": "lab/debian", "overrides": {"network": {"allow": ["files.lab.test:443"]}}}
 ON_THE_CONTROLLER = [
@@ -112,3 +113,17 @@ def test_a_git_url_makes_a_working_sandbox_on_the_newest_ansible_and_the_example
     assert all(text in journal for text in (proposal["id"], "It uploads more than its task needs", "released"))
     assert "reviewer" in (newest.home / "report.html").read_text()
     assert "reviewer" not in host.host("airlock list").stdout
+
+
+def test_the_brief_output_says_a_mistake_once(controller):
+    settings = {"ANSIBLE_STDOUT_CALLBACK": "airlock.sandbox.brief"}
+    play = controller.write("play.yml", [PLAY])
+    assert_is_brief(controller.run("ansible-playbook", "--inventory=one,two", play, env=settings, check=False).output)
+
+
+def test_a_missing_key_is_named_before_anything_is_installed(newest, host):
+    host.host("rm -rf /var/lib/airlock")
+    played = newest.play("airlock.sandbox.site", {"sandbox_instances": [SANDBOX | {"agent": "claude"}]}, check=False)
+    assert "reviewer: no value for ANTHROPIC_API_KEY" in played.output
+    assert not played.ok
+    assert not host.host("test -e /opt/airlock", check=False).ok

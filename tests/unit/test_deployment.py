@@ -72,3 +72,18 @@ def test_a_secret_that_is_not_given_is_known_on_the_controller(monkeypatch):
     assert missing(sandboxes=[{**CLAUDE, "state": "absent"}]) == []
     assert missing(templates=[CLAUDE]) == []
     assert missing(templates=[TOKEN]) == ["template box: no value for TOKEN"]
+
+
+@pytest.mark.parametrize(
+    ("extra", "place"),
+    [
+        ({"ports": []}, "overrides.network.ports"),
+        ({"packages": []}, "overrides.packages"),
+        ({"memory": "1GiB"}, "overrides.resources.memory"),
+        ({"allowlist": []}, "guard.allowlist"),
+        ({"overrides": {"allow": []}}, "network.allow"),
+    ],
+)
+def test_a_field_that_was_put_too_high_is_shown_its_place(extra, place):
+    with pytest.raises(Invalid, match=f"unknown field; it belongs at {place}$"):
+        sent(CLAUDE | extra)
