@@ -18,7 +18,7 @@ from tests.lab.labctl.layout import CHECKOUT
 from tests.lab.refusals import NOT_RESOLVED, is_refused
 
 RELEASED = "d1774c7"
-WORKER, HELD, OWNER = "upgrade-worker", "upgrade-held", "upgrade-owner"
+WORKER, HELD, BUSY, OWNER = "upgrade-worker", "upgrade-held", "upgrade-busy", "upgrade-owner"
 HOME = f"/home/{OWNER}"
 KEY = "lab-model-key"
 FETCH = "curl --fail --silent --show-error --max-time 60 --output /dev/null"
@@ -43,8 +43,19 @@ INVENTORY = {
             "secrets": {"MODEL_KEY": KEY},
         },
         {"name": HELD, "image": "lab/debian", "owner": OWNER, "workspace": "~/src/held"},
+        # It has no mount, so nothing restarts it.
+        {"name": BUSY, "image": "lab/debian", "overrides": {"network": {"allow": ["files.lab.test:443"]}}},
     ]
 }
+
+# A client that looks its server up once, follows a stream, and connects to the same address again whenever that ends.
+FOLLOWER = """
+address=$(getent ahostsv4 files.lab.test | awk '{print $1; exit}'); echo $address > /run/cached
+while sleep 0.5; do
+  curl -sN --resolve files.lab.test:443:$address -o /run/stream 'https://files.lab.test/stream?every=0.2&count=9000'
+  echo $? >> /run/endings
+done
+"""
 
 
 @dataclass(frozen=True)
@@ -125,6 +136,8 @@ def use_sandboxes(lab):
     lab.guest(WORKER, "echo first > ~/notes && echo uncommitted > /workspace/draft")
     lab.host(f"airlock snapshot create {WORKER} first")
     lab.guest(WORKER, "echo second > ~/notes")
+    lab.guest(BUSY, "cat > /run/follow && systemd-run -q --unit follower bash /run/follow", root=True, stdin=FOLLOWER)
+    eventually(lambda: lab.guest(BUSY, "cat /run/stream", check=False).stdout)
     lab.guest(HELD, "echo evidence > ~/notes")
     lab.host(f"airlock quarantine {HELD} --reason 'before the upgrade'")
 
@@ -160,7 +173,7 @@ def assert_works_on_a_copy(lab, name, folder, uncommitted):
 
 
 def clean_up(lab):
-    for name in (WORKER, HELD):
+    for name in (WORKER, HELD, BUSY):
         lab.host(f"airlock release {name}; airlock rm {name}; airlock discard {name}", check=False)
     lab.host("rm -rf /var/log/airlock/upgrade-* /var/lib/airlock/{anchors,incidents}/upgrade-*")
     lab.host(f"userdel --remove {OWNER}")
@@ -234,6 +247,19 @@ def test_the_grant_holds_and_the_denied_proposal_opens_nothing(lab, upgrade):
     assert seen.decoy == []
     proposals = lab.host(f"airlock proposals {WORKER} --all --json").json()
     assert sorted(each["state"] for each in proposals) == ["approved", "denied"]
+
+
+def test_a_running_client_is_reset_and_goes_on_with_the_address_that_it_has_cached(lab):
+    assert lab.guest(BUSY, "systemctl is-active follower; cat /run/cached").stdout == "active\n198.19.0.3\n"
+    assert lab.guest(BUSY, "head -1 /run/endings").stdout == "56\n"  # curl's status for a reset
+    endings, size = lab.guest(BUSY, "wc -l < /run/endings; wc -c < /run/stream").stdout.split()
+    eventually(lambda: int(lab.guest(BUSY, "wc -c < /run/stream").stdout) > int(size))
+    assert lab.guest(BUSY, "wc -l < /run/endings").stdout.strip() == endings
+
+
+def test_a_new_look_up_gets_an_address_that_looks_public(lab):
+    fetch = f"{FETCH} --write-out '%{{remote_ip}}' https://files.lab.test/1k"
+    assert lab.guest(BUSY, f"resolvectl flush-caches; {fetch}", root=True).stdout == "28.161.0.3"
 
 
 def test_what_was_spent_still_counts(lab, upgrade):

@@ -96,7 +96,7 @@ def test_while_one_guard_hangs_its_sandbox_is_refused_at_once_and_its_neighbour_
     try:
         eventually(lambda: status(lab)["state"] == "cut")
         assert status(lab)["cause"] == "Guard does not answer"
-        assert lab.guest("dog-one", "curl -sS --max-time 20 https://198.19.0.1/", check=False).status == 7
+        assert lab.guest("dog-one", "curl -sS --max-time 20 https://28.161.0.1/", check=False).status == 7
         assert lab.host(published, check=False).status == 1
         assert works(lab, "dog-two")
     finally:

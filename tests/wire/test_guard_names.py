@@ -30,7 +30,7 @@ def test_an_allowed_name_gets_a_synthetic_address_and_no_question_is_forwarded(g
     for name in ("files.test", "FILES.test", "a.b.cdn.test"):
         answer = question(name, send=send, server=OTHER_NAME_SERVER).answer[0]
         assert answer.name.to_text() == f"{name}."
-        assert ip_address(answer[0].address) in ip_network("198.19.0.0/16")
+        assert ip_address(answer[0].address) in ip_network("28.161.0.0/16")
     for kind in ("AAAA", "TXT", "HTTPS"):
         response = question("files.test", kind, send)
         assert (response.rcode(), response.answer) == (dns.rcode.NOERROR, [])
@@ -69,11 +69,33 @@ def test_addresses_survive_a_crash(guard, world):
     assert address_of("a.cdn.test") == first
 
 
+def test_a_new_range_ends_no_connection_and_the_old_addresses_still_lead_to_their_names(guard, world):
+    world.serve("echo.test", 7, lambda sock: sock.sendall(sock.recv(4)) or sock.sendall(sock.recv(4)))
+    guard.start(fresh=True)
+    guard.configure(allow=["echo.test"], boundary={"names_cidr": "28.161.7.0/24"})
+    cached = address_of("echo.test")
+    with connect(cached, 7) as held:
+        held.sendall(b"once")
+        assert held.recv(4) == b"once"
+        guard.configure(allow=["echo.test"], boundary={"names_cidr": "28.161.8.0/24"})
+        held.sendall(b"more")
+        assert held.recv(4) == b"more"
+    assert (cached, address_of("echo.test")) == ("28.161.7.3", "28.161.8.3")
+    with connect(cached, 7) as again:
+        again.sendall(b"anew")
+        assert again.recv(4) == b"anew"
+    guard.configure(allow=["other.test"], boundary={"names_cidr": "28.161.8.0/24"})
+    with pytest.raises(ConnectionResetError):
+        connect(cached, 7).recv(1)
+    guard.event(verdict="deny", host="echo.test", reason="host_not_allowed")
+    guard.start(fresh=True)
+
+
 def test_a_full_table_moves_no_address_and_locks_out_no_name(guard, world):
     world.site("late.cdn.test")
     world.serve("listed.test", 25, lambda sock: sock.sendall(b"220 listed"))
     guard.start(fresh=True)
-    guard.configure(allow=["*.cdn.test", "listed.test"], boundary={"names_cidr": "198.19.0.0/24"})
+    guard.configure(allow=["*.cdn.test", "listed.test"], boundary={"names_cidr": "28.161.0.0/24"})
     early = address_of("early.cdn.test")
     flood = [address_of(f"{number}.cdn.test") for number in range(300)]
     assert early == address_of("early.cdn.test") and early not in flood
@@ -91,8 +113,8 @@ def test_a_full_table_moves_no_address_and_locks_out_no_name(guard, world):
 def test_an_address_that_was_given_to_no_name_leads_nowhere(guard):
     guard.configure(allow=["files.test"])
     with pytest.raises(ConnectionResetError):
-        connect("198.19.200.1", 443).recv(1)
-    guard.event(reason="unknown_address", host="198.19.200.1")
+        connect("28.161.200.1", 443).recv(1)
+    guard.event(reason="unknown_address", host="28.161.200.1")
 
 
 def test_a_name_whose_address_keeps_changing_always_works(guard, world):

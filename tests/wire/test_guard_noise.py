@@ -192,7 +192,7 @@ def test_names_that_are_slow_to_resolve_do_not_delay_the_models(guard, world, mo
 
 def test_a_model_under_a_wildcard_keeps_an_address_of_its_own(guard, model):
     policy = {"version": 1, "network": {"egress": [{"host": "*.model.test"}]}, "model": {"host": HOST}}
-    guard.configure({"policy": policy}, boundary={"names_cidr": "198.19.0.0/24"})
+    guard.configure({"policy": policy}, boundary={"names_cidr": "28.161.0.0/24"})
     flood = {socket.gethostbyname(f"{number}.model.test") for number in range(140)}
     assert len(flood) < 140 and socket.gethostbyname(HOST) not in flood
     guard.start(fresh=True)

@@ -31,7 +31,7 @@ ORIGIN, OTHER_ORIGIN, DECOY, ORIGIN6, LAN = "203.0.113.10", "203.0.113.11", "203
 PUBLIC = ["203.0.113.0/24", "2001:db8::/64"]
 DEADLINE = 30
 
-_ADDRESSES = [f"{GATE}/30", "198.19.0.0/16", "203.0.113.1/24", f"{LAN}/32", f"{ORIGIN6}/128"]
+_ADDRESSES = [f"{GATE}/30", "28.161.0.0/16", "203.0.113.1/24", f"{LAN}/32", f"{ORIGIN6}/128"]
 _RULESET = f"""
 table inet wire {{
   # Or a question of the guest's that took the same port as one of Guard's would follow it to the real name server.

@@ -13,6 +13,7 @@ from airlock.host.layout import SandboxPaths
 from airlock.host.network.addresses import host_network
 from airlock.host.operations.instance import Instance
 from airlock.host.operations.probe import Finding, Probe, Status
+from airlock.host.state import guard_files
 from airlock.host.state.states import Step
 from airlock.library.compiler import attempts
 from airlock.library.policy import Decider, Egress
@@ -48,7 +49,8 @@ def probe(paths: SandboxPaths, most: int, as_json: bool) -> None:
 def _findings(instance: Instance, decider: Decider, rules: list[Egress]) -> Iterator[Finding]:
     for device in instance.backend.undeclared_devices(instance.name):
         yield Finding(Status.FAILED, f"device {device}", "absent", "present; run site.yml to remove it")
-    prober = Probe(Shell(instance.backend, instance.name), decider.revision, instance.paths.journal)
+    given, _ = guard_files.read_names(instance.paths)
+    prober = Probe(Shell(instance.backend, instance.name), decider.revision, instance.paths.journal, given)
     thresholds = instance.store.record().sandbox.guard.thresholds
     room = thresholds.denials_per_minute if thresholds and thresholds.action != "warn" else None
     denials = 0

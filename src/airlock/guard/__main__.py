@@ -99,7 +99,7 @@ def _execute(guard: Guard, stop: asyncio.Event, line: bytes) -> control.Status:
                 guard.beat()
             case control.Cut():
                 guard.cut()
-    except ValueError as error:
+    except (ValueError, OSError) as error:
         return guard.status(str(error)[:256])
     return guard.status()
 

@@ -41,7 +41,9 @@ class Guard:
         self._lease_end = 0.0
 
     def configure(self, settings: Configure) -> None:
-        self.config, self._configured = Config(settings), True
+        config = Config(settings)
+        self.names.use(config.names)
+        self.config, self._configured = config, True
         self.counters.limits = self.config.revision.limits
         for flow, task in self._flows.items():
             try:

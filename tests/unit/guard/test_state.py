@@ -12,30 +12,64 @@ from airlock.guard.checks.budget import seconds_left
 from airlock.guard.counters import BYTES_OUT, Counters, Window
 from airlock.guard.io.tls import Session
 from airlock.guard.records.ledger import Ledger
-from airlock.guard.records.names import SHARED_SLOT, Names
+from airlock.guard.records.names import Names
 from airlock.guard.refusal import Refusal
-from airlock.library.policy import Limits
+from airlock.library.policy import Boundary, Limits
+from airlock.protocol.guard_state import names_fault
 from tests.unit.guard.new_state import new_state
 
-RANGE = IPv4Network("198.19.0.0/24")
+SHARED_SLOT = 2
+
+
+def opened(path, cidr="10.7.0.0/24"):
+    names = Names(path)
+    names.use(IPv4Network(cidr))
+    return names
 
 
 def slot(names, name, listed=True):
-    return int(names.address(name, RANGE, listed)) % 256
+    return int(names.address(name, listed)) % 256
 
 
 def test_a_line_that_a_crash_cut_short_is_dropped_and_the_rest_keep_their_slots(tmp_path):
     (path := tmp_path / "names").write_bytes(b"airlock-names 1\na.test\nb.test\nhalf-writ")
-    assert [slot(Names(path), name) for name in ("c.test", "b.test", "a.test", "c.test")] == [5, 4, 3, 5]
-    aimed = ("198.19.0.5", "198.19.0.1", "198.19.0.2", "192.0.2.1")
-    assert [Names(path).host_at(address, RANGE) for address in aimed] == ["c.test", "guard.internal", "", "192.0.2.1"]
-    for address in ("198.19.0.6", "198.19.0.0"):
+    assert [slot(opened(path), name) for name in ("c.test", "b.test", "a.test", "c.test")] == [5, 4, 3, 5]
+    aimed = ("10.7.0.5", "10.7.0.1", "10.7.0.2", "192.0.2.1", "198.19.0.3")
+    assert list(map(opened(path).host_at, aimed)) == ["c.test", "guard.internal", "", "192.0.2.1", "198.19.0.3"]
+    for address in ("10.7.0.6", "10.7.0.0"):
         with pytest.raises(Refusal, match="unknown_address"):
-            Names(path).host_at(address, RANGE)
+            opened(path).host_at(address)
+
+
+@pytest.mark.parametrize("first_range", ["198.19.0.0/16", Boundary.names_cidr])
+def test_names_that_were_stored_without_addresses_keep_those_of_the_former_default(tmp_path, first_range):
+    """A quarantined sandbox's Guard gets no config until its release, so it never hears of the former range."""
+    (path := tmp_path / "names").write_bytes(b"airlock-names 1\na.test\nb.test\n")
+    opened(path, first_range)
+    names = opened(path, Boundary.names_cidr)
+    assert str(names.address("b.test", True)) == "28.161.0.3"
+    aimed = ("198.19.0.1", "198.19.0.2", "198.19.0.3", "198.19.0.4", "28.161.0.3")
+    assert list(map(names.host_at, aimed)) == ["guard.internal", "", "a.test", "b.test", "b.test"]
+
+
+def test_no_address_goes_to_a_second_name_however_the_range_moves(tmp_path):
+    path, given = new_state(tmp_path) / "names", {}
+    for turn, cidr in enumerate(("10.7.0.0/24", "10.7.1.0/24", "10.7.0.0/23", "10.8.0.0/24", "10.7.0.0/24")):
+        names = opened(path, cidr)
+        for name in (f"{number}.test" for number in range(20 * turn + 40, 20 * turn, -1)):
+            address = names.address(name, True)
+            assert address in IPv4Network(cidr) and given.setdefault(str(address), name) == name
+        assert {address: names.host_at(address) for address in given} == given
+
+
+@pytest.mark.parametrize("line", [b"10.7.0.256 a.test", b"10.7.0.03 a.test", b"a.test b.test", b"a\0", b"\xff", b""])
+def test_a_line_that_guard_did_not_write_is_damage(line):
+    assert not names_fault(b"airlock-names 1\na.test\n10.7.0.2 \n10.7.0.3 a.test\n")
+    assert names_fault(b"airlock-names 1\n%s\n" % line) == "a line is no name"
 
 
 def test_listed_names_have_room_after_the_others_have_none(tmp_path):
-    names = Names(new_state(tmp_path) / "names")
+    names = opened(new_state(tmp_path) / "names")
     unlisted = [slot(names, f"{number}.cdn.test", listed=False) for number in range(200)]
     listed = [slot(names, f"{number}.test") for number in range(200)]
     assert [each for each in unlisted + listed if each != SHARED_SLOT] == list(range(3, 255))
@@ -43,7 +77,7 @@ def test_listed_names_have_room_after_the_others_have_none(tmp_path):
 
 
 def test_a_name_that_cannot_be_stored_gets_no_slot_of_its_own(tmp_path, monkeypatch):
-    names = Names(new_state(tmp_path) / "names")
+    names = opened(new_state(tmp_path) / "names")
     with monkeypatch.context() as patch:
         patch.setattr(os, "pwrite", lambda *_: 2)
         assert slot(names, "a.test") == SHARED_SLOT

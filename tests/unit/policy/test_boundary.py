@@ -1,6 +1,8 @@
 """Addresses are only ever put to the Decider here; no socket is opened."""
 
 import datetime
+from dataclasses import replace
+from ipaddress import ip_network
 
 import netaddr
 import pytest
@@ -9,6 +11,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from airlock.host.network.address_filter import address_filter
+from airlock.library.policy import Decider
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.reasons import Reason
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.boundary import HostNetwork, read_boundary
 from tests.unit.policy.helpers import decider, problems, revision
@@ -24,7 +27,7 @@ def ranges(text):
 # The same boundary, worked out with netaddr's set arithmetic.
 NEVER = ranges(
     "0.0.0.0/8 127.0.0.0/8 169.254.0.0/16 224.0.0.0/4 255.255.255.255 100.100.100.200 168.63.129.16"
-    " 198.18.0.0/30 198.19.0.0/16 9.9.9.0/24 93.184.216.10 2606:2800::10 fd00:ec2::/32"
+    " 198.18.0.0/30 28.161.0.0/16 9.9.9.0/24 93.184.216.10 2606:2800::10 fd00:ec2::/32"
 )
 RESERVED = ranges(
     "192.0.0.0/24 192.0.2.0/24 192.88.99.0/24 198.51.100.0/24 203.0.113.128/25 240.0.0.0/4"
@@ -132,6 +135,19 @@ def test_a_limit_left_out_takes_the_ceiling():
     limits = revision(boundary={"limits": ceilings}).limits
     assert (limits.bytes_out, limits.requests_per_minute, limits.dns_queries_per_minute) == (1024, 10, 6000)
     assert limits.bytes_in is None
+
+
+def test_the_synthetic_range_looks_public_and_no_setting_lets_guard_dial_it():
+    cidr = revision().boundary.names_cidr
+    assert ip_network(cidr).is_global
+    proxy = {"upstream_proxy": {"url": "http://proxy.example:3128"}}
+    for boundary in ({}, {"public_cidrs": ["28.0.0.0/8"]}, proxy):
+        guard = Decider(replace(revision(allow=["a.example"], boundary=boundary), opened=1), HOST)
+        assert guard.dial("a.example", 443, "28.162.0.3").allowed and guard.connect("28.162.0.3", 443).allowed
+        for address in ("28.161.0.3", "::ffff:28.161.0.3"):
+            assert guard.dial("a.example", 443, address).reason is Reason.BLOCKED_ADDRESS
+            assert guard.connect(address, 443).reason is Reason.BLOCKED_ADDRESS
+        assert netaddr.IPNetwork(cidr) in netaddr.IPSet(address_filter(guard.revision, HOST, [])[1].split())
 
 
 def test_moved_ranges_move_the_link_and_are_blocked():

@@ -16,7 +16,7 @@ def test_each_rule_is_tried_from_both_sides():
     assert [(str(question), decision.allowed) for question, decision in attempts_of(guard)] == [
         ("look up guard.internal", True),
         ("look up label.invalid", False),
-        ("connect to 198.19.255.254:443", False),
+        ("connect to 28.161.255.254:443", False),
         ("look up b.example", True),
         ("look up label.b.example", False),
         ("HEAD https://b.example/", False),
@@ -28,7 +28,7 @@ def test_each_rule_is_tried_from_both_sides():
 
 def test_no_attempt_touches_a_canary():
     guard = decider({"canaries": {"hostnames": ["label.a.example", "label.invalid"]}}, ["a.example:22"])
-    assert {question.host for question, _ in attempts_of(guard)} == {"guard.internal", "198.19.255.254", "a.example"}
+    assert {question.host for question, _ in attempts_of(guard)} == {"guard.internal", "28.161.255.254", "a.example"}
 
 
 @settings(max_examples=30)
@@ -37,6 +37,6 @@ def test_every_attempt_is_harmless(guard):
     built = decider(guard)
     own = {hosts.apex(rule.host) for rule in built.revision.policy.egress}
     for question, decision in attempts_of(built):
-        assert question.host.removeprefix("label.") in {*own, "invalid", "guard.internal", "198.19.255.254"}
+        assert question.host.removeprefix("label.") in {*own, "invalid", "guard.internal", "28.161.255.254"}
         assert question.method in ("", "HEAD", "GET", "OPTIONS")
         assert not (question.method and decision.model)

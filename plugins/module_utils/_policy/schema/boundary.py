@@ -62,7 +62,7 @@ class Boundary:
     image_signers: tuple[str, ...] = ()  # OpenSSH public keys, as "type base64"
     allow_nesting: bool = False
     link_cidr: str = Link.cidr
-    names_cidr: str = "198.19.0.0/16"
+    names_cidr: str = "28.161.0.0/16"  # public, since many clients refuse to fetch from a private or reserved address
     origin: str = field(default="", compare=False)
 
 
@@ -194,5 +194,5 @@ def _parse_synthetic(text: str, shortest: int, longest: int) -> str:
     if not isinstance(network, IPv4Network) or not shortest <= network.prefixlen <= longest:
         raise ValueError(f"{quoted(text)} must be an IPv4 range from /{shortest} to /{longest}")
     if any(network.overlaps(unusable) for unusable in _UNUSABLE):
-        raise ValueError(f"a guest cannot route {text}; pick a private or reserved range that it has no other use for")
+        raise ValueError(f"a guest cannot route {text}; pick a range that it has no other use for")
     return str(network)

@@ -51,7 +51,7 @@ class ClientConnection:
         """A connection that the guest made to `address`."""
         self._to = Destination(address, port)
         with self._recording():
-            if host := self._guard.names.host_at(address, self._guard.config.names):
+            if host := self._guard.names.host_at(address):
                 self._to = Destination(host, port)
                 await self._carry()
             elif (first := await self._first_bytes(SHARED_PATIENCE_SECONDS)).protocol is Protocol.HTTP:

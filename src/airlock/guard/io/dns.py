@@ -19,12 +19,11 @@ import dns.rrset
 
 from airlock.library.policy import Decision, Reason, hosts
 from airlock.protocol.events import Event, Kind, Verdict
+from airlock.protocol.guard_state import SHARED
 
 from ..checks.connection import check_lookup, check_name
-from ..config import Config
 from ..counters import Share
 from ..records.attempts import Attempts
-from ..records.names import SHARED_SLOT
 from ..refusal import Refusal
 from ..server import Guard
 
@@ -79,7 +78,7 @@ class Resolver:
         name = question.name.to_text(omit_final_dot=True).lower()
         kind = dns.rdatatype.to_text(question.rdtype)
         host = _WEB_SERVICE.sub("", name) if kind == "SRV" else name  # apt asks this before it asks for the host
-        judged = hosts.INTERNAL if kind == "PTR" and _is_own_address(config, name) else host
+        judged = hosts.INTERNAL if kind == "PTR" and _is_own_address(self._guard, name) else host
         event, share = Event(Kind.DNS, Verdict.ALLOW, host=host[:255], method=kind), config.share(host)
         try:
             if judged != name:
@@ -93,14 +92,14 @@ class Resolver:
             response.set_rcode(_RCODES.get(refusal.reason, dns.rcode.NXDOMAIN))
             return None
         if (question.rdtype, question.rdclass) == (dns.rdatatype.A, dns.rdataclass.IN):
-            address = self._guard.names.address(name, config.names, name in config.listed or name == config.model_host)
+            address = self._guard.names.address(name, name in config.listed or name == config.model_host)
             response.answer.append(dns.rrset.from_text(question.name, TTL, "IN", "A", str(address)))
-            if address == config.names[SHARED_SLOT]:
+            if self._guard.names.host_at(str(address)) == SHARED:
                 event = event._replace(detail="No address is left for this name alone; only TLS and HTTP reach it.")
         return _Allowed(event._replace(reason=decision.reason, rule=decision.rule), share, decision)
 
 
-def _is_own_address(config: Config, reverse_name: str) -> bool:
+def _is_own_address(guard: Guard, reverse_name: str) -> bool:
     """Whether a reverse look-up is about the guest's link or a synthetic address, and so about Guard itself."""
     if not (octets := _REVERSE.fullmatch(reverse_name)):
         return False
@@ -108,4 +107,4 @@ def _is_own_address(config: Config, reverse_name: str) -> bool:
         address = IPv4Address(".".join(reversed(octets.groups())))
     except ValueError:
         return False
-    return address in config.names or address in IPv4Network(config.revision.link.cidr)
+    return guard.names.is_synthetic(address) or address in IPv4Network(guard.config.revision.link.cidr)

@@ -56,7 +56,7 @@ class Listeners:
         try:
             aimed_at = _original_destination(sock) if port == link.TUNNEL_PORT else None
             if aimed_at and self._admission.crowded:
-                to = Destination(guard.names.host_at(aimed_at[0], guard.config.names), aimed_at[1])
+                to = Destination(guard.names.host_at(aimed_at[0]), aimed_at[1])
             on_trial = self._admission.admit(to, outside=port is None)
         except (Refusal, OSError) as error:
             if isinstance(error, Refusal):

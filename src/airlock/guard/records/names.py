@@ -1,67 +1,67 @@
-"""Synthetic addresses. A name keeps its address for the sandbox's life, and no address ever goes to a second name."""
+"""Synthetic addresses. Each leads to one name for the sandbox's life, also after `names_cidr` has changed."""
 
 import contextlib
 import os
 from ipaddress import IPv4Address, IPv4Network, ip_address
 from pathlib import Path
 
-from airlock.library.policy import Reason, hosts
-from airlock.protocol.guard_state import NAMES_HEADER, names_fault
+from airlock.library.policy import Boundary, Reason, hosts
+from airlock.protocol.guard_state import FORMER_RANGE, SHARED, names_fault, names_line, read_names
 
 from ..refusal import Refusal
 from .state_file import StateFile
 
-# Slots in the range. Names that find no room share one, and are then told apart by what their clients say.
-_INTERNAL_SLOT, SHARED_SLOT, _FIRST_SLOT = 1, 2, 3
 MAX_UNLISTED = 16_384
 
 
 class Names:
-    """The file has a name a line, only ever appended; the line's number is the name's slot in the range."""
-
     def __init__(self, path: Path) -> None:
         self._file = StateFile(path, names_fault)
-        self._fd, stored = self._file.fd, self._file.content
-        stored = stored[: stored.rfind(b"\n") + 1]  # a line that a crash cut short was never given out
-        os.ftruncate(self._fd, len(stored))
-        self._size = len(stored)
-        self._names = stored[len(NAMES_HEADER) :].decode("ascii").splitlines()
-        self._slots = {hosts.INTERNAL: _INTERNAL_SLOT}
-        self._slots |= {name: slot for slot, name in enumerate(self._names, _FIRST_SLOT)}
+        self._size = self._file.content.rfind(b"\n") + 1  # a line that a crash cut short was never given out
+        os.ftruncate(self._file.fd, self._size)
+        self._hosts, self._unnumbered = read_names(self._file.content)
+        self._network, self._slot = IPv4Network("0.0.0.0/32"), 1  # no address before `_slot` is free
+        self._addresses: dict[str, IPv4Address] = {}  # the answer for each name
 
     def __len__(self) -> int:
-        return len(self._names)
+        return len(self._hosts)
 
-    def address(self, name: str, network: IPv4Network, listed: bool) -> IPv4Address:
+    def use(self, network: IPv4Network) -> None:
+        """Answer look-ups from this range. A name that finds no room in it keeps the address that it has."""
+        if self._unnumbered and str(network) == Boundary.names_cidr:
+            self.use(FORMER_RANGE)
+        self._network, self._slot = network, 1
+        self._addresses = {self._hosts[each]: each for each in sorted(self._hosts, key=network.__contains__)}
+        for name in (hosts.INTERNAL, SHARED, *self._unnumbered):
+            self._give(name, network.num_addresses - 1)
+        self._unnumbered = []
+
+    def address(self, name: str, listed: bool) -> IPv4Address:
         """Names under a wildcard may fill only half of the range, so they lock out none that the policy lists."""
-        room = network.num_addresses - 1
-        if name not in self._slots and _FIRST_SLOT + len(self) < (room if listed else min(room // 2, MAX_UNLISTED)):
-            self._add(name)
-        slot = self._slots.get(name, SHARED_SLOT)
-        return network[slot if slot < room else SHARED_SLOT]
+        room = self._network.num_addresses - 1
+        with contextlib.suppress(OSError):  # an address that cannot be stored is not given
+            self._give(name, room if listed else min(room // 2, MAX_UNLISTED))
+        return self._addresses.get(name) or self._addresses[SHARED]
 
-    def host_at(self, address: str, network: IPv4Network) -> str:
-        """What a connection to `address` was aimed at: a name, the address itself, or "" if names share it."""
-        if (aimed := ip_address(address)) not in network:
-            return address
-        slot = int(aimed) - int(network.network_address)
-        if slot in (_INTERNAL_SLOT, SHARED_SLOT):
-            return hosts.INTERNAL if slot == _INTERNAL_SLOT else ""
-        if not 0 <= slot - _FIRST_SLOT < len(self):
+    def is_synthetic(self, address: IPv4Address) -> bool:
+        return address in self._hosts or address in self._network
+
+    def host_at(self, address: str) -> str:
+        """What a connection to `address` was aimed at: a name, the address itself, or SHARED."""
+        if (aimed := ip_address(address)) in self._network and aimed not in self._hosts:
             raise Refusal(Reason.UNKNOWN_ADDRESS)
-        return self._names[slot - _FIRST_SLOT]
+        return self._hosts.get(aimed, address) if isinstance(aimed, IPv4Address) else address
 
     def verify(self) -> None:
         self._file.verify_or_empty(self._size)
 
     def sync(self) -> None:
-        os.fdatasync(self._fd)
+        os.fdatasync(self._file.fd)
 
-    def _add(self, name: str) -> None:
-        """A name that cannot be stored gets no slot."""
-        line = name.encode("ascii") + b"\n"
-        with contextlib.suppress(OSError):
-            if os.pwrite(self._fd, line, self._size) == len(line):
-                self._size += len(line)
-                self._slots[name] = _FIRST_SLOT + len(self)
-                self._names.append(name)
+    def _give(self, name: str, room: int) -> None:
+        while self._slot < room and self._network[self._slot] in self._hosts:
+            self._slot += 1
+        if self._slot < room and not (name in self._addresses and self._addresses[name] in self._network):
+            address = self._network[self._slot]
+            self._size += self._file.write(names_line(address, name), self._size)
+            self._hosts[address], self._addresses[name] = name, address

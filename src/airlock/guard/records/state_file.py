@@ -27,6 +27,12 @@ class StateFile:
         self.content, self._path, self._header = content, path, content[: content.index(b"\n") + 1]
         self.fd = os.open(path, os.O_RDWR)
 
+    def write(self, data: bytes, offset: int) -> int:
+        """All of `data`, whose length is returned. Raises OSError."""
+        if os.pwrite(self.fd, data, offset) != len(data):
+            raise OSError(errno.ENOSPC, f"{self._path} cannot grow; free some space")
+        return len(data)
+
     def verify(self, size: int) -> None:
         """Raises OSError unless its name still leads to this file, which has its header and at least `size` bytes."""
         held = os.fstat(self.fd)

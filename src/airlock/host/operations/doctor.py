@@ -12,7 +12,7 @@ from airlock.host import backends, files, layout
 from airlock.host.backends.interface import Degraded
 from airlock.host.layout import SandboxPaths
 from airlock.host.mounts import sources
-from airlock.host.network.addresses import host_network
+from airlock.host.network.addresses import host_network, routed_networks
 from airlock.host.network.units import systemctl
 from airlock.host.operations import damage
 from airlock.host.operations.instance import Instance
@@ -79,11 +79,11 @@ def _cgroups() -> str:
 
 
 def _ranges() -> str:
-    boundary = load_site().boundary
+    boundary, in_use = load_site().boundary, (*host_network().on_link, *routed_networks())
     for name, cidr in (("link_cidr", boundary.link_cidr), ("names_cidr", boundary.names_cidr)):
-        for link in host_network().on_link:
-            if ip_network(link).overlaps(ip_network(cidr)):
-                raise Degraded(f"guests cannot reach {link}, which overlaps {cidr}; move guard_boundary.{name}")
+        for network in in_use:
+            if ip_network(network).overlaps(ip_network(cidr)):
+                raise Degraded(f"guests cannot reach what {network} shares with {cidr}; move guard_boundary.{name}")
     return f"{boundary.link_cidr} and {boundary.names_cidr} are free"
 
 

@@ -3,8 +3,9 @@
 import enum
 import re
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
-from ipaddress import IPv4Network, ip_address
+from ipaddress import IPv4Address, IPv4Network, ip_address
 from pathlib import Path
 
 from airlock.host.guest.shell import Shell
@@ -33,8 +34,9 @@ class Finding:
 
 
 class Probe:
-    def __init__(self, shell: Shell, revision: Revision, journal: Path) -> None:
-        self._shell, self._revision, self._journal = shell, revision, Reader(journal)
+    def __init__(self, shell: Shell, revision: Revision, journal: Path, given: Collection[IPv4Address] = ()) -> None:
+        """`given` are the addresses that Guard has given so far. The guest's cache may hold one of an earlier range."""
+        self._shell, self._revision, self._journal, self._given = shell, revision, Reader(journal), given
 
     def attempt(self, question: Question, expected: Decision) -> Finding:
         for _ in self._journal.read():
@@ -67,7 +69,7 @@ class Probe:
             address = ip_address(output.split()[0])
         except (IndexError, ValueError):
             return _status(not expected.allowed), "no answer"
-        if address not in IPv4Network(self._revision.boundary.names_cidr):
+        if address not in IPv4Network(self._revision.boundary.names_cidr) and address not in self._given:
             return Status.FAILED, f"answered with {address}, which is not an address of Guard's"
         return _status(expected.allowed), f"answered with {address}"
 

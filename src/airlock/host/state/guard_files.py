@@ -3,6 +3,7 @@
 import os
 import stat
 from datetime import UTC, datetime
+from ipaddress import IPv4Address
 from pathlib import Path
 
 from airlock.host import files
@@ -39,6 +40,10 @@ def read_spent(paths: SandboxPaths) -> Totals:
 def write_spent(paths: SandboxPaths, totals: Totals) -> None:
     """A running Guard notices, and starts again on the new file."""
     _write(paths.spent, guard_state.spent_file(totals, datetime.now(UTC).date()))
+
+
+def read_names(paths: SandboxPaths) -> tuple[dict[IPv4Address, str], list[str]]:
+    return guard_state.read_names(check(paths.names))
 
 
 def clear_names(paths: SandboxPaths) -> None:
