@@ -128,7 +128,7 @@ test-agents: .venv/.dev
 	$(call in_lab,host6,tests/agents)
 
 test-tools: installed-host
-	$(call in_copy,host8,tests/tools)
+	$(call in_copy,host16,tests/tools)
 
 bench: .venv/.dev
 	$(AS_ROOT) python -m benchmarks $(PARTS)
