@@ -23,7 +23,7 @@ LAYERS = {
         "cli",
     ],
     "airlock.guard": [
-        *("messages patterns", "refusal", "inspectors keyring counters", "canaries", "config records", "flow"),
+        *("issued messages patterns", "refusal", "inspectors keyring counters", "canaries", "config records", "flow"),
         *("checks server", "io", "explain"),
     ],
     "airlock.host": [
