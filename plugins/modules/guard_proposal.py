@@ -62,7 +62,7 @@ EXAMPLES = r"""
 RETURN = r"""
 proposals:
   description:
-    - Those that are pending, stale or approved.
+    - Those that are pending or approved.
     - Each has its C(id), C(sandbox), C(state), C(entries), C(reason), C(count), C(decided_by) and C(expires). One that
       waits also has what it C(gains), and the verifier's C(objections).
   returned: when O(id) is not given

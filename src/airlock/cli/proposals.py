@@ -15,14 +15,13 @@ from airlock.host.operations import grants, lifecycle
 from airlock.host.operations.grants import Review
 from airlock.host.operations.instance import Instance
 from airlock.host.state import proposals
-from airlock.host.state.proposals import ProposalState
+from airlock.host.state.proposals import Proposal, ProposalState
 from airlock.host.state.store import Store
 from airlock.library.backend import Failure
 from airlock.library.codec import encode
+from airlock.library.policy import HostNetwork, Revision
 
 View = dict[str, Any]
-
-_CURRENT = (ProposalState.PENDING, ProposalState.STALE, ProposalState.APPROVED)
 
 
 def decision_parameters(command: F) -> F:
@@ -34,7 +33,9 @@ def decision_parameters(command: F) -> F:
 
 @click.command("proposals")
 @click.argument("name", required=False)
-@click.option("--all", "past_too", is_flag=True, help="Also those that were denied, revoked or have expired.")
+@click.option(
+    "--all", "past_too", is_flag=True, help="Also those that were denied or revoked, have expired or are stale."
+)
 @json_option
 def list_proposals(name: str | None, past_too: bool, as_json: bool) -> None:
     """List what guests have asked for, what each would gain by it, and the grants in force."""
@@ -42,7 +43,7 @@ def list_proposals(name: str | None, past_too: bool, as_json: bool) -> None:
     if name is not None and not sandboxes:
         raise Failure(f"you have no sandbox {name!r} on this host; `airlock list` shows those you have")
     found = {
-        paths.name: [each for each in _views(paths) if past_too or each["state"] in _CURRENT]
+        paths.name: [each for each in _views(paths) if past_too or each["state"] in proposals.CURRENT]
         for paths in (sandboxes if name else _readable(sandboxes))
     }
     if as_json:
@@ -108,28 +109,36 @@ def _readable(sandboxes: list[SandboxPaths]) -> Iterator[SandboxPaths]:
 def _views(paths: SandboxPaths, only: str | None = None) -> Iterator[View]:
     store = Store(paths)
     revision = store.revision()
-    if not (found := [each for each in proposals.read(store, revision) if only in (None, each.id)]):
+    if not (found := [each for each in grants.refreshed(store, revision) if only in (None, each.id)]):
         return
     network, ends = host_network(), {grant.id: grant.expires for grant in revision.grants}
     for proposal in found:
-        is_waiting = proposal.state in (ProposalState.PENDING, ProposalState.STALE)
-        review = grants.review(proposal, revision, network) if is_waiting else Review()
+        review = _review(proposal, revision, network)
         yield {"sandbox": paths.name, "expires": ends.get(proposal.id), **encode(proposal), **encode(review)}
+
+
+def _review(proposal: Proposal, revision: Revision, network: HostNetwork) -> Review:
+    """One that was denied can still be approved, for the gains that are filed with it."""
+    if proposal.state is ProposalState.PENDING:
+        return grants.review(proposal, revision, network)
+    return Review(proposal.gains or ()) if proposal.state is ProposalState.DENIED else Review()
 
 
 def _show(view: View) -> None:
     """The guest's words come last and on one line, where they cannot pass for Airlock's."""
     decided = f" by {view['decided_by']}" if view["decided_by"] and view["state"] != ProposalState.EXPIRED else ""
     until = f" until {local_time(view['expires'])}" if view["expires"] else ""
+    refiled = f", and filed again as {view['successor']}" if view["successor"] else ""
+    reason = " ".join(view["reason"].split())
     rows = [
         ("Proposal", view["id"]),
         ("Sandbox", view["sandbox"]),
-        ("State", view["state"] + decided + until),
+        ("State", view["state"] + decided + until + refiled),
         ("Asked", local_time(view["time"]) + (f", {view['count']:,} times in all" if view["count"] > 1 else "")),
         *(("Allow", entry) for entry in view["entries"]),
         *(("Gains", gain) for gain in view["gains"]),
         *(("Refused", objection) for objection in view["objections"]),
-        ("Guest says", '"' + " ".join(view["reason"].split()) + '"'),
+        ("Asked by", view["asked_by"]) if view["asked_by"] else ("Guest says", f'"{reason}"'),
     ]
     print_table((), rows)
     click.echo()

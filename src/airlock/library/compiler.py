@@ -26,3 +26,4 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.verify.bui
     provisioning_revision,
 )
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.verify.contradictions import Contradictory
+from ansible_collections.airlock.sandbox.plugins.module_utils._profile.presets import preset_rules

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from airlock.host import layout
 from airlock.host.operations import quarantine
 from airlock.host.state import proposals
-from airlock.host.state.proposals import MAX_PAST, MAX_PENDING
+from airlock.host.state.proposals import MAX_PAST, MAX_PENDING, ProposalState
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.decider import Decider
 from tests.unit.approvals.helpers import ALICE, BOB, Box, ask, run
 from tests.unit.policy.helpers import INTERCEPT, NO_HOST, revision
@@ -33,12 +34,12 @@ def test_an_event_with_any_bad_entry_is_not_filed(entries):
     assert [each.entries for each in box.proposals()] == [("good.example",)]
 
 
-def test_an_event_for_another_policy_or_from_provisioning_is_not_filed():
+def test_an_event_from_just_before_a_change_of_policy_is_filed_but_none_during_provisioning():
     box = Box()
-    proposals.receive(box.store, [box.event(DOCS, base_hash="0" * 64)])
+    box.propose("a.example", base_hash="0" * 64)
     box.enforce(replace(box.store.revision(), provisioning=True))
     proposals.receive(box.store, [box.event(DOCS)])
-    assert box.proposals() == []
+    assert [each.entries for each in box.proposals()] == [("a.example",)]
 
 
 def test_repeats_are_counted_and_never_change_what_an_id_means():
@@ -65,9 +66,10 @@ def test_the_past_is_bounded_but_a_grant_is_never_forgotten():
     box = Box()
     granted = box.propose(DOCS)
     ask("approve", granted)
-    for turn in range(5):
-        box.enforce(revision(allow=[f"turn{turn}.example"], grants=box.store.revision().grants))
-        proposals.receive(box.store, [box.event(f"h{number}.example") for number in range(MAX_PENDING)])
+    for turn in range(4):
+        for each in box.proposals()[1:][-MAX_PENDING:]:
+            proposals.save(box.store, replace(each, state=ProposalState.DENIED))
+        proposals.receive(box.store, [box.event(f"h{number}.turn{turn}.example") for number in range(MAX_PENDING)])
     assert len(box.proposals()) == 1 + MAX_PAST + MAX_PENDING
     assert ask("revoke", granted)["changed"]
 
@@ -126,17 +128,97 @@ def test_a_refused_approval_is_foretold_journalled_and_changes_nothing(entries, 
     assert [(note["actor"], note["subject"]) for note in box.notes("verification_failed")] == [("carol", proposed)]
 
 
-def test_a_proposal_goes_stale_with_its_policy_but_not_with_another_grant():
+def test_a_proposal_outlives_other_grants_and_an_unrelated_change_of_policy():
     box = Box()
-    first, second, third = box.propose("a.example"), box.propose("b.example"), box.propose(DOCS)
+    first, second, denied = box.propose("a.example"), box.propose(DOCS), box.propose("b.example")
     ask("approve", first)
+    ask("deny", denied)
+    box.enforce(revision(allow=["new.example", "*.example.org"], grants=box.store.revision().grants))
+    proposals.receive(box.store, [box.event(DOCS), box.event("b.example")])
+    assert [(each["id"], each["state"], each["count"]) for each in ask("proposals", "--all")] == [
+        (first, "approved", 1),
+        (second, "pending", 2),
+        (denied, "denied", 2),
+    ]
     ask("approve", second)
-    box.enforce(revision(allow=["new.example"], grants=box.store.revision().grants))
-    assert [each["state"] for each in ask("proposals")] == ["approved", "approved", "stale"]
-    assert "the policy has changed" in run("approve", third).output
-    assert not reaches(box)
-    ask("approve", box.propose(DOCS))
     assert reaches(box)
+
+
+def test_gains_are_worked_out_again_and_a_covered_or_forbidden_proposal_says_so():
+    box = Box()
+    smaller, covered, blocked = box.propose(DOCS, "a.example:443"), box.propose(DOCS), box.propose("bad.example")
+    box.enforce(revision(allow=[DOCS], boundary={"blocked_hosts": ["bad.example"]}))
+    shown = {each["id"]: each for each in ask("proposals")}
+    assert shown[smaller]["gains"] == ["destination: a.example:443"]
+    for proposed, why in ((covered, "allows these destinations already"), (blocked, "the boundary blocks bad.example")):
+        assert why in shown[proposed]["objections"][0]
+        assert why in run("approve", proposed).output
+    ask("approve", smaller)
+    assert [grant.id for grant in box.store.revision().grants] == [smaller]
+
+
+GET_ONLY = {"l7": INTERCEPT | {"http": [{"host": "docs.example.com", "methods": ["GET"]}]}}
+
+
+@pytest.mark.parametrize("listed_since", [False, True])
+@pytest.mark.parametrize(
+    "before", [{"guard": GET_ONLY, "allow": []}, {"allow": [DOCS]}], ids=["a rule is lifted", "a host is taken out"]
+)
+def test_an_id_never_approves_more_than_it_showed(before, listed_since):
+    box = Box(**before)
+    read = box.propose(DOCS, "a.example:443")
+    box.enforce(revision())
+    if listed_since:
+        ask("proposals", uid=ALICE)
+    refused = run("approve", read)
+    assert (refused.exit_code, box.store.revision().grants) == (1, ())
+    (again,) = ask("proposals")
+    assert f"filed again as {again['id']}" in refused.output
+    assert f"stale, and filed again as {again['id']}" in run("proposals", "--all").output
+    assert f"destination: {DOCS}" in again["gains"]
+    assert box.propose(DOCS, "a.example:443") == again["id"]
+    ask("approve", again["id"])
+    assert reaches(box)
+
+
+def test_gains_that_were_shown_to_have_shrunk_do_not_grow_back_unseen():
+    box = Box()
+    proposed = box.propose(DOCS, "a.example:443")
+    box.enforce(revision(allow=[DOCS]))
+    assert ask("proposals")[0]["gains"] == ["destination: a.example:443"]
+    box.enforce(revision())
+    assert "filed again" in run("approve", proposed).output
+    assert not reaches(box)
+
+
+def test_a_denied_proposal_with_new_gains_stays_denied_and_needs_reading_too():
+    box = Box(guard=GET_ONLY)
+    proposed = box.propose(DOCS)
+    ask("deny", proposed)
+    box.enforce(revision())
+    assert "filed again" in run("approve", proposed).output
+    again = ask("proposals", "--all")[-1]
+    assert (again["state"], again["gains"], reaches(box)) == ("denied", [f"destination: {DOCS}"], False)
+
+
+def store_without_gains(box):
+    """As releases did that kept none."""
+    stored = json.loads(box.store.paths.proposals.read_text())
+    for each in stored["proposals"]:
+        del each["gains"], each["asked_by"], each["successor"]
+    layout.spare(box.store.paths.proposals).unlink()
+    box.store.paths.proposals.write_text(json.dumps(stored))
+
+
+def test_a_proposal_that_was_stored_without_gains_keeps_its_id_only_under_its_own_policy():
+    same, changed = Box("same"), Box("changed")
+    kept, moved = same.propose(DOCS), changed.propose(DOCS)
+    store_without_gains(same)
+    store_without_gains(changed)
+    changed.enforce(revision())
+    ask("approve", kept)
+    assert "filed again" in run("approve", moved).output
+    assert (reaches(same), reaches(changed)) == (True, False)
 
 
 def test_a_denied_proposal_stays_denied_when_repeated_until_a_person_changes_their_mind():

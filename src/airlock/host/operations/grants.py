@@ -1,40 +1,57 @@
-"""A person's decision on a proposal. Callers hold the sandbox's lock."""
+"""A person's decision on a proposal, or on destinations of their own. Who decides holds the sandbox's lock.
+
+Every grant has a proposal with the same id, by which it is listed and revoked. `allow` files its own.
+"""
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from airlock.host.journal import EventType, HostEvent
 from airlock.host.network.addresses import host_network
-from airlock.host.operations import lifecycle
+from airlock.host.operations import entries, lifecycle
 from airlock.host.operations.instance import Instance
 from airlock.host.state import proposals
 from airlock.host.state.proposals import Proposal, ProposalState
 from airlock.host.state.states import Step
 from airlock.host.state.store import Store
 from airlock.library.backend import Failure
-from airlock.library.compiler import Contradictory, amend, beyond
-from airlock.library.policy import Decider, Grant, HostNetwork, Revision
+from airlock.library.compiler import Contradictory, amend
+from airlock.library.policy import Grant, HostNetwork, Revision
 
 _NO_GAIN = "the policy allows these destinations already, and no grant lifts its method or path rules"
 
 
 @dataclass(frozen=True)
 class Review:
-    gains: tuple[str, ...] = ()  # over the policy alone, since other grants and an open window can end
+    gains: tuple[str, ...] = ()
     objections: tuple[str, ...] = ()  # why it cannot be approved
 
 
+@dataclass(frozen=True)
+class Allowed:
+    proposal: Proposal  # as it was approved
+    wanted: entries.Entries
+    changed: bool
+
+
 def review(proposal: Proposal, revision: Revision, network: HostNetwork) -> Review:
-    if proposal.base_hash != revision.base_hash:
-        return Review(objections=("the policy has changed since it was made; the guest can propose it again",))
+    """Under today's policy. To show it to somebody who may approve, take the proposal from `refreshed`."""
     grants = [*_other_grants(revision, proposal), Grant(proposal.id, proposal.rules, "")]
     try:
         amend(revision, network, grants=grants, opened=None)
     except Contradictory as refusal:
         return Review(objections=tuple(f"{each.message} [{each.kind}]" for each in refusal.contradictions))
-    with_it, without = (replace(revision, grants=some, opened=None) for some in ((grants[-1],), ()))
-    gains = tuple(f"{each.topic}: {each.text}" for each in beyond(Decider(with_it, network), Decider(without, network)))
+    gains = proposals.gains(proposal.rules, revision)
     return Review(gains, () if gains else (_NO_GAIN,))
+
+
+def refreshed(store: Store, revision: Revision) -> list[Proposal]:
+    """All proposals, once each that waits has the gains that this revision gives it. It needs no lock."""
+    for proposal in proposals.read(store, revision):
+        if proposal.state is ProposalState.PENDING:
+            proposals.refresh(store, revision, proposal)
+    return proposals.read(store, revision)
 
 
 def find(store: Store, proposal_id: str) -> Proposal:
@@ -44,27 +61,48 @@ def find(store: Store, proposal_id: str) -> Proposal:
     raise Failure(f"{store.name} has no proposal {proposal_id!r}; `airlock proposals --all` lists them")
 
 
-def approve(instance: Instance, proposal_id: str, actor: str, seconds: int | None, check: bool = False) -> bool:
-    """Whether that changes anything. Approving again for another length of time counts it from now."""
-    store, network = instance.store, host_network()
+def allow(instance: Instance, words: Iterable[str], actor: str, seconds: int | None, check: bool = False) -> Allowed:
+    """Grant allow entries and presets in one step. If a guest has asked for just these, that approves its proposal.
+
+    Allowing them again counts the time from now.
+    """
+    store = instance.store
     if not check:
         lifecycle.expire(instance)  # so that what has just run out is journalled before it is replaced
-    proposal, revision = find(store, proposal_id), store.revision()
+    instance.require(Step.WIDEN)
+    wanted, revision = entries.read(store, words), store.revision()
+    own = proposals.new(wanted.rules, revision, asked_by=actor)
+    twin = proposals.live_twin(proposals.read(store, revision), own)
+    proposal = twin or own
+    gains = _verified(store, proposal, actor, f"allow {wanted}", check)
+    approved = replace(proposal, state=ProposalState.APPROVED, decided_by=actor, seconds=seconds, gains=gains)
+    changed = proposal.state is not ProposalState.APPROVED or bool(seconds or proposal.seconds)
+    if not check:
+        if not twin:
+            proposals.save(store, replace(own, gains=gains))  # first, so that no crash leaves a grant with no proposal
+        if changed:
+            _grant(instance, approved)
+        entries.use_discovered(instance, wanted)
+    return Allowed(approved if changed else replace(proposal, gains=gains), wanted, changed)
+
+
+def approve(instance: Instance, proposal_id: str, actor: str, seconds: int | None, check: bool = False) -> bool:
+    """Whether that changes anything. Approving again for another length of time counts it from now."""
+    store = instance.store
+    if not check:
+        lifecycle.expire(instance)  # so that what has just run out is journalled before it is replaced
+    proposal = find(store, proposal_id)
     if proposal.state is ProposalState.APPROVED and proposal.seconds == seconds:
         return False
     if proposal.state in (ProposalState.REVOKED, ProposalState.EXPIRED):
         raise Failure(f"{proposal.id} is {proposal.state}; the guest can propose it again")
     instance.require(Step.WIDEN)
-    if objections := review(proposal, revision, network).objections:
-        if not check:
-            store.log(_event(EventType.VERIFICATION_FAILED, proposal, actor, "; ".join(objections)))
-        raise Failure("\n".join(f"cannot approve {proposal.id}: {objection}" for objection in objections))
+    if proposal.state in (ProposalState.PENDING, ProposalState.DENIED):
+        proposal = proposals.refresh(store, store.revision(), proposal)
+    _require_not_stale(store, proposal)
+    _verified(store, proposal, actor, f"approve {proposal.id}", check)
     if not check:
-        grant = Grant(proposal.id, proposal.rules, actor, time.time() + seconds if seconds else None)
-        widened = amend(revision, network, grants=[*_other_grants(revision, proposal), grant], opened=revision.opened)
-        event = _event(EventType.APPROVED, proposal, actor, f"for {seconds} s" if seconds else "until revoked")
-        approved = replace(proposal, state=ProposalState.APPROVED, decided_by=actor, seconds=seconds)
-        _switch(instance, widened, event, approved)
+        _grant(instance, replace(proposal, state=ProposalState.APPROVED, decided_by=actor, seconds=seconds))
     return True
 
 
@@ -72,18 +110,20 @@ def deny(instance: Instance, proposal_id: str, actor: str, check: bool = False) 
     proposal = find(instance.store, proposal_id)
     if proposal.state is ProposalState.APPROVED:
         raise Failure(f"{proposal.id} is approved already; `airlock revoke {proposal.id}` takes it back")
-    if proposal.state not in (ProposalState.PENDING, ProposalState.STALE):
+    _require_not_stale(instance.store, proposal)
+    if proposal.state is not ProposalState.PENDING:
         return False
     if not check:
         instance.store.log(_event(EventType.DECLINED, proposal, actor))
-        proposals.save_decision(instance.store, replace(proposal, state=ProposalState.DENIED, decided_by=actor))
+        proposals.save(instance.store, replace(proposal, state=ProposalState.DENIED, decided_by=actor))
     return True
 
 
 def revoke(instance: Instance, proposal_id: str, actor: str, check: bool = False) -> bool:
     """It only narrows, so neither the verifier nor a quarantine stands in its way."""
     proposal = find(instance.store, proposal_id)
-    if proposal.state in (ProposalState.PENDING, ProposalState.STALE):
+    _require_not_stale(instance.store, proposal)
+    if proposal.state is ProposalState.PENDING:
         raise Failure(f"{proposal.id} was never approved; `airlock deny {proposal.id}` turns it down")
     if proposal.state is not ProposalState.APPROVED:
         return False
@@ -95,13 +135,39 @@ def revoke(instance: Instance, proposal_id: str, actor: str, check: bool = False
     return True
 
 
+def _require_not_stale(store: Store, proposal: Proposal) -> None:
+    if proposal.state is ProposalState.STALE:
+        raise Failure(
+            f"the policy has changed, and {proposal.id} would now gain what it did not before, so it was filed again"
+            f" as {proposal.successor}; read that with `airlock proposals {store.name} --all`"
+        )
+
+
+def _verified(store: Store, proposal: Proposal, actor: str, attempt: str, check: bool) -> tuple[str, ...]:
+    """Its gains."""
+    found = review(proposal, store.revision(), host_network())
+    if found.objections:
+        if not check:
+            store.log(_event(EventType.VERIFICATION_FAILED, proposal, actor, "; ".join(found.objections)))
+        raise Failure("\n".join(f"cannot {attempt}: {objection}" for objection in found.objections))
+    return found.gains
+
+
+def _grant(instance: Instance, approved: Proposal) -> None:
+    revision, actor, seconds = instance.store.revision(), approved.decided_by, approved.seconds
+    grant = Grant(approved.id, approved.rules, actor, time.time() + seconds if seconds else None)
+    grants = [*_other_grants(revision, approved), grant]
+    event = _event(EventType.APPROVED, approved, actor, f"for {seconds} s" if seconds else "until revoked")
+    _switch(instance, amend(revision, host_network(), grants=grants, opened=revision.opened), event, approved)
+
+
 def _switch(instance: Instance, revision: Revision, event: HostEvent, decided: Proposal) -> None:
     """A switch can fail after its rename, and the decision then stands."""
     try:
         instance.switch(revision, event)
     finally:
         if instance.store.stored_revision().grants == revision.grants:
-            proposals.save_decision(instance.store, decided)
+            proposals.save(instance.store, decided)
 
 
 def _other_grants(revision: Revision, proposal: Proposal) -> tuple[Grant, ...]:

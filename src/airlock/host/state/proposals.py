@@ -1,6 +1,8 @@
 """What guests have asked for. Nothing here changes a policy: `grants` does, when a person approves.
 
-An id is random, and the entries and reason filed under it never change, so it means what its reader saw.
+An id means what its reader saw. It is random, the entries and reason filed under it never change, and its gains can
+only shrink. So a proposal outlives a change of policy, unless it would then gain something new: `refresh` files such a
+one again under a new id, which has to be read before it can be approved.
 """
 
 import secrets
@@ -13,7 +15,8 @@ from enum import StrEnum
 from airlock.host import files, layout
 from airlock.host.journal import EventType, HostEvent, Journal
 from airlock.host.state.store import Store
-from airlock.library.policy import AllowRule, Revision, parse_allow_entry
+from airlock.library.compiler import beyond
+from airlock.library.policy import AllowRule, Decider, Grant, HostNetwork, Revision, hosts, parse_allow_entry
 from airlock.protocol.events import Event
 from airlock.text import printable
 
@@ -23,24 +26,31 @@ MAX_PAST = 50
 
 class ProposalState(StrEnum):
     PENDING = "pending"
-    STALE = "stale"  # pending, but made against another policy than today's
+    STALE = "stale"  # a change of policy gave it new gains, and it was filed again
     APPROVED = "approved"
     DENIED = "denied"
     REVOKED = "revoked"
     EXPIRED = "expired"
 
 
+CURRENT = (ProposalState.PENDING, ProposalState.APPROVED)
+_LIVE = (*CURRENT, ProposalState.DENIED)
+
+
 @dataclass(frozen=True)
 class Proposal:
     id: str
     entries: tuple[str, ...]  # as the host parsed and spells them
-    base_hash: str
+    base_hash: str  # of the policy at that time
     reason: str  # the guest's words, with control characters escaped
     time: float
     count: int = 1  # how often it was asked
     state: ProposalState = ProposalState.PENDING
     decided_by: str = ""
     seconds: int | None = None  # how long it was approved for
+    gains: tuple[str, ...] | None = None  # the most that approving it may give; None is all that `base_hash` gave it
+    asked_by: str = ""  # who ran `airlock allow`, if no guest asked
+    successor: str = ""  # the id under which a stale one was filed again
 
     @property
     def rules(self) -> tuple[AllowRule, ...]:
@@ -58,24 +68,62 @@ def read(store: Store, revision: Revision | None = None) -> list[Proposal]:
     return [replace(proposal, state=_state_of(proposal, revision)) for proposal in _load(store)]
 
 
+def gains(rules: tuple[AllowRule, ...], revision: Revision) -> tuple[str, ...]:
+    """Over the policy alone, since other grants and an open window can end."""
+    wanted = hosts.index_of(rule.domain for rule in rules)
+    above = {pattern for rule in rules for pattern in hosts.covering(rule.domain)}
+    # Rules for other hosts change no answer, and there may be thousands.
+    related = tuple(rule for rule in revision.policy.egress if rule.host in above or wanted.find(rule.host))
+    without = replace(revision, policy=replace(revision.policy, egress=related), grants=(), opened=None)
+    with_them = replace(without, grants=(Grant("", rules, ""),))
+    found = beyond(Decider(with_them, HostNetwork()), Decider(without, HostNetwork()))
+    return tuple(f"{each.topic}: {each.text}" for each in found)
+
+
+def new(rules: Iterable[AllowRule], revision: Revision, reason: str = "", asked_by: str = "") -> Proposal:
+    """Not filed yet, and with no gains worked out."""
+    entries = tuple(sorted(set(map(str, rules))))
+    return Proposal(_new_id(), entries, revision.base_hash, printable(reason), time.time(), asked_by=asked_by)
+
+
 def receive(store: Store, events: Iterable[Event]) -> None:
-    """File what Guard reports. What does not parse, is out of date or finds no room is left in the journal alone."""
+    """File what Guard reports. What does not parse or finds no room is left in the journal alone."""
     revision, filed = store.revision(), []
     with _editing(store) as by_id:
         for event in events:
-            entries = _parsed(event.entries)
-            if entries and event.base_hash == revision.base_hash and not revision.provisioning:
-                asked = Proposal(_new_id(), entries, event.base_hash, printable(event.detail), time.time(), event.count)
+            if (rules := _parsed(event.entries)) and not revision.provisioning:
+                asked = replace(new(rules, revision, event.detail), count=event.count)
                 filed += [asked] if _file(by_id, asked, revision) else []
-        current = (ProposalState.PENDING, ProposalState.APPROVED)
-        past = [each for each in by_id.values() if _state_of(each, revision) not in current]
-        for proposal in past[:-MAX_PAST]:
-            del by_id[proposal.id]
-    if proposed := [HostEvent(EventType.PROPOSED, subject=each.id, entries=each.entries) for each in filed]:
-        Journal.of(store.paths).append("watchdog", *proposed)
+    _journal(store, filed)
 
 
-def save_decision(store: Store, proposal: Proposal) -> None:
+def refresh(store: Store, revision: Revision, proposal: Proposal) -> Proposal:
+    """Work out the gains of one that is pending or denied again. Gives it as it then is, which may be stale."""
+    now = gains(proposal.rules, revision)
+    if now == proposal.gains or revision.provisioning:
+        return proposal
+    filed = []
+    with _editing(store) as by_id:
+        known = by_id.get(proposal.id, proposal)
+        if known.state is not proposal.state:  # somebody else was first
+            return known
+        if known.base_hash == revision.base_hash if known.gains is None else set(now) <= set(known.gains):
+            known = replace(known, gains=now)
+        else:
+            filed = [replace(known, id=_new_id(), gains=now)]
+            by_id[filed[0].id] = filed[0]
+            known = replace(known, state=ProposalState.STALE, successor=filed[0].id)
+        by_id[known.id] = known
+    _journal(store, filed, f"in place of {proposal.id}, since a change of policy gave it new gains")
+    return known
+
+
+def live_twin(known: Iterable[Proposal], asked: Proposal) -> Proposal | None:
+    """The one that `asked` repeats."""
+    return next((each for each in known if each.entries == asked.entries and each.state in _LIVE), None)
+
+
+def save(store: Store, proposal: Proposal) -> None:
     with _editing(store) as by_id:
         by_id[proposal.id] = proposal
 
@@ -92,15 +140,19 @@ def rebuild(store: Store, revision: Revision) -> None:
 
 def _file(by_id: dict[str, Proposal], asked: Proposal, revision: Revision) -> bool:
     """Whether it is new. A repeat is only counted, also after a denial, so that nagging gains a guest nothing."""
-    for known in by_id.values():
-        is_live = _state_of(known, revision) not in (ProposalState.REVOKED, ProposalState.EXPIRED)
-        if is_live and (known.entries, known.base_hash) == (asked.entries, asked.base_hash):
-            by_id[known.id] = replace(known, count=known.count + asked.count)
-            return False
-    if sum(_state_of(known, revision) is ProposalState.PENDING for known in by_id.values()) >= MAX_PENDING:
+    known = [replace(each, state=_state_of(each, revision)) for each in by_id.values()]
+    if twin := live_twin(known, asked):
+        by_id[twin.id] = replace(by_id[twin.id], count=twin.count + asked.count)
         return False
-    by_id[asked.id] = asked
+    if sum(each.state is ProposalState.PENDING for each in known) >= MAX_PENDING:
+        return False
+    by_id[asked.id] = replace(asked, gains=gains(asked.rules, revision))
     return True
+
+
+def _journal(store: Store, filed: list[Proposal], detail: str = "") -> None:
+    if proposed := [HostEvent(EventType.PROPOSED, detail, subject=each.id, entries=each.entries) for each in filed]:
+        Journal.of(store.paths).append("watchdog", *proposed)
 
 
 def _state_of(proposal: Proposal, revision: Revision) -> ProposalState:
@@ -109,14 +161,12 @@ def _state_of(proposal: Proposal, revision: Revision) -> ProposalState:
         return ProposalState.APPROVED
     if proposal.state is ProposalState.APPROVED:
         return ProposalState.EXPIRED
-    if proposal.state is ProposalState.PENDING and proposal.base_hash != revision.base_hash:
-        return ProposalState.STALE
     return proposal.state
 
 
-def _parsed(entries: Iterable[str]) -> tuple[str, ...]:
+def _parsed(entries: Iterable[str]) -> tuple[AllowRule, ...]:
     try:
-        return tuple(sorted({str(parse_allow_entry(entry)) for entry in entries}))
+        return tuple(map(parse_allow_entry, entries))
     except ValueError:
         return ()
 
@@ -133,7 +183,10 @@ def _load(store: Store) -> tuple[Proposal, ...]:
 def _editing(store: Store) -> Iterator[dict[str, Proposal]]:
     """Under a lock of its own: the watchdog cannot wait for the sandbox's, which a long installation may hold."""
     with files.locked(layout.RUN / f".{store.name}.proposals.lock"):
-        by_id = {proposal.id: proposal for proposal in _load(store)}
+        by_id, revision = {proposal.id: proposal for proposal in _load(store)}, store.revision()
+        past = [each for each in by_id.values() if _state_of(each, revision) not in CURRENT]
+        for proposal in past[:-MAX_PAST]:
+            del by_id[proposal.id]
         yield by_id
         if store.paths.exists():
             files.save(store.paths.proposals, Proposals(tuple(by_id.values())))
