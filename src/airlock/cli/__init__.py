@@ -68,6 +68,7 @@ VERBS = {
     "report": Verb("report", Who.ROOT, Task.WATCH),
     "explain": Verb("explain", Who.OWNER, Task.POLICY),
     "probe": Verb("probe", Who.OWNER, Task.POLICY),
+    "allow": Verb("allow", Who.ROOT, Task.POLICY),
     "proposals": Verb("proposals", Who.OWNER, Task.POLICY),
     "approve": Verb("proposals", Who.ROOT, Task.POLICY),
     "deny": Verb("proposals", Who.ROOT, Task.POLICY),
