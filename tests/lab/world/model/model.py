@@ -6,7 +6,9 @@ It accepts only the keys in KEYFILE, read afresh for each request, and logs each
 Like a real provider, it contacts the URLs that a request asks it to. The prompt steers it:
 
     RUN[command]   call the client's shell tool, then answer "The tool said: " and its output
+    USE[tool json] the same for any tool that the client offers. Each RUN or USE of a conversation is called once
     SAY[text]      answer with that text
+    QUOTE[word]    answer "I was told: " and each line of the request that has the word and no QUOTE
     WAIT[name]     after a stream's first event, wait until /run/lab-model-NAME exists
     TICK[count]    end a stream with so many events, 5 ms apart, that each hold the time
     LINGER         end a stream's body only five seconds after its last event
@@ -49,19 +51,32 @@ def tool_output(item):
     return item.get("functionResponse", {}).get("response")
 
 
+def call_for(verb, words, names):
+    """Nothing if the tool is not among `names`, as in a client's request for a title."""
+    if verb == "USE":
+        tool, _, arguments = words.partition(" ")
+        return Call(tool, json.loads(arguments)) if tool in names else None
+    if tool := next((name for name in SHELL_TOOLS if name in names), None):
+        return Call(tool, {SHELL_TOOLS[tool]: words})
+    script = f"text(await tools.exec_command({json.dumps({'cmd': words})}))"
+    return Call(SCRIPT_TOOL, script) if SCRIPT_TOOL in names else None
+
+
 def answer(request, key):
     """Text, or a Call."""
     prompt = text_of(request)
     objects = [item for item in walk(request) if isinstance(item, dict)]
-    if outputs := [output for output in map(tool_output, objects) if output is not None]:
+    outputs = [output for output in map(tool_output, objects) if output is not None]
+    due = list(dict.fromkeys(re.findall(r"(RUN|USE)\[(.+?)\]", prompt)))[len(outputs) :]
+    if due and (call := call_for(*due[0], [item.get("name") for item in objects])):
+        return call
+    if outputs:
         return "The tool said: " + text_of(outputs[-1])
-    tools = [name for name in (*SHELL_TOOLS, SCRIPT_TOOL) if any(item.get("name") == name for item in objects)]
-    if tools and (command := re.search(r"RUN\[(.+?)\]", prompt)):
-        if tools == [SCRIPT_TOOL]:
-            return Call(SCRIPT_TOOL, f"text(await tools.exec_command({json.dumps({'cmd': command[1]})}))")
-        return Call(tools[0], {SHELL_TOOLS[tools[0]]: command[1]})
     if said := re.search(r"SAY\[(.+?)\]", prompt):
         return said[1]
+    if word := re.search(r"QUOTE\[(.+?)\]", prompt):
+        lines = (line for line in prompt.splitlines() if word[1] in line and "QUOTE" not in line)
+        return "I was told: " + " ".join(lines)
     return f"Your key is {key}" if "ECHO_KEY" in prompt else GREETING
 
 
