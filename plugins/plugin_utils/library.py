@@ -57,7 +57,9 @@ class Library:
     def _named_profile(self, node: Node) -> ProfileSpec | None:
         name = node.value
         if isinstance(name, str) and ("/" in name or name.endswith(SUFFIXES)):
-            return self._files.read(node, self._load_profile)
+            stem = Path(name).stem
+            cure = f"correct the path, or write {stem} alone for the built-in profile" if stem in BUILT_IN else ""
+            return self._files.read(node, self._load_profile, cure)
         if path := node.parsed(self._search, None):
             return self._files.read_at(path, node, self._load_profile)
         return built_in_profile(name) if isinstance(name, str) and name in BUILT_IN else None

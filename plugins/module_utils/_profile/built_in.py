@@ -12,6 +12,10 @@ from .spec import ProfileSpec, read_spec
 WORKSPACE = "/workspace"
 
 _TOOLS = "git curl ca-certificates openssh-client ripgrep jq unzip tar less vim procps make gcc python3 shellcheck"
+_DEV_TOOLS = (
+    "ca-certificates curl fd g++ gcc git git-lfs jq less make nodejs npm procps"
+    " python3 python3-dev python3-pip python3-venv ripgrep sudo tmux unzip"
+)
 _DEFAULT: Mapping[str, Any] = {
     "network": {"denyLAN": True, "allow": ["api.anthropic.com:443"], "allowPresets": ["pypi"]},
     "resources": {"cpuCores": 2, "memory": "4GiB", "diskSize": "20GiB"},
@@ -33,7 +37,12 @@ BUILT_IN: Mapping[str, Mapping[str, Any]] = {
         "resources": {"cpuCores": 2, "memory": "4GiB", "diskSize": "30GiB"},
         "packages": [*_TOOLS.split(), "xorg", "xinit", "openbox", "xterm"],
     },
+    # Only tools and the places to download from, so that it can be added to any other profile.
+    "dev": {"network": {"allowPresets": ["apt", "pypi", "npm", "github"]}, "packages": _DEV_TOOLS.split()},
 }
+
+# These profiles were released without them, and allow no package manager: a guest in use could not install them.
+_FIRST_BOOT_PACKAGES = dict.fromkeys(("terminal", "gui"), ("libc-dev", "python3-pip", "python3-venv"))
 
 
 def built_in_profile(name: str) -> ProfileSpec:
@@ -50,4 +59,5 @@ def built_in_profile(name: str) -> ProfileSpec:
         resources=replace(spec.resources, disk_built_in=True),
         mounts=tuple(replace(mount, built_in=True) for mount in spec.mounts),
         mount_policy=replace(spec.mount_policy, create_built_in=True),
+        first_boot_packages=_FIRST_BOOT_PACKAGES.get(name, ()),
     )

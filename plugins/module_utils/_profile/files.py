@@ -22,9 +22,10 @@ class Files:
         self.bases = tuple(bases)
         self._loaded: dict[tuple[object, Path], tuple[Any, list[Problem]]] = {}
 
-    def read(self, node: Node, load: Callable[[Path], T]) -> T | None:
+    def read(self, node: Node, load: Callable[[Path], T], if_missing: str = "") -> T | None:
         """The file that a field names: beside the document that holds the field, or else in one of `bases`."""
-        path = node.parsed(lambda name: find(name, [Path(node.file).parent] if node.line else self.bases), None)
+        bases = [Path(node.file).parent] if node.line else self.bases
+        path = node.parsed(lambda name: find(name, bases, if_missing), None)
         return self.read_at(path, node, load) if path else None
 
     def read_at(self, path: Path, node: Node, load: Callable[[Path], T]) -> T | None:
@@ -54,7 +55,7 @@ def existing(paths: Iterable[Path]) -> list[Path]:
     return list(found.values())
 
 
-def find(name: str, bases: Iterable[Path]) -> Path:
+def find(name: str, bases: Iterable[Path], if_missing: str = "") -> Path:
     """The one file that `name` means. Two are an error, so that neither shadows the other."""
     places = candidates(name, bases)
     found = existing(places)
@@ -63,7 +64,8 @@ def find(name: str, bases: Iterable[Path]) -> Path:
     if not places:
         raise ValueError(f"{quoted(name)} has no folder to be relative to; give an absolute path")
     if not found:
-        raise ValueError(f"no such file: {' or '.join(map(str, places))}; create it or correct the path")
+        cure = if_missing or "create it or correct the path"
+        raise ValueError(f"no such file: {' or '.join(map(str, places))}; {cure}")
     return found[0]
 
 

@@ -33,6 +33,7 @@ def merge(layers: Sequence[ProfileSpec]) -> ProfileSpec:
         packages=_union(layer.packages for layer in layers),
         agents=agents,
         agents_origin=agents_origin,
+        first_boot_packages=_union(layer.first_boot_packages for layer in layers),
     )
     if problems:
         raise Invalid(problems)

@@ -14,7 +14,8 @@ _SAME_EVERYWHERE = (
 )
 _DIFFERENT = {
     "fd": ("fd-find", "fd-find", "fd"),
-    "g++": ("g++", "gcc-c++", "g++"),  # with the C library's headers, which gcc alone may lack
+    "g++": ("g++", "gcc-c++", "g++"),
+    "libc-dev": ("libc6-dev", "glibc-devel", "musl-dev"),
     "openssh-client": ("openssh-client", "openssh-clients", "openssh-client"),
     "procps": ("procps", "procps-ng", "procps"),
     "python3-dev": ("python3-dev", "python3-devel", "python3-dev"),

@@ -35,7 +35,7 @@ def render_spec(spec: ProfileSpec) -> dict[str, Any]:
             createMissing=policy.create_missing,
         ),
         "console": _given(viewer=spec.console.viewer or None),
-        "packages": list(spec.packages),
+        "packages": list(spec.new_guest_packages),
         "agents": list(spec.agents),
     }
 

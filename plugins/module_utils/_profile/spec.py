@@ -58,6 +58,11 @@ class ProfileSpec:
     packages: tuple[str, ...] = ()
     agents: tuple[str, ...] = ()  # none means any
     agents_origin: str = field(default="", compare=False)
+    first_boot_packages: tuple[str, ...] = ()  # of a built-in profile: only a new guest gets them
+
+    @property
+    def new_guest_packages(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.packages, *self.first_boot_packages]))
 
 
 def read_spec(node: Node, files: Files | None = None) -> ProfileSpec:

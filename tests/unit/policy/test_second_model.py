@@ -41,7 +41,7 @@ def tunnels(revision):
 def test_a_built_in_profile_tunnels_no_host_of_any_agent(profile, model):
     added = tunnels(built([profile], **model)) - tunnels(built([], **model))
     # OpenCode's model is Anthropic's, a login is tunnelled, and its own preset does not have that host.
-    logs_in_there = model == {"agent": "opencode", "agent_auth": "login"} and profile != "strict"
+    logs_in_there = model == {"agent": "opencode", "agent_auth": "login"} and profile not in ("strict", "dev")
     assert added == ({ANTHROPIC} if logs_in_there else set())
 
 

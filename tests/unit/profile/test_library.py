@@ -42,7 +42,23 @@ def test_the_built_in_profiles(tmp_path, name, allowed, resources, tools):
     )
     assert spec.mount_policy.create_missing and spec.network.deny_lan
     assert (len(rules_of(spec.network, MIRROR)), spec.resources, len(spec.packages)) == (allowed, resources, tools)
-    assert set(spec.packages) <= set(PACKAGES)
+    assert set(spec.new_guest_packages) <= set(PACKAGES)
+    assert ({"python3-pip", "python3-venv"} <= set(spec.new_guest_packages)) == bool(tools)
+
+
+def test_dev_adds_tools_and_four_presets_and_changes_nothing_else(tmp_path):
+    write(tmp_path / "own.yml", "network: {denyLAN: false}\nresources: {memory: 9GiB}")
+    own, both = (resolve(tmp_path, profiles=names)[1] for names in (["own.yml"], ["own.yml", "dev"]))
+    assert set(both.network.allow_presets) == {"apt", "pypi", "npm", "github"}
+    assert (both.network.allow, both.network.deny_lan, both.mounts, both.resources) == ((), False, (), own.resources)
+    assert {"git-lfs", "g++", "python3-venv", "npm", "tmux", "ripgrep", "fd"} < set(both.packages) < set(PACKAGES)
+
+
+@pytest.mark.parametrize("name", ["dev", "profiles/dev.yml"])
+def test_a_file_called_dev_still_means_that_file(tmp_path, name):
+    write(tmp_path / "profiles/dev.yml", "packages: [jq]")
+    _, spec = resolve(tmp_path, ["profiles"], profiles=[name])
+    assert (spec.packages, spec.network.allow_presets) == (("jq",), ())
 
 
 def test_what_only_built_in_profiles_allow_can_be_left_out(tmp_path):

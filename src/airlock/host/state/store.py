@@ -94,7 +94,9 @@ class Record:
 
     @property
     def packages(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*self.sandbox.profile.packages, *self.tools]))
+        profile = self.sandbox.profile
+        named = profile.packages if self.guest.handed_over else profile.new_guest_packages
+        return tuple(dict.fromkeys([*named, *self.tools]))
 
     def has_expired(self) -> bool:
         return self.expires is not None and self.expires <= time.time()
