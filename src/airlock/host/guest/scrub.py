@@ -3,14 +3,14 @@
 import base64
 from collections.abc import Iterable, Iterator
 
-from . import clients
+from . import browsers, clients
 from .shell import Shell
 
 
 def scrub(shell: Shell, placeholders: Iterable[str]) -> None:
     """What is the same in every sandbox stays: the user, masked units, the resolver's settings and apt's sources."""
     calls = (
-        ("forget_settings", clients.APT_AUTH, clients.NPMRC, clients.GITCONFIG),
+        ("forget_settings", clients.APT_AUTH, clients.NPMRC, clients.YARNRC, clients.GITCONFIG, browsers.POLICY),
         ("forget_trust",),
         ("forget_history",),
         *(("forget_placeholder", "|".join(_forms(placeholder))) for placeholder in placeholders),

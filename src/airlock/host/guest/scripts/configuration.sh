@@ -57,7 +57,7 @@ remember() { put "/etc/airlock/applied/$1" 600 "$*"; }
 # offer PATH FILE: a link to one of Airlock's files, unless the image or the user has their own there.
 offer() {
     if [ -e "$1" ] || [ -L "$1" ]; then return; fi
-    mkdir -p "${1%/*}"
+    mkdir -p "${1%/*}/"
     ln -s "$2" "$1"
 }
 
@@ -83,12 +83,28 @@ make_folder() {
     chown "$2" "$1"
 }
 
-# seed PATH OWNER TEXT: a file that is the user's from then on.
+# seed PATH OWNER TEXT [MODE]: a file that is the user's from then on.
 seed() {
     if [ -e "$1" ] || [ -L "$1" ]; then return; fi
     make_folder "${1%/*}" "$2"
-    put "$1" 600 "$3"
+    put "$1" "${4:-600}" "$3"
     chown "$2" "$1"
+}
+
+# share PATH OWNER TEXT: a file that is the user's to edit, and in which Airlock's lines stay current. They come first,
+# so that the user's own win. A file that has none of them is not touched: it may be in a mount.
+share() {
+    last=/etc/airlock/applied/shared$1
+    if [ -f "$1" ] && [ ! -L "$1" ] && [ -s "$last" ] && [ "$(cat "$last")" != "$(printf %s "$3")" ]; then
+        # npm adds quotes as it saves a file.
+        if own=$(awk '{ bare = $0; gsub(/"/, "", bare) } NR == FNR { ours[bare]; next }
+            bare in ours { found = 1; next } { print } END { exit !found }' "$last" "$1"); then
+            { printf %s "$3" && if [ -n "$own" ]; then printf '%s\n' "$own"; fi; } >"$1"
+            [ -s "$1" ] || rm "$1"
+        fi
+    fi
+    if [ -n "$3" ]; then seed "$@" 644; fi
+    put "$last" 600 "$3"
 }
 
 # seed_settings PATH OWNER TEXT: names a file that is still as `setup` left it, for the host to merge TEXT into.
