@@ -1,14 +1,18 @@
 """`airlock logs` and `airlock audit`."""
 
 import itertools
+import sys
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
+from datetime import datetime
 
 import click
 import jmespath
 from jmespath.exceptions import JMESPathError
 
 from airlock.cli._access import sandbox_argument
+from airlock.cli._deciding import seconds_of
 from airlock.cli._output import json_option, print_json, printable
 from airlock.host import journal
 from airlock.host.journal import EventType, HostEvent, Reader, Record
@@ -32,6 +36,8 @@ BLANK = (
 @click.command()
 @sandbox_argument(removed_too=True)
 @click.option("-f", "--follow", is_flag=True, help="Keep printing records as they come.")
+@click.option("-n", "--lines", type=click.IntRange(0), metavar="COUNT", help="Start with the last so many that match.")
+@click.option("--since", metavar="DURATION", callback=seconds_of, help="Only records of the last 15m, say.")
 @click.option("--denied", is_flag=True, help="Only what Guard refused.")
 @click.option("--after", type=click.IntRange(0), default=0, metavar="CURSOR", help="Start after this sequence number.")
 @click.option(
@@ -40,17 +46,28 @@ BLANK = (
 @json_option
 @click.option("--page", type=click.IntRange(1), hidden=True, help="For guard_events: so many records, and the cursor.")
 def logs(
-    paths: SandboxPaths, follow: bool, denied: bool, after: int, query: str | None, as_json: bool, page: int | None
+    paths: SandboxPaths,
+    follow: bool,
+    lines: int | None,
+    since: int | None,
+    denied: bool,
+    after: int,
+    query: str | None,
+    as_json: bool,
+    page: int | None,
 ) -> None:
     """Show a sandbox's journal. Each line starts with its sequence number, which is the cursor for --after."""
-    reader, wanted = Reader(paths.journal, after), _Filter(denied, query)
+    reader, wanted = Reader(paths.journal, after), _Filter(denied, query, time.time() - since if since else None)
     if page:
         events = list(itertools.islice(filter(wanted, _read(reader)), page))
         losses = {"missed": reader.missed, "damaged": reader.damaged}
         print_json({"events": events, "cursor": reader.cursor, "more": len(events) == page, **losses})
         return
+    records: Iterable[Record] = filter(wanted, _read(reader))
+    if lines is not None:
+        records = deque(records, maxlen=min(lines, sys.maxsize))
     while True:
-        for record in filter(wanted, _read(reader)):
+        for record in records:
             if as_json:
                 print_json(record)
             else:
@@ -59,6 +76,7 @@ def logs(
         if not follow:
             return
         time.sleep(POLL_SECONDS)
+        records = filter(wanted, _read(reader))
 
 
 @click.command()
@@ -83,8 +101,8 @@ def audit(paths: SandboxPaths, as_json: bool) -> None:
 
 
 class _Filter:
-    def __init__(self, denied: bool, query: str | None) -> None:
-        self._denied = denied
+    def __init__(self, denied: bool, query: str | None, start: float | None) -> None:
+        self._denied, self._start = denied, start
         try:
             self._query = None if query is None else jmespath.compile(query)
         except JMESPathError as error:
@@ -92,6 +110,8 @@ class _Filter:
 
     def __call__(self, record: Record) -> bool:
         if self._denied and record.get("verdict") != "deny":
+            return False
+        if self._start is not None and datetime.fromisoformat(record["time"]).timestamp() < self._start:
             return False
         if self._query is None:
             return True

@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from airlock.cli import logs
+from airlock.library.policy import Reason
 from airlock.protocol.events import Event, Kind, Verdict
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process import Failure
 from tests.unit.journal.helpers import APPROVAL, SMALL, denial
@@ -27,7 +28,7 @@ def numbers(*arguments):
 @pytest.fixture
 def journal(site):
     journal = site.open(SMALL)
-    journal.append("guard", FETCH, denial(count=3, rule="network.allow"))
+    journal.append("guard", FETCH, denial(count=3, reason=Reason.HOST_NOT_ALLOWED, rule="no rule allows it"))
     journal.append("operator", APPROVAL)
     return journal
 
@@ -35,7 +36,7 @@ def journal(site):
 def test_each_record_is_one_readable_line(journal):
     assert [line[30:] for line in run().stdout.splitlines()] == [
         "allow     request GET files.example.com:443/1k (status 200)",
-        "deny      connect decoy.example.com:443 (rule network.allow, 3 times)",
+        "deny      connect decoy.example.com:443 (host_not_allowed: no rule allows it, 3 times)",
         "operator  approved files.example.com:443 (by root)",
     ]
 
@@ -60,6 +61,12 @@ def test_a_guests_text_cannot_drive_the_terminal_or_forge_a_line(journal, form):
         (["--query", "starts_with(host, 'files.')"], [1]),
         (["--query", "count > `1` || contains(entries, 'files.example.com:443')"], [2, 3]),
         (["--query", "port == `443`", "--denied"], [2]),
+        (["-n", "2"], [2, 3]),
+        (["-n", "0"], []),
+        (["-n", "9" * 30], [1, 2, 3]),
+        (["-n", "1", "--denied"], [2]),
+        (["-n", "5", "--after", "2"], [3]),
+        (["-n", "1", "--since", "1h", "--query", "port == `443`"], [2]),
     ],
 )
 def test_filters_choose_records(journal, arguments, expected):
@@ -93,6 +100,26 @@ def test_following_goes_on_across_rotation(site, journal, monkeypatch):
     monkeypatch.setattr(time, "sleep", meanwhile)
     assert numbers("--follow") == list(range(1, site.audit().seq + 1))
     assert site.audit().complete_from > 1
+
+
+def test_since_leaves_out_what_is_older(journal, monkeypatch):
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now + 5400)
+    assert (numbers("--since", "2h"), numbers("--since", "1h")) == ([1, 2, 3], [])
+    assert "not a duration" in run("--since", "yesterday").output
+
+
+@pytest.mark.parametrize(("lines", "first"), [("0", []), ("1", [2])])
+def test_a_count_of_lines_bounds_only_what_comes_before_following(journal, monkeypatch, lines, first):
+    polls = iter([[denial(), FETCH, denial(), denial()]])
+
+    def meanwhile(_seconds):
+        if not (events := next(polls, None)):
+            raise KeyboardInterrupt
+        journal.append("guard", *events)
+
+    monkeypatch.setattr(time, "sleep", meanwhile)
+    assert numbers("-f", "-n", lines, "--denied", "--since", "1h") == [*first, 4, 6, 7]
 
 
 def test_a_cursor_at_the_start_of_an_empty_segment_is_good(site, journal):

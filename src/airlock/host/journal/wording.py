@@ -18,7 +18,9 @@ def destination(record: Record) -> str:
 def describe(record: Record) -> str:
     if record["source"] == "guard":
         what = [record["kind"], record.get("method"), destination(record) + record.get("path", "")]
-        remarks = [record.get("reason")]
+        # `rule` is a phrase of its own, such as "no rule allows x", and so takes no label.
+        code = record.get("reason") if record.get("reason") != record["kind"] else ""
+        remarks = [": ".join(filter(None, (code, record.get("rule"))))]
     else:
         what = [record["reason"], record.get("subject")]
         remarks = []
@@ -29,7 +31,6 @@ def describe(record: Record) -> str:
 
 
 _REMARKS = {
-    "rule": "rule {}",
     "status": "status {}",
     "credential": "credential {}",
     "bytes_out": "{:,} B out",
