@@ -33,6 +33,7 @@ sandboxes:
   description:
     - For each, its C(name), C(state), C(cause) if it is cut, damaged or quarantined, C(owner), policy C(hash),
       C(revision), resources, C(workspace), C(mounts), C(ports), C(grants) and C(usage).
+    - C(proposals) has the C(id) and C(entries) of each proposal that waits.
     - C(usage) is null while Guard does not run. Its C(tokens) are those of the current UTC day, with or without a
       budget, or of the month if the budget is monthly.
   type: list

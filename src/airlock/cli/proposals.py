@@ -128,7 +128,7 @@ def _show(view: View) -> None:
     """The guest's words come last and on one line, where they cannot pass for Airlock's."""
     decided = f" by {view['decided_by']}" if view["decided_by"] and view["state"] != ProposalState.EXPIRED else ""
     until = f" until {local_time(view['expires'])}" if view["expires"] else ""
-    refiled = f", and filed again as {view['successor']}" if view["successor"] else ""
+    refiled = f", replaced by {view['successor']}" if view["successor"] else ""
     reason = " ".join(view["reason"].split())
     rows = [
         ("Proposal", view["id"]),

@@ -25,7 +25,7 @@ def list_sandboxes(as_json: bool) -> None:
 @sandbox_argument()
 @json_option
 def status(paths: SandboxPaths, as_json: bool) -> None:
-    """Show a sandbox's state, policy hash, resources and spending."""
+    """Show a sandbox's state, policy hash, resources, spending and waiting proposals."""
     (found,) = statuses([paths])
     if as_json:
         print_json(found)
@@ -46,6 +46,7 @@ def status(paths: SandboxPaths, as_json: bool) -> None:
         ("Policy", found.hash),
         ("Revision", found.revision),
         *(("Grant", grant) for grant in found.grants),
+        *(("Proposal", f"{each.id}: {' '.join(each.entries)}") for each in found.proposals),
         ("Workspace", found.workspace and f"a private copy of {found.workspace}"),
         *(("Mount", mount) for mount in found.mounts),
         *(("Port", port) for port in found.ports),
@@ -69,8 +70,10 @@ def _tokens(paths: SandboxPaths) -> str:
 
 
 def _remarks(found: Status) -> str:
+    waiting = "1 proposal waits" if len(found.proposals) == 1 else f"{len(found.proposals)} proposals wait"
     remarks = (
         found.cause,
+        f"{waiting}: `airlock proposals {found.name}`" if found.proposals else "",
         f"{found.template} in {found.folder}" if found.template else "",
         "a session to attach to" if found.sessions else "",
         "orphan: not in the inventory" if found.orphan else "",

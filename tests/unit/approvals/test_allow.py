@@ -38,6 +38,15 @@ def test_it_approves_what_the_guest_asked_for_or_was_denied_and_files_no_second_
     assert [each.state for each in box.proposals()] == ["approved", "approved"]
 
 
+def test_a_proposal_that_the_grant_covers_waits_no_longer_and_any_other_does():
+    box = Box()
+    covered = box.propose(DOCS, "*.x.cdn.example:443")
+    others = [box.propose(*asked) for asked in ([DOCS, "a.example"], ["x.cdn.example"], ["*.docs.example.com:443"])]
+    granted = ask("allow", "box", "docs.example.com", "*.cdn.example:443")["proposal"]["id"]
+    assert [each["id"] for each in ask("status", "box")["proposals"]] == others
+    assert f"replaced by {granted}" in run("approve", covered).output
+
+
 def test_it_ends_on_time_and_allowing_again_counts_from_now(later):
     box = Box()
     first = ask("allow", "box", DOCS, "--for=1h")["proposal"]["id"]

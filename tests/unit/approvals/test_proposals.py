@@ -173,8 +173,8 @@ def test_an_id_never_approves_more_than_it_showed(before, listed_since):
     refused = run("approve", read)
     assert (refused.exit_code, box.store.revision().grants) == (1, ())
     (again,) = ask("proposals")
-    assert f"filed again as {again['id']}" in refused.output
-    assert f"stale, and filed again as {again['id']}" in run("proposals", "--all").output
+    assert f"replaced by {again['id']}" in refused.output
+    assert f"stale, replaced by {again['id']}" in run("proposals", "--all").output
     assert f"destination: {DOCS}" in again["gains"]
     assert box.propose(DOCS, "a.example:443") == again["id"]
     ask("approve", again["id"])
@@ -187,7 +187,7 @@ def test_gains_that_were_shown_to_have_shrunk_do_not_grow_back_unseen():
     box.enforce(revision(allow=[DOCS]))
     assert ask("proposals")[0]["gains"] == ["destination: a.example:443"]
     box.enforce(revision())
-    assert "filed again" in run("approve", proposed).output
+    assert "replaced by" in run("approve", proposed).output
     assert not reaches(box)
 
 
@@ -196,7 +196,7 @@ def test_a_denied_proposal_with_new_gains_stays_denied_and_needs_reading_too():
     proposed = box.propose(DOCS)
     ask("deny", proposed)
     box.enforce(revision())
-    assert "filed again" in run("approve", proposed).output
+    assert "replaced by" in run("approve", proposed).output
     again = ask("proposals", "--all")[-1]
     assert (again["state"], again["gains"], reaches(box)) == ("denied", [f"destination: {DOCS}"], False)
 
@@ -217,7 +217,7 @@ def test_a_proposal_that_was_stored_without_gains_keeps_its_id_only_under_its_ow
     store_without_gains(changed)
     changed.enforce(revision())
     ask("approve", kept)
-    assert "filed again" in run("approve", moved).output
+    assert "replaced by" in run("approve", moved).output
     assert (reaches(same), reaches(changed)) == (True, False)
 
 
@@ -296,3 +296,21 @@ def test_an_owner_sees_only_their_own_and_decides_nothing():
     for verb in ("approve", "deny", "revoke"):
         assert "only root" in run(verb, proposed, uid=ALICE).output
     assert mine.proposals()[0].state == "pending"
+
+
+def test_list_and_status_show_what_waits_and_none_of_the_guests_words():
+    box, _ = Box(), Box("quiet")
+    first, second = box.propose(DOCS, reason="\x1b[2J{{ guest }}"), box.propose("a.example", "b.example:22")
+    listed = run("list", uid=ALICE).output.splitlines()
+    assert "2 proposals wait: `airlock proposals box`" in listed[1]
+    assert "proposal" not in listed[2]
+    ask("approve", first)
+    said = run("status", "box", uid=ALICE).output
+    assert "1 proposal waits" in said
+    assert f"{second}: a.example b.example:22" in said
+    assert [each["proposals"] for each in ask("list")] == [
+        [{"id": second, "entries": ["a.example", "b.example:22"]}],
+        [],
+    ]
+    box.propose("c.example", reason="\x1b[2J{{ guest }}")
+    assert "{{ guest" not in run("status", "box").output + run("status", "box", "--json").output

@@ -62,9 +62,9 @@ def find(store: Store, proposal_id: str) -> Proposal:
 
 
 def allow(instance: Instance, words: Iterable[str], actor: str, seconds: int | None, check: bool = False) -> Allowed:
-    """Grant allow entries and presets in one step. If a guest has asked for just these, that approves its proposal.
+    """Grant allow entries and presets in one step. Allowing them again counts the time from now.
 
-    Allowing them again counts the time from now.
+    If a guest has asked for just these, that approves its proposal. One that asks for less waits no longer.
     """
     store = instance.store
     if not check:
@@ -82,6 +82,7 @@ def allow(instance: Instance, words: Iterable[str], actor: str, seconds: int | N
             proposals.save(store, replace(own, gains=gains))  # first, so that no crash leaves a grant with no proposal
         if changed:
             _grant(instance, approved)
+        proposals.retire_covered(store, approved)
         entries.use_discovered(instance, wanted)
     return Allowed(approved if changed else replace(proposal, gains=gains), wanted, changed)
 
@@ -138,8 +139,8 @@ def revoke(instance: Instance, proposal_id: str, actor: str, check: bool = False
 def _require_not_stale(store: Store, proposal: Proposal) -> None:
     if proposal.state is ProposalState.STALE:
         raise Failure(
-            f"the policy has changed, and {proposal.id} would now gain what it did not before, so it was filed again"
-            f" as {proposal.successor}; read that with `airlock proposals {store.name} --all`"
+            f"{proposal.id} is stale, since a change of policy gave it new gains or a grant covers it. It was replaced"
+            f" by {proposal.successor}: read that with `airlock proposals {store.name} --all`"
         )
 
 

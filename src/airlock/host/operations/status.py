@@ -9,11 +9,21 @@ from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status
 from airlock.host.operations import damage, incident, sessions
 from airlock.host.operations.instance import Instance
+from airlock.host.state import proposals
+from airlock.host.state.proposals import ProposalState
 from airlock.host.state.states import State, state_of
-from airlock.host.state.store import Record
+from airlock.host.state.store import Record, Store
 from airlock.library.profile import Mount, with_name
 from airlock.protocol.control import Usage
 from airlock.protocol.lease import LeaseStatus
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """A proposal, without the guest's free text: a playbook may pass a status on as variables."""
+
+    id: str
+    entries: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,7 @@ class Status:
     incident_report: str
     usage: Usage | None
     sessions: tuple[str, ...]
+    proposals: tuple[Waiting, ...]
     # The rest keep these values if the record or the revision is lost.
     owner: str = ""
     template: str = ""  # if `airlock run` made it
@@ -69,6 +80,12 @@ def _describe(mount: Mount) -> str:
     return f"{mount.host_path} at {mount.guest_path or mount.host_path}{'' if mount.writable else ', read-only'}"
 
 
+def _waiting(store: Store) -> tuple[Waiting, ...]:
+    return tuple(
+        Waiting(each.id, each.entries) for each in proposals.read(store) if each.state is ProposalState.PENDING
+    )
+
+
 def _status(instance: Instance, lease: LeaseStatus) -> Status:
     store, found = instance.store, instance.damage()
     state, quarantine = state_of(instance.paths, instance.backend, lease.open, bool(found)), store.quarantine()
@@ -81,6 +98,7 @@ def _status(instance: Instance, lease: LeaseStatus) -> Status:
         incident_report=str(incident.shared_report(store, quarantine)) if quarantine and not quarantine.pause else "",
         usage=lease.usage,
         sessions=tuple(f"{each.number}: {each.command}" for each in sessions.living(instance.paths)),
+        proposals=files.unless_damaged(lambda: _waiting(store)) or (),
     )
     return files.unless_damaged(lambda: _with_declaration(status, instance, lease)) or status
 

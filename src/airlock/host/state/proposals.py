@@ -26,7 +26,7 @@ MAX_PAST = 50
 
 class ProposalState(StrEnum):
     PENDING = "pending"
-    STALE = "stale"  # a change of policy gave it new gains, and it was filed again
+    STALE = "stale"  # another took its place: itself with new gains, or a grant that covers it
     APPROVED = "approved"
     DENIED = "denied"
     REVOKED = "revoked"
@@ -50,7 +50,7 @@ class Proposal:
     seconds: int | None = None  # how long it was approved for
     gains: tuple[str, ...] | None = None  # the most that approving it may give; None is all that `base_hash` gave it
     asked_by: str = ""  # who ran `airlock allow`, if no guest asked
-    successor: str = ""  # the id under which a stale one was filed again
+    successor: str = ""  # the id that took the place of a stale one
 
     @property
     def rules(self) -> tuple[AllowRule, ...]:
@@ -116,6 +116,16 @@ def refresh(store: Store, revision: Revision, proposal: Proposal) -> Proposal:
         by_id[known.id] = known
     _journal(store, filed, f"in place of {proposal.id}, since a change of policy gave it new gains")
     return known
+
+
+def retire_covered(store: Store, granted: Proposal) -> None:
+    """What asks for no more than this grant gives waits no longer."""
+    given = hosts.HostIndex((rule.domain, port, rule) for rule in granted.rules for port in rule.ports or (None,))
+    with _editing(store) as by_id:
+        for each in list(by_id.values()):
+            covered = all(given.find(rule.domain, port) for rule in each.rules for port in rule.ports or (None,))
+            if covered and each.state is ProposalState.PENDING and each.id != granted.id:
+                by_id[each.id] = replace(each, state=ProposalState.STALE, successor=granted.id)
 
 
 def live_twin(known: Iterable[Proposal], asked: Proposal) -> Proposal | None:
