@@ -6,30 +6,22 @@ from collections.abc import Iterator, Mapping
 
 from airlock.host.backends.interface import GUEST_ID, GUEST_USER
 
-from . import clients, first_run, quiet
-from .settings import BUNDLE, Settings, agent_files, client_environment, environment
+from . import first_run, quiet
+from .settings import BUNDLE, Settings, agent_files, client_environment, client_files, environment
 from .shell import HOME, Call, GuestError, Shell
 
 _OWNER = f"{GUEST_ID}:{GUEST_ID}"
-_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", re.DOTALL)
 
 
 def configure(shell: Shell, settings: Settings) -> list[str]:
     """Gives the paths in the home that it could not seed, since `setup` has left a file there."""
     if clashes := sorted(settings.env.keys() & settings.placeholders.keys()):
         raise GuestError(f"env sets {', '.join(clashes)}, where a placeholder goes; move it to secrets")
-    files = (*_clients(settings), *agent_files(settings), *_user_files(settings))
-    calls = (_trust(settings), *_environment(settings), *files, *quiet.CALLS, ("take_name", shell.name))
+    files = (*client_files(settings), *agent_files(settings), *_user_files(settings))
+    trust = ("trust", BUNDLE, *settings.certificates)
+    calls = (trust, *_environment(settings), *files, *quiet.CALLS, ("take_name", shell.name))
     said = shell.run("write the guest's settings", "configuration", *calls).splitlines()
     return [path for path in first_run.HOME_PATHS if f"from setup: {HOME}/{path}" in said]
-
-
-def _trust(settings: Settings) -> Call:
-    return (
-        "trust",
-        BUNDLE,
-        *(pem + "\n" for pem in _CERTIFICATE.findall(settings.ca_certificate + settings.ca_bundle)),
-    )
 
 
 def _environment(settings: Settings) -> Iterator[Call]:
@@ -38,19 +30,6 @@ def _environment(settings: Settings) -> Iterator[Call]:
     yield ("put", "/etc/profile.d/airlock.sh", "644", _exports(environment(settings)))
     kept = " ".join(for_clients)
     yield ("put", "/etc/sudoers.d/airlock-environment", "440", f'Defaults:{GUEST_USER} env_keep += "{kept}"\n')
-
-
-def _clients(settings: Settings) -> Iterator[Call]:
-    registries, placeholders = settings.registries, settings.placeholders
-    yield ("put", clients.GITCONFIG, "644", clients.gitconfig(settings.revision.policy.credentials, placeholders))
-    yield ("include_gitconfig", clients.GITCONFIG)
-    yield ("put", clients.NPMRC, "644", clients.npmrc(registries.get("npm"), placeholders))
-    if apt := registries.get("apt"):
-        yield ("point_apt", *(url.rstrip("/") for url in apt.urls))
-        yield ("if_apt", "put", clients.APT_AUTH, "644", clients.apt_auth(apt, placeholders))
-    for manager in ("dnf", "apk"):
-        if registry := registries.get(manager):
-            yield (f"point_{manager}", clients.index_url(registry, placeholders))
 
 
 def _user_files(settings: Settings) -> Iterator[Call]:

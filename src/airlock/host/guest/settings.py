@@ -2,18 +2,20 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from airlock.library.codec import encode
-from airlock.library.policy import Revision, link
+from airlock.library.policy import Revision
 from airlock.library.profile import Registry
 
-from . import clients, first_run, instructions, quiet
+from . import browsers, clients, first_run, instructions, quiet
 from .shell import Call
 
 BUNDLE = "/etc/airlock/ca-bundle.pem"
 
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", re.DOTALL)
 # For the runtimes that carry their own roots and ignore the system's.
 _TRUST_VARIABLES = (
     "AWS_CA_BUNDLE",
@@ -38,11 +40,14 @@ class Settings:
     planted: Mapping[str, str] = field(default_factory=dict, repr=False)  # by path, absolute or under ~/
 
     @property
+    def certificates(self) -> list[str]:
+        return [pem + "\n" for pem in _CERTIFICATE.findall(self.ca_certificate + self.ca_bundle)]
+
+    @property
     def digest(self) -> str:
         """Of what reaches the guest, so that no other change of policy touches it."""
         shown = {name: value for name, value in vars(self).items() if name != "revision"}
-        gitconfig = clients.gitconfig(self.revision.policy.credentials, self.placeholders)
-        derived = (environment(self), gitconfig, agent_files(self), quiet.CALLS)
+        derived = (environment(self), client_files(self), agent_files(self), quiet.CALLS)
         return hashlib.sha256(json.dumps(encode((shown, derived)), sort_keys=True).encode()).hexdigest()
 
 
@@ -60,9 +65,10 @@ def agent_files(settings: Settings) -> tuple[Call, ...]:
 
 def client_environment(settings: Settings) -> dict[str, str]:
     """The part that Airlock's own installers run with."""
-    variables = dict.fromkeys(_TRUST_VARIABLES, BUNDLE) | clients.variables(settings.registries, settings.placeholders)
-    if settings.revision.dns_disabled:
-        proxy = f"http://{settings.revision.link.gate}:{link.PROXY_PORT}"
-        proxies = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "localhost,127.0.0.1,::1"}
-        variables |= proxies | {name.upper(): value for name, value in proxies.items()} | {"NODE_USE_ENV_PROXY": "1"}
-    return variables
+    for_registries = clients.variables(settings.registries, settings.placeholders)
+    return dict.fromkeys(_TRUST_VARIABLES, BUNDLE) | for_registries | clients.proxy_variables(settings.revision)
+
+
+def client_files(settings: Settings) -> tuple[Call, ...]:
+    for_registries = clients.files(settings.revision, settings.registries, settings.placeholders)
+    return *for_registries, *browsers.trust(settings.certificates)

@@ -72,13 +72,12 @@ class Recipe:
     def of(cls, sandbox: Sandbox, site: Site, tools: Iterable[str] = ()) -> Recipe:
         """`tools` are the packages that its workspace needs."""
         network, guard = sandbox.profile.network, sandbox.guard
+        agent_tools = AGENTS[sandbox.agent].tools if sandbox.agent else ()
         return cls(
             backend=sandbox.backend,
             type=sandbox.type,
             image=sandbox.image,
-            packages=tuple(
-                sorted({*sandbox.profile.packages, *tools, *(AGENTS[sandbox.agent].tools if sandbox.agent else ())})
-            ),
+            packages=tuple(sorted({*sandbox.profile.new_guest_packages, *tools, *agent_tools})),
             agent=sandbox.agent,
             agent_version=sandbox.agent_version,
             setup=sandbox.setup,
