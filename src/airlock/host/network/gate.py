@@ -4,10 +4,9 @@ import fcntl
 import socket
 import struct
 from contextlib import suppress
-from ipaddress import IPv6Network
 
 from airlock.host.layout import SandboxPaths
-from airlock.host.network import namespace
+from airlock.host.network import advertisement, namespace
 from airlock.library.backend import Failure, call
 from airlock.library.policy import GATE, Link, link
 
@@ -15,7 +14,6 @@ _NETLINK_NETFILTER = 12
 _GET_GENERATION = struct.pack("=IHHII4x", 20, 0x0A10, 1, 0, 0)  # NFT_MSG_GETGEN
 _SIOCGIFFLAGS, _SIOCSIFFLAGS, _IFF_UP = 0x8913, 0x8914, 1
 _IFREQ = struct.Struct("16sH22x")
-_ROUTE_SECONDS = 600
 
 # Closed connections would otherwise let a flood fill the table that the whole host shares.
 _SHORT_MEMORY = {"netfilter/nf_conntrack_tcp_timeout_time_wait": 5, "netfilter/nf_conntrack_udp_timeout": 10}
@@ -76,19 +74,7 @@ class Gate:
         self.revoke()
 
     def advertise(self, addresses: Link) -> None:
-        """Give the guest an IPv6 address and route, if the link has IPv6. dnsmasq could, but only with capabilities."""
-        if not addresses.ipv6:
-            return
-        router = struct.pack("!BBHBBHII", 134, 0, 0, 64, 0, _ROUTE_SECONDS, 0, 0)
-        prefix = struct.pack("!BBBBIII", 3, 4, 64, 0xC0, _ROUTE_SECONDS, _ROUTE_SECONDS, 0)
-        network = IPv6Network(addresses.cidr6)[0].packed
-        with (
-            namespace.entered(self._paths),
-            socket.socket(socket.AF_INET6, socket.SOCK_RAW | socket.SOCK_NONBLOCK, socket.IPPROTO_ICMPV6) as sender,
-            suppress(OSError),  # the guest's end is not up yet
-        ):
-            sender.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_MULTICAST_HOPS, 255)
-            sender.sendto(router + prefix + network, ("ff02::1", 0, 0, socket.if_nametoindex(GATE)))
+        advertisement.send(self._paths, addresses)
 
     def _signal(self, mark: int) -> None:
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_MARK, mark)
