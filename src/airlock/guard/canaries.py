@@ -1,8 +1,7 @@
 """Planted values in what the guest sends. Canary host names are the Decider's to spot. No I/O."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
+from itertools import chain
 
 from airlock.library.policy import Reason
 
@@ -27,21 +26,16 @@ class Canaries:
     def __bool__(self) -> bool:
         return bool(self._labels)
 
-    def search(self, headers: Headers = ()) -> Search:
+    def search(self, headers: Headers = ()) -> "Search":
         """Over a stream, or over the body of a request with these headers."""
         return Search(self._labels, self._credentials, coding(headers))
 
-    def check(self, data: bytes) -> None:
+    def check(self, *parts: bytes) -> None:
         if self._labels:
-            self.search().feed(data)
+            self.search().feed(b"\n".join(parts))
 
-    def check_headers(self, headers: Headers) -> None:
-        if self._labels and headers:
-            self.check(b"\n".join([part for pair in headers for part in pair]))
-
-    def check_head(self, request: Request) -> None:
-        if self._labels:
-            self.check_headers(((request.target.encode("latin-1"), request.authority.encode()), *request.headers))
+    def check_head(self, head: Request) -> None:
+        self.check(head.target.encode("latin-1"), head.authority.encode(), *chain(*head.headers))
 
 
 class Search:

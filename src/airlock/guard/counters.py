@@ -14,6 +14,7 @@ from datetime import date
 
 from airlock.library.policy import DEFAULT_LIMITS, Limits, Reason
 
+from .issued import Issued
 from .refusal import Refusal
 
 # The cells' order is a stored format. Each period has two: the day on which it began, and its tokens.
@@ -49,30 +50,23 @@ class Window:
     """At most so many in any minute. It counts by the second, and keeps a second until all of it is a minute old."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
-        self._seconds: deque[tuple[int, int]] = deque()  # those that are over, each with its count
-        self._now = self._count = self._total = 0
+        self._clock, self._admitted = clock, deque[int]()
 
     def admit(self, limit: int | None) -> int:
         """Count one and return 0, or count none and return the seconds to wait."""
-        now, seconds = int(self._clock()), self._seconds
-        if now != self._now:
-            if self._count:
-                seconds.append((self._now, self._count))
-            self._now, self._count = now, 0
-            while seconds and seconds[0][0] < now - 60:
-                self._total -= seconds.popleft()[1]
-        if limit is not None and self._total >= limit:
-            return min((seconds[0][0] if seconds else now) + 61 - now, 60)
-        self._count += 1
-        self._total += 1
+        now, admitted = int(self._clock()), self._admitted
+        while admitted and admitted[0] < now - 60:
+            admitted.popleft()
+        if limit is not None and len(admitted) >= limit:
+            return min((admitted[0] if admitted else now) + 61 - now, 60)
+        admitted.append(now)
         return 0
 
 
 class Counters:
-    def __init__(self, limits: Limits, cells: memoryview | None = None) -> None:
+    def __init__(self, limits: Limits, cells: memoryview | None = None, issued: Issued | None = None) -> None:
         """`cells` are the stored totals. Without them, nothing has been spent and nothing is kept."""
-        self.limits = limits
+        self.limits, self.issued = limits, issued or Issued()
         self.cells = cells or memoryview(bytearray(8 * CELLS)).cast("Q")
         self.requests, self.lookups, self.proposals = Window(), Window(), Window()
         self.active = self.held = self.held_for_model = 0
@@ -113,11 +107,9 @@ class Quota:
         self._body_in = self._body_out = 0
 
     def admit(self, share: Share) -> None:
-        counters, limits = self._counters, self._counters.limits
-        if limits.bytes_out is not None and self._cells[BYTES_OUT] >= limits.bytes_out:
-            raise counters.over(Reason.BYTES_OUT_LIMIT)
-        if limits.bytes_in is not None and self._cells[BYTES_IN] >= limits.bytes_in:
-            raise counters.over(Reason.BYTES_IN_LIMIT)
+        counters = self._counters
+        self._check(Reason.BYTES_OUT_LIMIT, self._cells[BYTES_OUT] + 1)
+        self._check(Reason.BYTES_IN_LIMIT, self._cells[BYTES_IN] + 1)
         if (most := counters.limit("max_concurrent_requests", share)) is not None and counters.active >= most:
             raise counters.over(Reason.CONCURRENCY_LIMIT, 1, share)
         if wait := counters.requests.admit(counters.limit("requests_per_minute", share)):
@@ -127,11 +119,8 @@ class Quota:
 
     def check_out(self, body: int, head: int = 0) -> None:
         """Refuses if the guest may not send this much more."""
-        limits = self._counters.limits
-        if limits.max_request_bytes is not None and self._body_out + body > limits.max_request_bytes:
-            raise self._counters.over(Reason.REQUEST_TOO_LARGE)
-        if limits.bytes_out is not None and self._cells[BYTES_OUT] + body + head > limits.bytes_out:
-            raise self._counters.over(Reason.BYTES_OUT_LIMIT)
+        self._check(Reason.REQUEST_TOO_LARGE, self._body_out + body)
+        self._check(Reason.BYTES_OUT_LIMIT, self._cells[BYTES_OUT] + body + head)
 
     def count_out(self, body: int, head: int = 0) -> None:
         self.check_out(body, head)
@@ -141,11 +130,9 @@ class Quota:
 
     def count_in(self, body: int, head: int = 0, coming: int = 0) -> None:
         """Refuses also if what is announced as `coming` would not fit."""
-        limits, got, total = self._counters.limits, self._body_in + body, self._cells[BYTES_IN] + body + head
-        if limits.max_response_bytes is not None and got + coming > limits.max_response_bytes:
-            raise self._counters.over(Reason.RESPONSE_TOO_LARGE)
-        if limits.bytes_in is not None and total + coming > limits.bytes_in:
-            raise self._counters.over(Reason.BYTES_IN_LIMIT)
+        got, total = self._body_in + body, self._cells[BYTES_IN] + body + head
+        self._check(Reason.RESPONSE_TOO_LARGE, got + coming)
+        self._check(Reason.BYTES_IN_LIMIT, total + coming)
         self._body_in, self._cells[BYTES_IN] = got, total
         self.bytes_in += body + head
 
@@ -163,6 +150,10 @@ class Quota:
     def close(self) -> None:
         self.hold(0)
         self._counters.active -= self.admitted
+
+    def _check(self, reason: Reason, wanted: int) -> None:
+        if (limit := getattr(self._counters.limits, _SETTINGS[reason])) is not None and wanted > limit:
+            raise self._counters.over(reason)
 
 
 def _first_day(per: str, day: date) -> int:

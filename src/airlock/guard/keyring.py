@@ -1,19 +1,19 @@
 """Placeholders become real values at their bound destination, and nowhere else.
 
-At a bound host, every place that is known to take a key must hold the sandbox's own placeholder or nothing. Otherwise
-a guest could send data to a stranger's account there.
+At a bound or download-only host, every place that is known to take a key must hold the sandbox's own placeholder, a
+token that the host issued, or nothing. Otherwise a guest could send data to a stranger's account there.
 """
 
 import base64
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import unquote_plus
 
-from airlock.library.policy import Credential, Reason
+from airlock.library.policy import Credential, Decision, Reason
 from airlock.protocol.control import Secret
 
-from .messages import Headers
+from .messages import Headers, Request
 from .patterns import substitutes
 from .refusal import Refusal
 
@@ -23,6 +23,10 @@ _OTHER_KEY_HEADERS = frozenset(
     b"api-key apikey private-token job-token deploy-token x-auth-token x-access-token x-jfrog-art-api".split()
 )
 _KEY_PARAMETER = re.compile(r"\$?key|api[-_]?key|(?:access|oauth|private|job)_token")
+_DOWNLOAD_KEY_PARAMETER = re.compile(rf"{_KEY_PARAMETER.pattern}|(?:auth_|refresh_)?token|client_secret|password")
+# `key` also names things, such as a cache's entry. A name is several words and perhaps a hash, as no service's key is.
+_WORD = r"(?:[A-Za-z][a-z]{0,15}[A-Z0-9]{0,4}|[0-9]{1,8})"
+_A_NAME = re.compile(rf"(?![spr]k[-_]){_WORD}(?:[-_./: ]{_WORD})+(?:[-_./: ][0-9a-f]*)?")
 # What services ask for as the password when the key is the user name.
 _NO_PASSWORD = (b"", b"x", b"X", b"x-oauth-basic", b"api_token")
 # Such services ignore the password, so a stranger's key could pass as the user name beside a placeholder.
@@ -58,28 +62,24 @@ class Keyring:
             if _HEADER_VALUE.fullmatch(value):
                 self._keys[name] = _Key(placeholder, value, substitutes(value, placeholder))
 
-    def swap(self, headers: Headers, query: str, bound: Sequence[Credential]) -> Swap:
-        """Refuses if a placeholder is out of place, or if a bound host is shown anybody else's key."""
+    def swap(self, head: Request, route: Decision, issued: Callable[[bytes, bytes], bool]) -> Swap:
+        """Refuses if a placeholder is out of place, or if a guarded host is shown anybody else's key."""
+        bound, guarded = route.credentials, route.credentials or route.download_only
         passed, rest, used, echoes = [], [], [], dict[bytes, bytes]()
-        named = {credential.header.encode() for credential in bound}
-        for name, value in headers:
-            if bound and (name in named or name in KEY_HEADERS) and value.lower() not in _NO_KEY:
+        for name, value in head.headers:
+            if guarded and _takes_a_key(name, bound) and value.lower() not in _NO_KEY and not issued(name, value):
                 credential, value = self._swap_one(name, value, bound, echoes)
                 used.append(credential)
-            elif bound and name == b"cookie":
-                self.refuse_placeholders([(name, value)])
-                continue  # a session is as good as a key, and could be a stranger's
             else:
                 rest.append((name, value))
-            passed.append((name, value))
+            if not (guarded and name == b"cookie"):  # a session is as good as a key, and could be a stranger's
+                passed.append((name, value))
         self.refuse_placeholders(rest)
-        for name, value in rest if bound else ():
-            if _takes_a_key(name, bound) and value.lower() not in _NO_KEY:
-                raise _foreign(f"the header {name.decode()}", bound)
-        if bound and query:
-            self._refuse_keys_in_query(query, bound)
-        for entry in bound:
-            echoes |= self._keys[entry.name].echoes if entry.name in self._keys else {}
+        keys = [self._keys[entry.name] for entry in bound if entry.name in self._keys]
+        if guarded and head.query:
+            _refuse_keys_in_query(head.query, route, [key.placeholder.decode() for key in keys], issued)
+        for key in keys:
+            echoes |= key.echoes
         return Swap(tuple(passed), ", ".join(dict.fromkeys(used)), echoes)
 
     def check_trailers(self, trailers: Headers, bound: Sequence[Credential]) -> None:
@@ -88,13 +88,10 @@ class Keyring:
             raise _foreign("a trailer", bound)
 
     def refuse_placeholders(self, headers: Iterable[tuple[bytes, bytes]], but: Sequence[str] = ()) -> None:
-        if self._placeholders:
-            values = b"\n".join([value for _, value in headers])
-            for pattern, name in self._placeholders.items():
-                if pattern in values and name not in but:
-                    raise Refusal(
-                        Reason.PLACEHOLDER_MISPLACED, f"credential {name} is not bound to this host or header"
-                    )
+        values = b"\n".join([value for _, value in headers])
+        for pattern, name in self._placeholders.items():
+            if pattern in values and name not in but:
+                raise Refusal(Reason.PLACEHOLDER_MISPLACED, f"credential {name} is not bound to this host or header")
 
     def present(self, headers: Headers, credential: Credential, usual: bytes) -> Headers:
         """For the host's own agent loop, which has no placeholder: put one wherever it shows a key, or in `usual`."""
@@ -108,30 +105,28 @@ class Keyring:
     def _swap_one(
         self, name: bytes, value: bytes, bound: Sequence[Credential], echoes: dict[bytes, bytes]
     ) -> tuple[str, bytes]:
-        parts = _KEY.fullmatch(value)
-        assert parts is not None
-        scheme, shown = parts["scheme"] or b"", parts["key"]
-        for credential in bound:
-            key = self._keys.get(credential.name)
-            if key is None or not (name in KEY_HEADERS or name == credential.header.encode()):
-                continue
+        scheme, shown = _KEY.findall(value)[0]
+        fitting = [each.name for each in bound if name in KEY_HEADERS or name == each.header.encode()]
+        for credential, key in ((each, self._keys[each]) for each in fitting if each in self._keys):
             if shown == key.placeholder:
-                return credential.name, scheme + key.value
+                return credential, scheme + key.value
             if scheme.strip().lower() == b"basic" and (pair := _basic(shown, key)):
                 echoes[pair] = shown
-                return credential.name, scheme + pair
-        if missing := [credential for credential in bound if credential.name not in self._keys]:
+                return credential, scheme + pair
+        if missing := [each for each in bound if each.name in fitting and each.name not in self._keys]:
             raise _missing(missing[0])
-        self.refuse_placeholders([(name, value)], but=[credential.name for credential in bound])
+        self.refuse_placeholders([(name, value)], but=fitting)
         raise _foreign(f"the header {name.decode('latin-1')}", bound)
 
-    def _refuse_keys_in_query(self, query: str, bound: Sequence[Credential]) -> None:
-        own = ["", *(self._keys[entry.name].placeholder.decode() for entry in bound if entry.name in self._keys)]
-        for parameter in re.split("[&;]", query):
-            spelled, _, text = parameter.partition("=")
-            known = unquote_plus(spelled).lower().partition("[")[0].strip()
-            if _KEY_PARAMETER.fullmatch(known) and unquote_plus(text) not in own:
-                raise _foreign(f"the query parameter {known}", bound)
+
+def _refuse_keys_in_query(query: str, route: Decision, own: list[str], issued: Callable[[bytes, bytes], bool]) -> None:
+    for parameter in re.split("[&;]", query):
+        spelled, _, value = map(unquote_plus, parameter.partition("="))
+        name = spelled.lower().partition("[")[0].strip()
+        if (_DOWNLOAD_KEY_PARAMETER if route.download_only else _KEY_PARAMETER).fullmatch(name) and value:
+            is_name = name == "key" and not route.model and _A_NAME.fullmatch(value)
+            if not (is_name or value in own or issued(f"?{name}".encode(), value.encode())):
+                raise _foreign(f"the query parameter {name}", route.credentials)
 
 
 def _takes_a_key(name: bytes, bound: Sequence[Credential]) -> bool:
@@ -157,7 +152,8 @@ def _basic(shown: bytes, key: _Key) -> bytes | None:
 
 def _foreign(where: str, bound: Sequence[Credential]) -> Refusal:
     variables = " or ".join(f"${credential.from_env}" for credential in bound)
-    return Refusal(Reason.FOREIGN_KEY, f"only the value of {variables} may be presented here", detail=f"In {where}.")
+    rule = f"only the value of {variables} may be presented here" if bound else "download_only: ask with no credential"
+    return Refusal(Reason.FOREIGN_KEY, rule, detail=f"In {where}.")
 
 
 def _missing(credential: Credential) -> Refusal:

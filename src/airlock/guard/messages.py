@@ -1,7 +1,5 @@
 """HTTP with no version: where a message is going, its head, and the pieces of its body."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,10 +26,6 @@ class Request:
     websocket: bool = False
     spelling: Spelling = ()
 
-    def copy(self) -> Request:
-        fields = self.method, self.target, self.authority, self.headers, self.length, self.websocket, self.spelling
-        return Request(*fields)
-
     @property
     def path(self) -> str:
         return self.target.partition("?")[0]
@@ -39,20 +33,6 @@ class Request:
     @property
     def query(self) -> str:
         return self.target.partition("?")[2]
-
-    @property
-    def content_type(self) -> str:
-        """Every Content-Type that was sent, since servers differ on which one counts."""
-        return ",".join(values(self.headers, b"content-type")).lower()
-
-    @property
-    def is_form(self) -> bool:
-        return "urlencoded" in self.content_type or "multipart" in self.content_type
-
-    @property
-    def may_be_form(self) -> bool:
-        """Rack reads a body with no type as a form."""
-        return self.is_form or not self.content_type
 
 
 @dataclass(slots=True)
@@ -80,10 +60,6 @@ class Chunk:
 def header(headers: Headers, name: bytes) -> bytes:
     """Every value under a name, as one list."""
     return b",".join([value for key, value in headers if key == name])
-
-
-def values(headers: Headers, name: bytes) -> list[str]:
-    return [value.decode("latin-1").strip() for key, value in headers if key == name]
 
 
 def coding(headers: Headers) -> bytes:

@@ -6,17 +6,6 @@ from airlock.library.policy import Decision, Reason
 
 from .messages import Headers
 
-_STATUS = {
-    Reason.BAD_REQUEST: 400,
-    **dict.fromkeys((Reason.REQUEST_TOO_LARGE, Reason.RESPONSE_TOO_LARGE), 413),
-    **dict.fromkeys((Reason.BYTES_IN_LIMIT, Reason.BYTES_OUT_LIMIT), 413),
-    **dict.fromkeys((Reason.RATE_LIMIT, Reason.CONCURRENCY_LIMIT, Reason.TOKEN_BUDGET), 429),
-    Reason.INTERNAL_ERROR: 500,
-    **dict.fromkeys((Reason.RESOLVE_FAILED, Reason.UPSTREAM_UNREACHABLE, Reason.UPSTREAM_TLS), 502),
-    **dict.fromkeys((Reason.UPSTREAM_FAILED, Reason.UNREADABLE_RESPONSE), 502),
-    **dict.fromkeys((Reason.SECRET_MISSING, Reason.CUT), 503),
-}
-
 
 @dataclass(frozen=True)
 class LocalResponse:
@@ -43,7 +32,7 @@ class Refusal(Exception):
     response: LocalResponse | None = None  # for a protocol that has its own words for a refusal
 
     def __post_init__(self) -> None:
-        self.status = self.response.status if self.response else self.status or _STATUS.get(self.reason, 403)
+        self.status = self.response.status if self.response else self.status or self.reason.status
 
 
 def require(decision: Decision, address: str = "") -> Decision:

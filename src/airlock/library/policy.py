@@ -2,7 +2,9 @@
 
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide import l7
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.decider import SAFE_METHODS, Decider
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.decision import Decision, Question
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.decision import Decision
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.downloads import download_kind
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.question import Question
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.reasons import Reason
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema import hosts, link, model_apis
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.agents import LOGIN_HOSTS

@@ -103,7 +103,7 @@ def run(script, faulty, piece):
 def test_only_the_call_rules_and_the_models_stages_never_meet():
     """The Decider applies no MCP or GraphQL rule to the model's host."""
     met = {meeting.values[1] for meeting in MEETINGS}
-    apart = set(itertools.combinations(stages.STAGES, 2)) - met
+    apart = {pair for pair in itertools.combinations(stages.STAGES, 2) if stages.Downloads not in pair} - met
     assert apart == {(stages.CallRules, stages.ModelRules), (stages.CallRules, stages.Budget)}
 
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address, ip_network
+from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_network
 
 from ..schema.boundary import Boundary, HostNetwork
 from ..schema.link import Link
@@ -42,12 +41,6 @@ class AddressClass(enum.IntEnum):
     PUBLIC = 0
     PRIVATE = 1
     BLOCKED = 2
-
-
-@dataclass(frozen=True)
-class Classified:
-    kind: AddressClass
-    words: str = ""  # the range, and what it is
 
 
 class Ranges:
@@ -89,22 +82,15 @@ class AddressMap:
             (Ranges({"on this host's link": network.on_link, **_PRIVATE}), AddressClass.PRIVATE),
         )
 
-    def classify(self, text: str) -> Classified:
-        address = ip_address(text)
-        inner = _embedded(address)
-        if inner is None:
-            return self._classify(address)
-        found = self._classify(inner)
-        found = Classified(found.kind, f"{found.words}, as the {inner} that it embeds")
-        if any(address in network for network in IPV4_MAPPED) and not self.never.find(address):
-            return found
-        return max(self._classify(address), found, key=lambda candidate: candidate.kind)
-
-    def _classify(self, address: Address) -> Classified:
-        for ranges, kind in self._layers:
-            if words := ranges.find(address):
-                return Classified(kind, words)
-        return Classified(AddressClass.PUBLIC)
+    def classify(self, address: Address) -> tuple[AddressClass, str]:
+        """With the range that decides, in words. One that embeds an IPv4 address is no better than that."""
+        found = ((kind, words) for ranges, kind in self._layers if (words := ranges.find(address)))
+        own = next(found, (AddressClass.PUBLIC, ""))
+        if (inner := _embedded(address)) is None:
+            return own
+        kind, words = self.classify(inner)
+        only_inner = any(address in network for network in IPV4_MAPPED) and not self.never.find(address)
+        return (kind, f"{words}, as the {inner} that it embeds") if only_inner or kind > own[0] else own
 
 
 def _embedded(address: Address) -> IPv4Address | None:

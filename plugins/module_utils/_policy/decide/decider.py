@@ -15,17 +15,20 @@ from typing import TypeVar
 from ..schema import hosts, paths
 from ..schema.boundary import HostNetwork
 from ..schema.hosts import HostIndex
-from ..schema.l7 import Scoped
+from ..schema.l7 import DOWNLOAD_ONLY, Scoped
 from ..schema.policy import Egress, Model
 from ..schema.revision import Revision
 from .addresses import AddressClass, AddressMap, Ranges
-from .decision import Decision, Question, RequestRule
+from .decision import Decision, RequestRule
+from .downloads import download_kind
 from .l7 import is_git_request
+from .question import Question
 from .reasons import Reason
 
 SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 _ALWAYS_BLOCKED = ("*.localhost", "metadata.google.internal", "metadata.goog", "instance-data.ec2.internal")
 _BOUNDARY = "guard_boundary"
+_BAD_NAME = Decision(Reason.BAD_NAME, "that is not a host name or an address")
 _SPARE_ROUTES = 4096  # remembered besides one for each rule; a guest can ask for any number
 
 Block = TypeVar("Block", bound=Scoped)
@@ -53,36 +56,36 @@ class Decider:
         self._named = hosts.index_of(host for host, _, _ in l7.named_hosts())
         self._http = HostIndex((rule.host, None, rule) for rule in l7.http)
         self._git = HostIndex((rule.host, None, rule) for rule in l7.git)
+        self._download_only = hosts.index_of(l7.download_only)
         self._scopes = {type(block): hosts.index_of(block.hosts) for block in l7.blocks().values()}
         self._route = functools.lru_cache(maxsize=_SPARE_ROUTES + len(policy.egress))(self._find_route)
 
     def resolve(self, name: str) -> Decision:
         """May this name be given a synthetic address?"""
-        return self.decide(Question(name))
+        return self._look_up(host) if (host := hosts.canonical_host(name)) else _BAD_NAME
 
     def connect(self, host: str, port: int) -> Decision:
-        return self.decide(Question(host, port))
+        return self.dial(host, port, "")
 
-    def dial(self, host: str, port: int, address: str) -> Decision:
-        """May this address, which `host` resolved to, be dialled?"""
-        return self.decide(Question(host, port, address=address))
+    def dial(self, name: str, port: int, address: str) -> Decision:
+        """May this address, which `name` resolved to, be dialled?"""
+        if not (host := hosts.canonical_host(name)):
+            return _BAD_NAME
+        route = self._route(host, port)
+        return self._at_address(route, host, port, address) if route.allowed and address else route
 
-    def request(self, host: str, port: int, scheme: str, method: str, target: str) -> Decision:
+    def request(self, name: str, port: int, scheme: str, method: str, target: str) -> Decision:
         """`target` is the path and query, exactly as they will be forwarded."""
-        return self.decide(Question(host, port, scheme, method, target))
+        route, host = self.connect(name, port), hosts.canonical_host(name)
+        return self._for_request(route, host, scheme == "http", method, target) if host and route.allowed else route
 
-    def decide(self, question: Question) -> Decision:
-        host = hosts.canonical_host(question.host)
-        if host is None:
-            return Decision(Reason.BAD_NAME, "that is not a host name or an address")
-        if question.port is None:
-            return self._look_up(host)
-        decision = self._route(host, question.port)
-        if decision.allowed and question.address:
-            decision = self._at_address(decision, host, question.port, question.address)
-        if decision.allowed and question.method:
-            decision = self._for_request(decision, host, question)
-        return decision
+    def decide(self, asked: Question) -> Decision:
+        if asked.port is None:
+            return self.resolve(asked.host)
+        route = self.dial(asked.host, asked.port, asked.address)
+        if route.allowed and asked.method:
+            return self.request(asked.host, asked.port, asked.scheme, asked.method, asked.target)
+        return route
 
     def _look_up(self, name: str) -> Decision:
         policy = self.revision.policy
@@ -121,7 +124,8 @@ class Decider:
             return Decision(Reason.INTERNAL, f"{host} is Guard itself", inspected=True)
         if canary := self._canaries.find(host):
             return Decision(Reason.CANARY_HOSTNAME, f"{canary[0]} is a canary", self.revision.canaries.origin)
-        if (blocked := self._blocked.find(host)) and not self._is_local_service(host):
+        exempt = _ALWAYS_BLOCKED if host in self.revision.boundary.host_services else ()
+        if blocked := [pattern for pattern in self._blocked.find(host) if pattern not in exempt]:
             return Decision(Reason.BLOCKED_HOST, f"the boundary blocks {blocked[0]}", _BOUNDARY)
         if self.revision.boundary.allowed_hosts and not self._ceiling.on_some_port(host):
             return Decision(Reason.OUTSIDE_ALLOWED_HOSTS, f"allowed_hosts does not include {host}", _BOUNDARY)
@@ -129,14 +133,9 @@ class Decider:
         if kept_outside and not self._outside:
             return Decision(Reason.MODEL_OUTSIDE, f"topology is outside, so the guest has no route to {host}")
         if self._outside and not kept_outside:
-            return Decision(
-                Reason.HOST_NOT_ALLOWED, "the broker's socket serves only the model, under topology outside"
-            )
+            rule = "the broker's socket serves only the model, under topology outside"
+            return Decision(Reason.HOST_NOT_ALLOWED, rule)
         return None
-
-    def _is_local_service(self, host: str) -> bool:
-        boundary = self.revision.boundary
-        return host in boundary.host_services and all(name in _ALWAYS_BLOCKED for name in self._blocked.find(host))
 
     def _admission(self, host: str, where: str, own: list[Egress], granted: list[Egress]) -> Decision:
         for reason, rules in ((Reason.ALLOWED, own), (Reason.GRANTED, granted)):
@@ -147,9 +146,8 @@ class Decider:
         if self.revision.opened is not None and public:
             return Decision(Reason.OPENED, "the sandbox is open for a while", "airlock open")
         if near := self._egress.on_some_port(host) or self._granted.on_some_port(host):
-            return Decision(
-                Reason.PORT_NOT_ALLOWED, f"no rule allows {where}; the nearest is {near[0]}", near[0].origin
-            )
+            rule = f"no rule allows {where}; the nearest is {near[0]}"
+            return Decision(Reason.PORT_NOT_ALLOWED, rule, near[0].origin)
         return Decision(Reason.HOST_NOT_ALLOWED, f"no rule allows {where}")
 
     def _model_at(self, host: str) -> Model | None:
@@ -160,13 +158,11 @@ class Decider:
         revision, model = self.revision, self._model_at(host)
         credentials = self._bound.find(host, port)
         credentials += [item for item in revision.policy.credentials if model and item.name == model.credential]
-        layers = (
-            rules if all(rule.narrowed for rule in rules) else (),
-            (model,) if model else (),
-            self._http.find(host),
-        )
+        narrowed = rules if all(rule.narrowed for rule in rules) else ()
+        layers = (narrowed, (model,) if model else (), self._http.find(host))
         inspected = bool(any(layers) or credentials or self._named.find(host))
         service = revision.boundary.host_services.get(host)
+        direct = self._direct_ranges.find(ip_address(host)) if hosts.is_address(host) else self._direct_names.find(host)
         return replace(
             decision,
             inspected=inspected,
@@ -174,14 +170,10 @@ class Decider:
             model=model is not None,
             credentials=tuple(dict.fromkeys(credentials)),
             service=service,
-            proxied=revision.boundary.upstream_proxy is not None and not service and not self._is_direct(host),
+            proxied=revision.boundary.upstream_proxy is not None and not service and not direct,
             git=tuple(self._git.find(host)),
+            download_only=bool(self._download_only.find(host)),
             layers=tuple(tuple(layer) for layer in layers if layer),
-        )
-
-    def _is_direct(self, host: str) -> bool:
-        return bool(
-            self._direct_ranges.find(ip_address(host)) if hosts.is_address(host) else self._direct_names.find(host)
         )
 
     def _at_address(self, decision: Decision, host: str, port: int, address: str) -> Decision:
@@ -189,13 +181,12 @@ class Decider:
             return decision
         if decision.service or decision.reason is Reason.INTERNAL:
             return Decision(Reason.BLOCKED_ADDRESS, f"{host} is never dialled at {address}", _BOUNDARY)
-        found = self._addresses.classify(address)
-        fact = f"{host} is in {found.words}" if host == address else f"{host} resolves to {address}, in {found.words}"
-        if found.kind is AddressClass.BLOCKED:
+        kind, words = self._addresses.classify(ip_address(address))
+        fact = f"{host} is in {words}" if host == address else f"{host} resolves to {address}, in {words}"
+        if kind is AddressClass.BLOCKED:
             return Decision(Reason.BLOCKED_ADDRESS, fact, _BOUNDARY)
-        if found.kind is AddressClass.PRIVATE and (
-            decision.reason is Reason.OPENED or not self._may_be_private(host, port, address)
-        ):
+        opened = decision.reason is Reason.OPENED
+        if kind is AddressClass.PRIVATE and (opened or not self._may_be_private(host, port, address)):
             cure = "give the entry its ports" if host == address else "list the name under private_hosts"
             return Decision(Reason.PRIVATE_ADDRESS, f"{fact}; {cure}, or set denyLAN: false", _BOUNDARY)
         return decision
@@ -207,27 +198,30 @@ class Decider:
             return any(rule.port for rule in self._egress.find(host, port) + self._granted.find(host, port))
         return any(ranges.find(ip_address(address)) for ranges in self._private.find(host))
 
-    def _for_request(self, route: Decision, host: str, question: Question) -> Decision:
-        plain, path, l7 = question.scheme == "http", paths.path_of(question.target), self.revision.l7
+    def _for_request(self, route: Decision, host: str, plain: bool, method: str, target: str) -> Decision:
+        path, l7 = paths.path_of(target), self.revision.l7
         if route.reason is Reason.INTERNAL or not (plain or route.inspected):
             return route
         if denial := self._scheme_denial(route, host, plain):
             return denial
+        if route.download_only and not download_kind(method, target):
+            return Decision(Reason.DOWNLOAD_ONLY, f"{DOWNLOAD_ONLY} lists {host}", DOWNLOAD_ONLY)
         if route.model and path == "/v1/alpha/search" and "web_search" in self.revision.model_tools:
             path = "/v1/responses"  # OpenAI's search is a call of its own, and goes wherever its model's calls may
-        if route.model and question.method == "GET" and question.target in self.revision.agent_settings:
+        if route.model and method == "GET" and target in self.revision.agent_settings:
             route = replace(route, model=False, layers=tuple(filter(None, [tuple(self._http.find(host))])))
         read_only, rule, origin = False, route.rule, route.origin
         for layer in route.layers:
             here = [item for item in layer if paths.within(item.paths, path)]
-            passed = next((item for item in here if not item.methods or question.method in item.methods), None)
+            passed = next((item for item in here if not item.methods or method in item.methods), None)
             if passed is None:
-                return _request_denial(layer, here, question.method, path)
+                return _request_denial(layer, here, method, path)
             read_only |= all(item.methods and SAFE_METHODS.issuperset(item.methods) for item in here)
             rule, origin = f"allow {passed}", passed.origin
         mcp, graphql = self._in_scope(l7.mcp, host, path), self._in_scope(l7.graphql, host, path)
         decision = replace(route, rule=rule, origin=origin, read_only=read_only, mcp=mcp, graphql=graphql)
-        if route.git and route.credentials and may_write(decision, question) and not is_git_request(route.git, path):
+        outside_git = route.git and not is_git_request(route.git, path)
+        if outside_git and route.credentials and may_write(decision, method, path):
             rule = f"{route.git[0]} leaves no other way to write to {host} with its credential"
             return Decision(Reason.GIT_BYPASS, rule, route.git[0].origin)
         return decision
@@ -239,10 +233,8 @@ class Decider:
         if not plain and not route.decrypt:
             return Decision(Reason.NOT_VISIBLE, f"rules apply to {host}, and l7.mode is not intercept", route.origin)
         if plain and route.credentials and not route.service:
-            credential = route.credentials[0]
-            return Decision(
-                Reason.WRONG_SCHEME, f"the credential {credential.name} goes only over TLS", credential.origin
-            )
+            first = route.credentials[0]
+            return Decision(Reason.WRONG_SCHEME, f"the credential {first.name} goes only over TLS", first.origin)
         return None
 
     def _in_scope(self, block: Block | None, host: str, path: str) -> Block | None:
@@ -251,12 +243,11 @@ class Decider:
         return block if not block.paths or any(paths.may_match(rule, path) for rule in block.paths) else None
 
 
-def may_write(decision: Decision, request: Question) -> bool:
+def may_write(decision: Decision, method: str, path: str) -> bool:
     """Whether an allowed request could change something. One that must be a GraphQL query cannot."""
     graphql = decision.graphql
-    path = paths.path_of(request.target)
     queries_only = graphql and not graphql.allow_mutations and any(paths.matches(rule, path) for rule in graphql.paths)
-    return request.method not in SAFE_METHODS and not queries_only
+    return method not in SAFE_METHODS and not queries_only
 
 
 def _request_denial(layer: Sequence[RequestRule], here: Sequence[RequestRule], method: str, path: str) -> Decision:

@@ -7,11 +7,12 @@ import enum
 
 class Reason(enum.StrEnum):
     sentence: str
+    status: int  # what an HTTP client is told of such a refusal
 
-    def __new__(cls, code: str, sentence: str = "") -> Reason:
+    def __new__(cls, code: str, sentence: str = "", status: int = 403) -> Reason:
         member = str.__new__(cls, code)
         member._value_ = code
-        member.sentence = sentence
+        member.sentence, member.status = sentence, status
         return member
 
     @property
@@ -48,32 +49,33 @@ class Reason(enum.StrEnum):
     # HTTP
     NOT_VISIBLE = "not_visible", "Rules apply to this traffic, and Guard may not decrypt it."
     NOT_TLS_OR_HTTP = "not_tls_or_http", "Rules apply to this traffic, and it is neither TLS nor HTTP."
-    BAD_REQUEST = "bad_request", "The request is malformed or its framing is ambiguous."
+    BAD_REQUEST = "bad_request", "The request is malformed or its framing is ambiguous.", 400
     WRONG_SCHEME = "wrong_scheme", "The model or credential here is not for this scheme."
     METHOD_NOT_ALLOWED = "method_not_allowed", "No rule allows this method here."
     PATH_NOT_ALLOWED = "path_not_allowed", "No rule allows this path."
     AMBIGUOUS_PATH = "ambiguous_path", "Servers could read this path in more than one way."
     METHOD_OVERRIDE = "method_override", "The request asks to be taken for one that no rule allows."
     UPGRADE_REFUSED = "upgrade_refused", "An upgraded connection would get round the rules of this route."
+    DOWNLOAD_ONLY = "download_only", "This sandbox may download from this host, but not publish, push or write to it."
 
     # The broker
     PLACEHOLDER_MISPLACED = "placeholder_misplaced", "A placeholder was sent where its credential is not bound."
-    FOREIGN_KEY = "foreign_key", "A key other than the sandbox's own was presented to a bound host."
-    SECRET_MISSING = "secret_missing", "Guard has no value for the credential."
-    UNREADABLE_RESPONSE = "unreadable_response", "Guard could not read a response that it must check."
+    FOREIGN_KEY = "foreign_key", "A key other than the sandbox's own was presented to a bound or download-only host."
+    SECRET_MISSING = "secret_missing", "Guard has no value for the credential.", 503
+    UNREADABLE_RESPONSE = "unreadable_response", "Guard could not read a response that it must check.", 502
 
     # Limits
-    RATE_LIMIT = "rate_limit", "The sandbox is over requests_per_minute."
+    RATE_LIMIT = "rate_limit", "The sandbox is over requests_per_minute.", 429
     DNS_RATE_LIMIT = "dns_rate_limit", "The sandbox is over dns_queries_per_minute."
-    CONCURRENCY_LIMIT = "concurrency_limit", "The sandbox is at max_concurrent_requests."
+    CONCURRENCY_LIMIT = "concurrency_limit", "The sandbox is at max_concurrent_requests.", 429
     CONNECTION_LIMIT = "connection_limit", "The sandbox has as many connections open as Guard takes."
     NAMES_FULL = "names_full", "No synthetic address is left for another name."
-    REQUEST_TOO_LARGE = "request_too_large", "The request is over max_request_bytes."
-    RESPONSE_TOO_LARGE = "response_too_large", "The response is over max_response_bytes."
-    BYTES_IN_LIMIT = "bytes_in_limit", "The sandbox has used up bytes_in."
-    BYTES_OUT_LIMIT = "bytes_out_limit", "The sandbox has used up bytes_out."
+    REQUEST_TOO_LARGE = "request_too_large", "The request is over max_request_bytes.", 413
+    RESPONSE_TOO_LARGE = "response_too_large", "The response is over max_response_bytes.", 413
+    BYTES_IN_LIMIT = "bytes_in_limit", "The sandbox has used up bytes_in.", 413
+    BYTES_OUT_LIMIT = "bytes_out_limit", "The sandbox has used up bytes_out.", 413
     MODEL_REQUESTS_LIMIT = "model_requests_limit", "The sandbox has used up max_model_requests."
-    TOKEN_BUDGET = "token_budget", "What the request may cost does not fit in the token budget."
+    TOKEN_BUDGET = "token_budget", "What the request may cost does not fit in the token budget.", 429
 
     # Inspectors
     MCP_METHOD = "mcp_method", "The MCP method is not allowed."
@@ -94,14 +96,14 @@ class Reason(enum.StrEnum):
     CANARY_FILE = "canary_file", "What was planted in a canary file showed up in traffic."
 
     # Flows that ended early
-    RESOLVE_FAILED = "resolve_failed", "The real name did not resolve."
-    UPSTREAM_UNREACHABLE = "upstream_unreachable", "The destination, or the proxy before it, took no connection."
-    UPSTREAM_TLS = "upstream_tls", "The destination's certificate did not verify."
-    UPSTREAM_FAILED = "upstream_failed", "The destination broke off or answered nonsense."
+    RESOLVE_FAILED = "resolve_failed", "The real name did not resolve.", 502
+    UPSTREAM_UNREACHABLE = "upstream_unreachable", "The destination, or the proxy before it, took no connection.", 502
+    UPSTREAM_TLS = "upstream_tls", "The destination's certificate did not verify.", 502
+    UPSTREAM_FAILED = "upstream_failed", "The destination broke off or answered nonsense.", 502
     CLIENT_TLS = "client_tls", "The guest's client broke off the TLS handshake; it may not trust the sandbox's CA."
     POLICY_CHANGED = "policy_changed", "A new policy forbids a flow that was open."
-    CUT = "cut", "The sandbox is cut off: the watchdog has not renewed its lease."
-    INTERNAL_ERROR = "internal_error", "Guard met a fault of its own, and refused."
+    CUT = "cut", "The sandbox is cut off: the watchdog has not renewed its lease.", 503
+    INTERNAL_ERROR = "internal_error", "Guard met a fault of its own, and refused.", 500
 
 
 _ALLOWING = frozenset({Reason.ALLOWED, Reason.GRANTED, Reason.OPENED, Reason.INTERNAL, Reason.PROPOSAL})

@@ -11,7 +11,8 @@ from ipaddress import IPv4Network
 from itertools import product
 
 from ..decide.decider import Decider
-from ..decide.decision import Decision, Question
+from ..decide.decision import Decision
+from ..decide.question import Question
 from ..decide.reasons import Reason
 from ..schema import hosts
 from ..schema.policy import Egress

@@ -93,11 +93,13 @@ def _extra(mine: Decider, other: Decider, host: str, port: int) -> list[Access]:
     if not own.allowed:
         return []
     if not own.layers and not others.allowed:
-        found = [Access("destination", "", own.origin)]
+        found = [Access("destination", ", to download only" if own.download_only else "", own.origin)]
     elif others.allowed and others.layers in ((), own.layers):
         found = []
     else:
         found = list(_extra_requests(mine, other, host, port))
+    if others.download_only and not own.download_only:
+        found.append(Access("publishing", " is not download-only: it takes uploads, pushes and anybody's credential"))
     known = {(access.topic, access.text) for access in _how_carried(others)}
     return found + [access for access in _how_carried(own) if (access.topic, access.text) not in known]
 

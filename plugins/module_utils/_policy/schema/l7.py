@@ -20,6 +20,8 @@ from .policy import (
     read_paths,
 )
 
+DOWNLOAD_ONLY = "guard.download_only"
+
 
 @dataclass(frozen=True)
 class HttpRule:
@@ -77,11 +79,13 @@ class L7:
     mcp: McpRules | None = None
     graphql: GraphqlRules | None = None
     git: tuple[GitRule, ...] = ()
+    download_only: tuple[str, ...] = ()  # guard.download_only, with each preset as its hosts
 
     def named_hosts(self) -> list[tuple[str, str, str]]:
         """Each host whose traffic Guard must see, with the rule that names it and that rule's origin."""
         rules: list[HttpRule | GitRule] = [*self.http, *self.git]
         named = [(rule.host, str(rule), rule.origin) for rule in rules]
+        named += [(host, f"download_only for {host}", DOWNLOAD_ONLY) for host in self.download_only]
         for name, block in self.blocks().items():
             named += [(host, f"{name} for {host}", block.origin) for host in block.hosts]
         return named

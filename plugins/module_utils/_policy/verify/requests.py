@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from itertools import product
 
 from ..decide.decider import Decider, may_write
-from ..decide.decision import Question, RequestRule
+from ..decide.decision import RequestRule
 from ..decide.l7 import mcp_method, mcp_tool
+from ..decide.question import Question
 from ..decide.reasons import Reason
 from ..schema import hosts, path_rules, paths
 from ..schema.l7 import GitRule, HttpRule, Scoped
@@ -230,7 +231,7 @@ def _write_at(decider: Decider, host: str, port: int) -> Question | None:
     route = decider.connect(host, port)
     for request in samples.requests(host, port, route):
         decision = decider.decide(request)
-        if not route.git and decision.allowed and may_write(decision, request):
+        if not route.git and decision.allowed and may_write(decision, request.method, paths.path_of(request.target)):
             return request
         # On a git host the Decider refuses such writes, which contradicts only a rule that asks for them by path.
         if decision.reason is Reason.GIT_BYPASS and not _holds_a_repository(request.target, route.git):

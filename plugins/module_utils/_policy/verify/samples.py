@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from itertools import chain, combinations, count, product
 
-from ..decide.decision import Decision, Question
+from ..decide.decision import Decision
+from ..decide.question import Question
 from ..schema import path_rules
 from ..schema.policy import ordered
 

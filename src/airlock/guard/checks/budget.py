@@ -67,12 +67,8 @@ class Budget(Stage):
         if tokens > (left := max(budget.tokens - counters.tokens(budget.per, now.date()), 0)):
             # Requests in flight give back what they do not spend.
             wait = 5 if counters.active > 1 and tokens <= budget.tokens else seconds_left(budget.per, now)
-            cost = (
-                f"may spend {tokens:,}, its cap on output included"
-                if tokens < UNBOUNDED
-                else "has no bound on its cost"
-            )
-            detail = f"It {cost}, and {left:,} are left."
+            cost = f"may spend {tokens:,}, its cap on output included"
+            detail = f"It {cost if tokens < UNBOUNDED else 'has no bound on its cost'}, and {left:,} are left."
             rule = f"budget: {budget.tokens} tokens a {budget.per}"
             raise Refusal(Reason.TOKEN_BUDGET, rule, detail, retry_after=wait)
 

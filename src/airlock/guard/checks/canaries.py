@@ -22,7 +22,7 @@ class CanarySearch(Stage):
 
     def request_body(self, chunk: Chunk) -> None:
         self._search.feed(chunk.data)
-        self.exchange.config.canaries.check_headers(chunk.trailers)
+        self.exchange.config.canaries.check(*map(b"\n".join, chunk.trailers))
         if self._held is not None:
             self._held += chunk.data
             chunk.become(self._held if chunk.end else None)

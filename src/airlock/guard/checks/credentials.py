@@ -30,4 +30,4 @@ class Credentials(Stage):
             head.headers = without(head.headers, b"set-cookie")  # a session that the real key opened
 
     def _work_out(self, head: Request) -> Swap:
-        return self.exchange.config.keyring.swap(head.headers, head.query, self.exchange.decision.credentials)
+        return self.exchange.config.keyring.swap(head, self.exchange.decision, self.exchange.was_issued)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from airlock.library.policy import Reason
 
-from ..inspectors.coding import Inflater
+from ..inspectors.coding import CODINGS, Inflater
 from ..messages import Chunk, Request, Response, coding, header, without
 from ..refusal import Refusal
 from .stage import Stage
@@ -27,10 +27,9 @@ class Decoding(Stage):
             if name in (b"grpc-encoding", b"sec-websocket-extensions") and value != b"identity":
                 raise _unreadable("its messages are compressed")
         if coded := coding(head.headers):
-            try:
-                self._inflater = Inflater(coded)
-            except ValueError as error:
-                raise _unreadable(error) from None
+            if coded not in CODINGS:
+                raise _unreadable("its Content-Encoding is not gzip, deflate or zstd")
+            self._inflater = Inflater(coded)
             head.headers = without(head.headers, b"content-encoding")
 
     def response_body(self, chunk: Chunk) -> Iterable[Chunk]:

@@ -1,6 +1,7 @@
 """Holds a request's body until the inspectors have checked it against the git, MCP and GraphQL rules."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from ..inspectors import git
 from ..inspectors.calls import Calls
@@ -34,7 +35,7 @@ class CallRules(Stage):
     def request_head(self, head: Request) -> None:
         decision = self.exchange.decision
         is_push = bool(decision.git) and git.is_push(head)  # the stage above refuses any other body
-        self._calls = Calls(head.copy(), decision.mcp, decision.graphql, binary=is_push)  # a copy never gets the key
+        self._calls = Calls(replace(head), decision.mcp, decision.graphql, binary=is_push)  # a copy gets no key
         self.terms = tuple(filter(None, (decision.mcp, decision.graphql)))
 
     def request_body(self, chunk: Chunk) -> None:

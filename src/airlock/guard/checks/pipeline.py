@@ -6,6 +6,7 @@ something past another. Guard and `airlock explain` both run this list.
 """
 
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from itertools import chain
 
 from airlock.library import policy
@@ -20,6 +21,7 @@ from .budget import Budget
 from .canaries import CanarySearch
 from .credentials import Credentials
 from .decoding import Decoding
+from .downloads import Downloads
 from .inspection import CallRules, GitRules
 from .limits import Limits
 from .model import ModelRules
@@ -33,6 +35,7 @@ STAGES: tuple[type[Stage], ...] = (
     Route,  # what the policy says of them
     Credentials,  # placeholders become keys, as the request leaves
     Decoding,  # the stages below read the response uncompressed
+    Downloads,
     GitRules,
     CallRules,  # MCP and GraphQL
     ModelRules,  # what the provider is asked to do
@@ -46,7 +49,7 @@ class Pipeline(Exchange):
     """The caller sends nothing that this has not returned, and nothing at all before `depart`."""
 
     def __init__(self, config: Config, counters: Counters, listener: Listener, to: Destination, head: Request) -> None:
-        super().__init__(config, counters, listener, to, head.copy())
+        super().__init__(config, counters, listener, to, replace(head))
         self._stages: list[Stage] = []
         self._arrival = listener, to, head
         self._request_ended = False
@@ -106,7 +109,7 @@ class Pipeline(Exchange):
         ones would.
         """
         super().reconfigure(config)
-        trial = Pipeline(config, Counters(policy.Limits()), *self._arrival)
+        trial = Pipeline(config, Counters(policy.Limits(), issued=self.counters.issued), *self._arrival)
         try:
             trial.request_head()
             still_sending = not (self.departed and self._request_ended)

@@ -24,7 +24,7 @@ class Route(Stage):
         # A server reads a raw byte as it reads its percent-encoding, so the rules must too.
         target = head.target if head.target.isascii() else quote(head.target, string.punctuation, "latin-1")
         decision = exchange.decision = require(exchange.decider.request(host, port, scheme, head.method, target))
-        if head.websocket and decision.read_only:
+        if head.websocket and (decision.read_only or decision.download_only):
             raise Refusal(Reason.UPGRADE_REFUSED, f"{decision.rule} is read-only")
         if head.websocket and decision.git and decision.credentials:
             raise Refusal(Reason.UPGRADE_REFUSED, f"{decision.git[0]} leaves no other way to write to {host}")
@@ -36,8 +36,8 @@ class Route(Stage):
 
     def _refuse_overrides(self, headers: Headers, target: str = "") -> None:
         decision, cure = self.exchange.decision, "and send the request that is meant."
-        at_provider = self.exchange.to.host in model_apis.PROVIDERS
-        if not (decision.layers or decision.git or decision.mcp or decision.graphql or at_provider):
+        ruled = decision.layers or decision.git or decision.mcp or decision.graphql or decision.download_only
+        if not (ruled or self.exchange.to.host in model_apis.PROVIDERS):
             return
         for name, _ in headers:
             if _OVERRIDE.fullmatch(name):

@@ -39,6 +39,9 @@ class Exchange(Flow):
         self.listener, self.outside = listener, listener is Listener.BROKER
         self.request = head  # as the stages so far have left it
 
+    def was_issued(self, name: bytes, value: bytes) -> bool:
+        return self.decision.download_only and bool(self.counters.issued.find(self.to.host, name, value))
+
 
 class Stage:
     """The methods are called in the order in which they stand. Each may raise a Refusal, or change what it is given."""

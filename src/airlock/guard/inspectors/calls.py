@@ -8,6 +8,7 @@ from ..messages import Request
 from ..refusal import Refusal
 from . import watch
 from .coding import Decoder
+from .heads import content_type, is_form, may_be_form
 from .interface import in_text, unreadable
 from .mcp import Mcp
 from .message import Inspector, Message, as_text, is_binary
@@ -43,7 +44,7 @@ class Calls:
         self._held: bytearray | None = bytearray()
         self._opening, self._size = b"", 0  # Of the decoded body.
         # A gRPC client may wait for the server to speak before it sends a message.
-        self._head_goes_first = bool(_GRPC.fullmatch(head.content_type)) and not (self._claimants or head.query)
+        self._head_goes_first = bool(_GRPC.fullmatch(content_type(head))) and not (self._claimants or head.query)
         self._watch: watch.Watch | None = None
         self._allowance = MAX_HELD
 
@@ -82,12 +83,12 @@ class Calls:
         self._start_watching(body, whole, parsed=message.members is not None)
 
     def _is_opaque(self) -> bool:
-        return not self._head.may_be_form and (self._binary or is_binary(self._opening))
+        return not may_be_form(self._head) and (self._binary or is_binary(self._opening))
 
     def _check_readable(self) -> None:
-        if not all(_READABLE.fullmatch(name) for name in _CHARSET.findall(self._head.content_type)):
+        if not all(_READABLE.fullmatch(name) for name in _CHARSET.findall(content_type(self._head))):
             raise unreadable("the body's charset cannot be read; send UTF-8")
-        if self._decoder.coding and self._head.is_form:
+        if self._decoder.coding and is_form(self._head):
             # A server that ignores the coding would find fields in the compressed bytes themselves.
             raise unreadable("a compressed form cannot be read; send it plain")
 
@@ -107,11 +108,11 @@ class Calls:
                 inspector.check(message)
 
     def _start_watching(self, body: bytes, whole: bool, parsed: bool) -> None:
-        patterns = [watch.IN_MULTIPART] if "multipart" in self._head.content_type else []
+        patterns = [watch.IN_MULTIPART] if "multipart" in content_type(self._head) else []
         text = "" if parsed else as_text(body)
         if text and _JSON_OPENING.match(text):
             patterns.append(watch.IN_JSON)
-        if not whole and self._head.may_be_form:
+        if not whole and may_be_form(self._head):
             patterns.append(watch.IN_FORM)
         if not whole and (
             opener := next((inspector for inspector in self._inspectors if inspector.may_open(text)), None)

@@ -4,7 +4,8 @@ import sys
 import zlib
 from collections.abc import Iterator
 
-from ..messages import Headers, values
+from ..messages import Headers
+from .heads import values
 from .interface import unreadable
 
 if sys.version_info >= (3, 14):

@@ -10,6 +10,7 @@ from ..messages import Request
 from ..refusal import LocalResponse, Refusal
 from .coding import Decoder
 from .fields import from_form
+from .heads import content_type
 from .interface import capped, in_text, unreadable
 from .pktline import FLUSH, CommandReader, Commands, on_band, packet
 
@@ -36,7 +37,7 @@ def is_push(head: Request) -> bool:
     """By the most lenient reading of the path."""
     segments = loose_segments(head.path)
     named = head.method not in _READS and any(segment.startswith(_SERVICE) for segment in segments)
-    return named or _SERVICE in segments or _SERVICE in head.content_type
+    return named or _SERVICE in segments or _SERVICE in content_type(head)
 
 
 def _repository(head: Request) -> str:

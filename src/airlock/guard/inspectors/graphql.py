@@ -11,6 +11,7 @@ from ..messages import Request
 from ..refusal import Refusal
 from .documents import MAX_TOKENS, Operation, looks_like_document, may_open_document
 from .fields import Fields, from_json
+from .heads import content_type
 from .interface import capped, in_json, unreadable
 from .message import Message
 
@@ -30,7 +31,7 @@ class Graphql:
 
     def claims(self, head: Request) -> bool:
         posted_to_endpoint = head.method == "POST" and loose_segments(head.path)[-1:] == ["graphql"]
-        return bool(self._rules.paths) or posted_to_endpoint or "application/graphql" in head.content_type
+        return bool(self._rules.paths) or posted_to_endpoint or "application/graphql" in content_type(head)
 
     def recognises(self, message: Message) -> bool:
         places = (message.url, message.form, *(message.members or ()))
@@ -88,7 +89,7 @@ def _requests(message: Message) -> list[Fields]:
     if not message.has_body and message.head.method in ("GET", "HEAD", "OPTIONS"):
         return []
     members = message.members or []
-    if "multipart" in message.head.content_type:
+    if "multipart" in content_type(message.head):
         raise unreadable("a multipart request cannot be checked; send JSON")
     if len(members) > MAX_BATCH or not all(isinstance(member, Fields) for member in members):
         raise unreadable(f"a batch holds up to {MAX_BATCH} objects")

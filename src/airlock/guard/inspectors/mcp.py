@@ -6,9 +6,10 @@ from typing import ClassVar
 
 from airlock.library.policy import Decision, McpRules, Reason, l7
 
-from ..messages import Headers, Request, values
+from ..messages import Headers, Request
 from ..refusal import Refusal
 from .fields import Fields
+from .heads import values
 from .interface import capped, in_json, unreadable
 from .listing import EventListing, Listing
 from .message import Message

@@ -8,6 +8,7 @@ from typing import ClassVar, Protocol
 from ..messages import Request
 from ..refusal import Refusal
 from .fields import Fields, from_form, from_json
+from .heads import may_be_form
 
 
 class Message:
@@ -17,7 +18,7 @@ class Message:
         self.url = from_form(head.query)
         self.text = as_text(body or b"")  # Empty when the body is binary, or too large to hold.
         self.members = from_json(self.text)
-        self.form = from_form(self.text) if self.members is None or head.may_be_form else Fields()
+        self.form = from_form(self.text) if self.members is None or may_be_form(head) else Fields()
 
     @property
     def is_batch(self) -> bool:

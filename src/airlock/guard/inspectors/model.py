@@ -5,15 +5,17 @@ that were read.
 """
 
 import re
+from dataclasses import replace
 from urllib.parse import unquote, unquote_plus
 
 from airlock.library.policy import Reason, Revision, glob, model_apis
 from airlock.tokens import Reservation
 
-from ..messages import Request, coding, values
+from ..messages import Request, coding
 from ..refusal import Refusal
 from .api import Api
 from .coding import Inflater
+from .heads import values
 from .json_values import ROOT, Fields, JsonValues, NotJson, Place, Unreadable, Value
 from .price import Price
 from .providers import APIS
@@ -51,7 +53,7 @@ class ModelRequest:
     model = ""  # the first choice
 
     def __init__(self, head: Request, api: str, revision: Revision) -> None:
-        self._head, self._revision = head.copy(), revision
+        self._head, self._revision = replace(head), revision
         self._known, self._api = api in APIS, APIS.get(api, _UNKNOWN)
         self._json: JsonValues | None = JsonValues(self._api.place if self._known else _place_in_unknown)
         self._inflater: Inflater | None = None

@@ -1,0 +1,27 @@
+"""A question for the Decider, as a value: what the verifier, `probe` and `explain` store, replay and print."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..._profile.allow import SCHEME_PORTS
+from ..schema import hosts
+
+
+@dataclass(frozen=True)
+class Question:
+    """A look-up; with a port, a connection; with a method, a request. `address` is what the name resolved to."""
+
+    host: str
+    port: int | None = None
+    scheme: str = ""
+    method: str = ""
+    target: str = ""
+    address: str = ""
+
+    def __str__(self) -> str:
+        if self.method:
+            port = None if self.port == SCHEME_PORTS.get(self.scheme) and ":" not in self.host else self.port
+            return f"{self.method} {self.scheme}://{hosts.destination(self.host, port)}{self.target}"
+        text = f"connect to {hosts.destination(self.host, self.port)}" if self.port else f"look up {self.host}"
+        return f"{text} at {self.address}" if self.address else text

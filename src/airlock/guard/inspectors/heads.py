@@ -1,0 +1,21 @@
+"""What a message's headers say of its body, as text."""
+
+from ..messages import Headers, Request
+
+
+def values(headers: Headers, name: bytes) -> list[str]:
+    return [value.decode("latin-1").strip() for key, value in headers if key == name]
+
+
+def content_type(head: Request) -> str:
+    """Every Content-Type that was sent, since servers differ on which one counts."""
+    return ",".join(values(head.headers, b"content-type")).lower()
+
+
+def is_form(head: Request) -> bool:
+    return "urlencoded" in content_type(head) or "multipart" in content_type(head)
+
+
+def may_be_form(head: Request) -> bool:
+    """Rack reads a body with no type as a form."""
+    return is_form(head) or not content_type(head)
