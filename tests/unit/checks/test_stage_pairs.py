@@ -14,6 +14,12 @@ from tests.unit.checks import scripts
 from tests.unit.checks.scripts import CANARY, FORGE, JSON, KEY, MODEL, PLACEHOLDER, PUSH, PUSH_TYPE, TOOLS, Script
 
 CONFIGS = {MODEL: scripts.config(git=MODEL), FORGE: scripts.config(git=FORGE), TOOLS: scripts.config()}
+REGISTRY = "registry.test"
+CONFIGS[REGISTRY] = scripts.config(
+    allow=[f"{REGISTRY}:443"],
+    download_only=[REGISTRY],
+    credentials=[{"name": "main", "from_env": "KEY", "hosts": [REGISTRY]}],
+)
 AUTH = ((b"x-api-key", PLACEHOLDER),)
 TOOL_LIST = {"jsonrpc": "2.0", "id": 1, "result": {"tools": [{"name": "deploy"}, {"name": "search"}]}}
 RESPONSE = json.dumps(TOOL_LIST | {"usage": {"total_tokens": 42}}).encode()
@@ -21,6 +27,7 @@ EXCHANGES = {
     "a push to the model's host": Script(MODEL, PUSH, scripts.push(), PUSH_TYPE + AUTH, response_body=RESPONSE),
     "a push to a forge": Script(FORGE, PUSH, scripts.push(), PUSH_TYPE + AUTH, response_body=RESPONSE),
     "a list of tools": Script(TOOLS, "/mcp", scripts.rpc("tools/list"), JSON + AUTH, response_body=RESPONSE),
+    "an audit": Script(REGISTRY, "/-/npm/v1/security/audits", b'{"requires": {}}', JSON + AUTH, response_body=RESPONSE),
 }
 HEAD, BODY, RESPONSE_HEAD, NEVER = range(4)
 
@@ -44,6 +51,10 @@ def with_canary(script, _):
 
 def to_main(script, _):
     return replace(script, body=script.body.replace(b"heads/agent/a", b"heads/release"))
+
+
+def with_a_package(script, _):
+    return replace(script, body=script.body[:-1] + b', "_attachments": {}}')
 
 
 def to_a_model_api(script, _):
@@ -73,6 +84,7 @@ FAULTS = {
     stages.Route: (with_header(b"x-http-method-override", b"DELETE"), "method_override", HEAD),
     stages.Credentials: (with_header(b"api-key", b"sk-stranger"), "foreign_key", HEAD),
     stages.Decoding: (with_response_header(b"content-encoding", b"br"), "unreadable_response", RESPONSE_HEAD),
+    stages.Downloads: (with_a_package, "download_only", BODY),
     stages.GitRules: (to_main, "git_ref", BODY),
     stages.CallRules: (with_header(b"mcp-method", b"tools/call"), "uninspectable", BODY),
     stages.ModelRules: (to_a_model_api, "uninspectable", BODY),
@@ -100,11 +112,12 @@ def run(script, faulty, piece):
     return outcome
 
 
-def test_only_the_call_rules_and_the_models_stages_never_meet():
-    """The Decider applies no MCP or GraphQL rule to the model's host."""
+def test_only_stages_that_share_no_allowed_request_never_meet():
+    """No MCP or GraphQL rule applies to the model's host, and neither a push nor a model's call is a download."""
     met = {meeting.values[1] for meeting in MEETINGS}
-    apart = {pair for pair in itertools.combinations(stages.STAGES, 2) if stages.Downloads not in pair} - met
-    assert apart == {(stages.CallRules, stages.ModelRules), (stages.CallRules, stages.Budget)}
+    apart = set(itertools.combinations(stages.STAGES, 2)) - met
+    of_the_model = itertools.product((stages.Downloads, stages.CallRules), (stages.ModelRules, stages.Budget))
+    assert apart == {*of_the_model, (stages.Downloads, stages.GitRules)}
 
 
 @pytest.mark.parametrize("piece", [1, 1 << 16])

@@ -1,7 +1,7 @@
 import pytest
 
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.decider import Decider
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.decision import Question
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.question import Question
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.reasons import Reason
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.boundary import HostNetwork
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.revision import Grant
@@ -32,6 +32,14 @@ def zones(*names, **dns):
 
 # The options, then the reason that the Decider gives for the counterexample.
 REPLAYED = {
+    Kind.DOWNLOAD_ONLY_CLASH: [
+        ({"guard": l7() | {"download_only": ["*.a.example"], "model_endpoint": A}}, Reason.DOWNLOAD_ONLY),
+        ({"guard": l7(**PUSH) | {"download_only": ["git.example"]}, "allow": FORGE}, Reason.DOWNLOAD_ONLY),
+    ],
+    Kind.DOWNLOAD_ONLY_BYPASS: [
+        ({"guard": l7() | {"download_only": ["git.example"]}, "allow": [*FORGE, way]}, Reason.ALLOWED)
+        for way in ("ssh.git.example:443", "altssh.git.example:22", "93.184.216.34:443", "93.184.216.34")
+    ],
     Kind.ALLOWED_AND_BLOCKED: [
         ({"allow": ["169.254.169.254:80"]}, Reason.BLOCKED_ADDRESS),
         ({"allow": ["[::ffff:127.0.0.1]:80"]}, Reason.BLOCKED_ADDRESS),

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from ..schema.boundary import Service
 from ..schema.l7 import GitRule, GraphqlRules, HttpRule, McpRules
 from ..schema.policy import Credential, Egress, Model
-from .question import Question as Question
 from .reasons import Reason
 
 RequestRule = Egress | Model | HttpRule

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from ..._profile.allow import SCHEME_PORTS, parse_host, read_allow_entry
 from ..._profile.node import Node, quoted, suggestion
+from ..._profile.presets import PRESETS
 from .l7 import L7, read_l7
 from .model_apis import MODEL_TOOLS, parse_model_pattern
 from .policy import (
@@ -37,7 +38,7 @@ ACTIONS = ("warn", "pause", "quarantine")  # weakest first
 
 GUARD_FIELDS = (
     *("topology", "policy_template", "policy", "model_endpoint", "allowlist", "credentials", "limits", "budget"),
-    *("watchdog_timeout_ms", "max_model_requests", "model_tools", "models", "l7", "canaries"),
+    *("watchdog_timeout_ms", "max_model_requests", "model_tools", "models", "l7", "download_only", "canaries"),
     *("require_signed_image", "image_signatures", "watcher", "thresholds", "webhook"),
 )
 
@@ -91,6 +92,7 @@ class GuardConfig:
     canaries: Canaries = field(default_factory=Canaries)
     model_tools: tuple[str, ...] = ()
     models: tuple[str, ...] = ()  # patterns; none is any
+    download_only: tuple[str, ...] = ()  # presets and host patterns
     require_signed_image: bool = False
     image_signatures: tuple[str, ...] = ()  # as `ssh-keygen -Y sign` writes them
     watcher: Watcher | None = None
@@ -116,6 +118,7 @@ def read_guard(node: Node, open_policy: Callable[[Node], Node | None] | None = N
         model_tools=ordered(item.choice(MODEL_TOOLS) for item in guard["model_tools"].items()),
         models=_read_models(guard["models"]),
         l7=read_l7(guard["l7"]),
+        download_only=ordered(guard["download_only"].each(_parse_preset_or_host)),
         canaries=_read_canaries(guard["canaries"]),
         require_signed_image=guard["require_signed_image"].flag(),
         image_signatures=_read_signatures(guard["image_signatures"], guard["require_signed_image"]),
@@ -216,6 +219,17 @@ def _parse_template(text: str) -> str:
     if name not in TEMPLATES:
         raise ValueError(f"{quoted(text)} is not a template; {suggestion(name, TEMPLATES)}")
     return name
+
+
+def _parse_preset_or_host(text: str) -> str:
+    """A word with no dot must be a preset: taken for a host, a misspelt one would restrict nothing."""
+    if text in PRESETS:
+        return text
+    if "/" in text or text.count(":") == 1:
+        raise ValueError(f"{quoted(text)} must be a host alone; it is download-only on every port and path")
+    if "." not in text.rstrip(".") and ":" not in text:
+        raise ValueError(f"{quoted(text)} is neither a preset nor a host with a dot; {suggestion(text, PRESETS)}")
+    return parse_host(text)
 
 
 def _parse_signature(text: str) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..._profile.allow import AllowRule
 from ..._profile.network import Dns, Network
-from ..._profile.presets import expand_presets
+from ..._profile.presets import PRESETS, expand_presets
 from ..._profile.registries import Registry
 from ..schema.agents import is_tunnelled
 from ..schema.boundary import Boundary, HostNetwork
@@ -72,7 +72,8 @@ def presets_in_use(
     """The presets that building this sandbox's revision expands; `needed_registries` of them must be resolved first."""
     takes_model = guard.policy is None and guard.template not in ("no_network", "read_only_api")
     tunnelled = [agent] if takes_model and is_tunnelled(agent, agent_auth) else []
-    return expand_presets([*network.presets(built_in=takes_model and guard.template != "model_only"), *tunnelled])
+    allowed = network.presets(built_in=takes_model and guard.template != "model_only")
+    return expand_presets([*allowed, *tunnelled, *(entry for entry in guard.download_only if entry in PRESETS)])
 
 
 def _amended(revision: Revision, grants: Iterable[Grant], opened: float | None) -> Revision:

@@ -6,7 +6,7 @@ import enum
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..decide.decision import Question
+from ..decide.question import Question
 
 
 class Kind(enum.StrEnum):
@@ -30,6 +30,8 @@ class Kind(enum.StrEnum):
     UNRESOLVED_PRESET = "unresolved_preset"
     SECRET_OVER_PLAIN_HTTP = "secret_over_plain_http"
     GIT_PUSH_BYPASS = "git_push_bypass"
+    DOWNLOAD_ONLY_CLASH = "download_only_clash"
+    DOWNLOAD_ONLY_BYPASS = "download_only_bypass"
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from ..._agents import AGENTS
 from ..._profile.allow import AllowRule
 from ..._profile.network import Network
-from ..._profile.presets import expand_presets, preset_rules
+from ..._profile.presets import PRESETS, expand_presets, preset_rules
 from ..._profile.registries import Registry
-from ..decide.decision import Question
+from ..decide.question import Question
 from ..schema import hosts, model_apis
 from ..schema.agents import MODEL_CREDENTIAL, is_tunnelled
 from ..schema.boundary import Boundary
@@ -44,7 +44,7 @@ class Assembly:
         policy = self._policy()
         return Revision(
             policy=policy,
-            l7=self.guard.l7,
+            l7=replace(self.guard.l7, download_only=self._download_only()),
             canaries=self.guard.canaries,
             boundary=boundary,
             topology=self.guard.topology,
@@ -58,6 +58,11 @@ class Assembly:
             dns_disabled=self.network.dns.disabled,
             ports=tuple(sorted(self.network.ports, key=lambda port: (port.host, port.protocol))),
         )
+
+    def _download_only(self) -> tuple[str, ...]:
+        entries = self.guard.download_only
+        of_presets = self._preset_rules(entry for entry in entries if entry in PRESETS)
+        return tuple(sorted({*entries} - {*PRESETS} | {rule.host for rule in of_presets}))
 
     def _policy(self) -> GuardPolicy:
         guard = self.guard

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..decide.decider import Decider
-from ..decide.decision import Question
+from ..decide.question import Question
 from ..decide.reasons import Reason
 from ..schema import hosts
 from ..schema.boundary import HostNetwork
 from ..schema.policy import Credential, Egress
 from ..schema.revision import Revision
-from . import requests, samples
+from . import downloads, requests, samples
 from .contradictions import Contradiction, Kind
 
 _TOTALS = {"max_request_bytes": "bytes_out", "max_response_bytes": "bytes_in"}
@@ -28,6 +28,7 @@ def verify(revision: Revision, host_network: HostNetwork) -> list[Contradiction]
         *_credentials(decider, rules),
         *_limits(revision),
         *requests.verify(decider, rules),
+        *downloads.verify(decider, rules),
     ]
 
 
