@@ -53,7 +53,9 @@ def suggest(paths: SandboxPaths, since: int | None, as_yaml: bool, as_json: bool
     if as_yaml and as_json:
         raise click.UsageError("give either --yaml or --json")
     start = time.time() - since if since else None
-    draft = learning.suggest(Reader(paths.journal).read(), Store(paths).revision(), host_network(), start)
+    store = Store(paths)
+    registries = learning.known_registries(store)
+    draft = learning.suggest(Reader(paths.journal).read(), store.revision(), host_network(), registries, start)
     if as_json:
         print_json(draft)
         return
@@ -66,6 +68,10 @@ def suggest(paths: SandboxPaths, since: int | None, as_yaml: bool, as_json: bool
         click.echo(f"{entry.ljust(max(map(len, entries)))}  # {_evidence(each)}")
     if draft.left_out:
         click.echo(f"# {draft.left_out:,} rarer ones are left out; `airlock logs {paths.name}` has them.")
+    for offer in draft.presets:
+        adds = f", and also allows {' '.join(offer.adds)}" if offer.adds else ""
+        click.echo(f"# The preset {offer.preset} covers {' '.join(offer.covers)}{adds}")
+        click.echo(f"#   Name it under allowPresets instead, or run: sudo airlock allow {paths.name} {offer.preset}")
 
 
 def _evidence(suggestion: Suggestion) -> str:

@@ -1,9 +1,12 @@
 import pytest
 import yaml
 
+from airlock.host import files, layout
 from airlock.host.journal import EventType, HostEvent
 from airlock.host.operations import quarantine
 from airlock.host.operations.learning import MAX_SUGGESTIONS
+from airlock.library.compiler import Site
+from airlock.library.profile import Registry
 from airlock.protocol.events import Event, Kind, Verdict
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.decider import Decider
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.reasons import Reason
@@ -120,3 +123,35 @@ def test_a_flood_of_denials_is_cut_short_and_does_not_push_out_what_was_reached(
     box.record(*(looked_up(f"h{number}.example") for number in range(MAX_SUGGESTIONS + 9)), reached("z.example"))
     draft = ask("suggest", "box")
     assert (draft["suggestions"][0]["entry"], draft["left_out"]) == ("z.example:443", 10)
+
+
+def offers():
+    return {each["preset"]: each for each in ask("suggest", "box")["presets"]}
+
+
+def test_a_preset_is_offered_with_all_that_it_adds_and_the_draft_stays_an_allow_file(tmp_path):
+    box = Box(allow=["api.github.com:443"])
+    box.record(looked_up("github.com"), reached("codeload.github.com"), reached("gitlab.com", 22))
+    box.record(looked_up("api.anthropic.com"), looked_up("github.com.example"))
+    (offer,) = offers().values()
+    assert (offer["preset"], offer["covers"]) == ("github", ["codeload.github.com:443", "github.com:443"])
+    assert "raw.githubusercontent.com:443" in offer["adds"]
+    assert not {"api.github.com:443", *offer["covers"]} & set(offer["adds"])
+    (tmp_path / "allow.txt").write_text(text := run("suggest", "box", uid=ALICE).output)
+    assert "sudo airlock allow box github" in text
+    assert [str(rule) for rule in load_allow_file(tmp_path / "allow.txt")] == entries()
+    assert yaml.safe_load(run("suggest", "box", "--yaml").output) == entries()
+    ask("allow", "box", "github")
+    assert offers() == {}
+
+
+def test_a_registrys_preset_is_offered_by_the_sites_hosts_whatever_port_was_guessed():
+    Box().record(looked_up("mirror.example"))
+    assert offers() == {}
+    files.save(layout.settings(), Site(registries={"apt": Registry(("http://mirror.example/debian",))}))
+    assert offers() == {"apt": {"preset": "apt", "covers": ["mirror.example:443"], "adds": ["mirror.example:80"]}}
+
+
+def test_no_preset_is_offered_that_the_boundary_would_refuse():
+    Box(boundary={"blocked_hosts": ["api.github.com"]}).record(looked_up("github.com"))
+    assert (entries(), offers()) == (["github.com:443"], {})

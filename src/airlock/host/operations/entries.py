@@ -30,10 +30,6 @@ class Entries:
         return " ".join(map(str, (*self.hosts, *self.presets)))
 
 
-def known_registries(store: Store) -> Mapping[str, Registry]:
-    return store.record().site(load_site()).registries
-
-
 def read(store: Store, words: Iterable[str]) -> Entries:
     """A registry that is not known yet comes from the host's own clients. The guest's may be the agent's work."""
     given, services = dict.fromkeys(words), store.revision().boundary.host_services
@@ -41,7 +37,7 @@ def read(store: Store, words: Iterable[str]) -> Entries:
         raise Failure("name a host or a preset to allow")
     presets = tuple(word for word in given if word in PRESETS)
     rules = tuple(dict.fromkeys(_rule(word, services) for word in given if word not in PRESETS))
-    known = known_registries(store)
+    known = store.record().site(load_site()).registries
     found = discover_registries(store.name, [name for name in needed_registries(presets) if name not in known])
     return Entries(rules, presets, {**known, **found}, found)
 

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -11,10 +11,23 @@ from airlock.host.journal import EventType, HostEvent, Record
 from airlock.host.network.addresses import host_network
 from airlock.host.operations import lifecycle
 from airlock.host.operations.instance import Instance
+from airlock.host.state import images
 from airlock.host.state.states import Step
+from airlock.host.state.store import Store, load_site
+from airlock.library.agents import AGENTS
 from airlock.library.backend import Failure
-from airlock.library.compiler import amend
-from airlock.library.policy import AllowRule, Decider, HostNetwork, Reason, Revision, hosts, parse_host
+from airlock.library.compiler import amend, preset_rules
+from airlock.library.policy import (
+    AllowRule,
+    Decider,
+    HostNetwork,
+    Reason,
+    Revision,
+    hosts,
+    parse_allow_entry,
+    parse_host,
+)
+from airlock.library.profile import PRESETS, Registry, needed_registries
 
 MAX_OPEN_HOURS = 4
 MAX_SUGGESTIONS = 200
@@ -22,6 +35,7 @@ GUESSED_PORT = 443
 
 _MAX_COUNTED = 10_000
 _NOT_ALLOWED = (Reason.HOST_NOT_ALLOWED, Reason.PORT_NOT_ALLOWED)
+_IN_REACH = {Reason.ALLOWED, Reason.GRANTED, Reason.OPENED}
 _OUT_OF_REACH = (Reason.BLOCKED_ADDRESS, Reason.PRIVATE_ADDRESS, Reason.RESOLVE_FAILED)
 
 
@@ -52,10 +66,20 @@ class Suggestion:
 
 
 @dataclass(frozen=True)
+class Offer:
+    """A preset that could stand for some of the suggestions."""
+
+    preset: str
+    covers: tuple[str, ...]
+    adds: tuple[str, ...]  # its other entries that are not allowed yet
+
+
+@dataclass(frozen=True)
 class Draft:
     since: str  # the time of the first record that was considered
     suggestions: tuple[Suggestion, ...]
     left_out: int  # beyond MAX_SUGGESTIONS
+    presets: tuple[Offer, ...]
 
 
 @dataclass
@@ -85,14 +109,52 @@ class _Tally:
         return self.denied if reason in _NOT_ALLOWED else self.reached if reason == Reason.OPENED else None
 
 
-def suggest(records: Iterable[Record], revision: Revision, network: HostNetwork, since: float | None = None) -> Draft:
+def known_registries(store: Store) -> Mapping[str, Registry]:
+    """The sandbox's own, and what the host's clients said when its images were prepared. It asks nobody."""
+    on_host = {name: found for image in images.stored() for name, found in image.host_registries.items()}
+    return {**on_host, **store.record().site(load_site()).registries}
+
+
+def suggest(
+    records: Iterable[Record],
+    revision: Revision,
+    network: HostNetwork,
+    registries: Mapping[str, Registry],
+    since: float | None,
+) -> Draft:
     """From `since`; without it, from when the sandbox was last opened, or else created."""
     tally = _tally(records, since)
     # What only a window would let through is neither allowed, nor a canary, nor outside the boundary.
     decider = Decider(replace(revision, opened=0, dns_disabled=False), network)
     found = sorted(_suggestions(tally, decider), key=lambda each: (-each.reached, -each.denied, each.entry))
     kept = sorted(found[:MAX_SUGGESTIONS], key=lambda each: (not each.reached, each.entry))
-    return Draft(tally.since, tuple(kept), len(found) - len(kept))
+    offers = _offers(kept, decider, registries)
+    return Draft(tally.since, tuple(kept), len(found) - len(kept), tuple(offers))
+
+
+def _offers(tried: list[Suggestion], decider: Decider, registries: Mapping[str, Registry]) -> Iterator[Offer]:
+    """Never an agent's preset, which would tunnel its model, nor one that reaches past the boundary or to a canary."""
+    for name in sorted(PRESETS.keys() - AGENTS.keys()):
+        if not set(needed_registries([name])) <= registries.keys():
+            continue
+        rules = preset_rules([name], registries)
+        if not (covered := [each for each in tried if _covers(rules, each)]):
+            continue
+        reasons = {
+            rule: {decider.connect(hosts.example(rule.domain), port).reason for port in rule.ports or (GUESSED_PORT,)}
+            for rule in rules
+        }
+        if all(found <= _IN_REACH for found in reasons.values()):
+            covers = tuple(each.entry for each in covered)
+            new = (str(rule) for rule in rules if Reason.OPENED in reasons[rule])
+            yield Offer(name, covers, tuple(entry for entry in new if entry not in covers))
+
+
+def _covers(rules: Iterable[AllowRule], suggestion: Suggestion) -> bool:
+    """Where the port is a guess, the preset knows better."""
+    tried = parse_allow_entry(suggestion.entry)
+    ports = {port for rule in rules if hosts.covers(rule.domain, tried.domain) for port in rule.ports or tried.ports}
+    return bool(ports) if suggestion.port_guessed else ports.issuperset(tried.ports)
 
 
 def _tally(records: Iterable[Record], since: float | None) -> _Tally:
