@@ -1,0 +1,32 @@
+"""Carrying out a decision, by the operations of `airlock allow`, `approve` and `deny`."""
+
+from airlock.cli._access import actor
+from airlock.cli._watch.selection import HOURS, Decision
+from airlock.cli._watch.snapshot import Proposal
+from airlock.host import files
+from airlock.host.layout import SandboxPaths
+from airlock.host.operations import grants
+from airlock.host.operations.instance import Instance
+from airlock.host.state.proposals import ProposalState
+from airlock.library.backend import Failure
+
+
+def carry_out(decision: Decision) -> str:
+    """What was done, in words. The row may be minutes old, so it is first checked under the sandbox's lock."""
+    row, paths = decision.row, SandboxPaths(decision.row.sandbox)
+    with files.locked(paths.lock) as lock:  # not `lifecycle.holding`, which only the main thread can use
+        instance = Instance(paths, lock=lock)
+        record = instance.store.find_record()
+        if not record or record.created != row.created:
+            raise Failure(f"Nothing was decided: {row.sandbox} has been removed or made anew.")
+        if isinstance(row, Proposal) and (now := grants.find(instance.store, row.id).state) != ProposalState.PENDING:
+            raise Failure(f"Nothing was decided: {row.id} is {now} by now.")
+        if not decision.allows:
+            grants.deny(instance, row.id, actor())
+            return f"Denied {row.id} of {row.sandbox}."
+        if isinstance(row, Proposal):
+            grants.approve(instance, grant := row.id, actor(), decision.seconds)
+        else:
+            grant = grants.allow(instance, row.entries, actor(), decision.seconds).proposal.id
+    length = f"for {HOURS}h" if decision.seconds else "until revoked"
+    return f"{row.sandbox} may reach {' '.join(row.entries)} {length}. To undo: airlock revoke {grant}"
