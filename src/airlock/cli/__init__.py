@@ -62,6 +62,7 @@ VERBS = {
     "restart": Verb("power", Who.OWNER, Task.MANAGE),
     "rm": Verb("power", Who.OWNER, Task.MANAGE),
     "snapshot": Verb("snapshot", Who.OWNER, Task.MANAGE),
+    "watch": Verb("watch", Who.OWNER, Task.WATCH),
     "logs": Verb("logs", Who.OWNER, Task.WATCH),
     "audit": Verb("logs", Who.OWNER, Task.WATCH),
     "usage": Verb("usage", Who.OWNER, Task.WATCH),
