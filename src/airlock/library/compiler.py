@@ -19,7 +19,7 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.deplo
 )
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.narrowing import narrowed
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.probes import attempts
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.reach import beyond
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.reach import INTERCEPTION, beyond
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.verify.build import (
     amend,
     build_revision,

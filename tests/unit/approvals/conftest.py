@@ -6,7 +6,7 @@ from tests.unit.approvals.helpers import use_folder
 
 
 @pytest.fixture(autouse=True)
-def host(tmp_path, monkeypatch):
+def state_in_a_temporary_folder(tmp_path, monkeypatch):
     use_folder(monkeypatch, tmp_path)
 
 

@@ -4,7 +4,7 @@ import yaml
 from airlock.host import files, layout
 from airlock.host.operations import entries, quarantine
 from airlock.library.compiler import Site
-from airlock.library.policy import Decider
+from airlock.library.policy import Decider, Reason
 from airlock.library.profile import Registry
 from tests.unit.approvals.helpers import ALICE, Box, ask, run
 from tests.unit.policy.helpers import INTERCEPT, NO_HOST, policy, revision
@@ -144,3 +144,48 @@ def test_it_lifts_no_rule_on_requests():
     decider = Decider(box.store.revision(), NO_HOST)
     assert decider.request("docs.example.com", 443, "https", "GET", "/").allowed
     assert not decider.request("docs.example.com", 443, "https", "PUT", "/").allowed
+
+
+def downloading(allow=("github.com:443",)):
+    return Box(guard={"l7": INTERCEPT, "download_only": ["github", "*.pkg.example"]}, allow=allow)
+
+
+@pytest.mark.parametrize(
+    ("entry", "name", "port"),
+    [
+        ("github", "api.github.com", 443),
+        ("github.com", "github.com", 22),
+        ("github.com:8443", "github.com", 8443),
+        ("*.pkg.example", "up.pkg.example", 443),
+        ("UP.pkg.example.:443", "up.pkg.example", 443),
+    ],
+)
+def test_a_host_that_is_download_only_stays_so_under_a_grant(entry, name, port):
+    box = downloading()
+    said = run("allow", "box", entry).output
+    decider = Decider(box.store.revision(), NO_HOST)
+    assert decider.connect(name, port).inspected  # so it is no tunnel, for SSH or anything else
+    assert decider.request(name, port, "https", "GET", "/a").allowed
+    for method, path in (("PUT", "/a"), ("POST", "/a/b.git/git-receive-pack")):
+        assert decider.request(name, port, "https", method, path).reason is Reason.DOWNLOAD_ONLY
+    assert "to download only" in said
+    assert "does not cover" not in said
+
+
+@pytest.mark.parametrize("entry", ["ssh.github.com:443", "*.github.com", "140.82.112.3:22", "140.82.112.3"])
+def test_no_grant_reaches_a_download_only_host_by_another_name(entry):
+    box = downloading()
+    assert "download_only_bypass" in run("allow", "box", entry).output
+    assert "download_only_bypass" in run("approve", box.propose(entry)).output
+    assert box.store.revision().grants == ()
+    assert "download_only does not cover docs.example.com." in run("allow", "box", DOCS).output
+    assert reaches(box)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_two_grants_do_not_add_up_to_a_way_round_download_only(order):
+    box = downloading(allow=[])
+    first, second = ["up.pkg.example:8443", "140.82.112.3:8443"][::order]
+    ask("allow", "box", first)
+    assert "download_only_bypass" in run("allow", "box", second).output
+    assert len(box.store.revision().grants) == 1

@@ -162,7 +162,14 @@ GET_ONLY = {"l7": INTERCEPT | {"http": [{"host": "docs.example.com", "methods": 
 
 @pytest.mark.parametrize("listed_since", [False, True])
 @pytest.mark.parametrize(
-    "before", [{"guard": GET_ONLY, "allow": []}, {"allow": [DOCS]}], ids=["a rule is lifted", "a host is taken out"]
+    "before",
+    [
+        {"allow": [DOCS]},
+        {"guard": GET_ONLY},
+        {"guard": {"l7": INTERCEPT, "download_only": ["docs.example.com"]}},
+        {"guard": {"l7": INTERCEPT | {"mcp": {"hosts": ["docs.example.com"], "denied_tools": ["deploy"]}}}},
+    ],
+    ids=["the host was allowed", "only to read", "only to download", "with rules on its tools"],
 )
 def test_an_id_never_approves_more_than_it_showed(before, listed_since):
     box = Box(**before)

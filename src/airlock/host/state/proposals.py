@@ -15,7 +15,7 @@ from enum import StrEnum
 from airlock.host import files, layout
 from airlock.host.journal import EventType, HostEvent, Journal
 from airlock.host.state.store import Store
-from airlock.library.compiler import beyond
+from airlock.library.compiler import INTERCEPTION, beyond
 from airlock.library.policy import AllowRule, Decider, Grant, HostNetwork, Revision, hosts, parse_allow_entry
 from airlock.protocol.events import Event
 from airlock.text import printable
@@ -107,7 +107,7 @@ def refresh(store: Store, revision: Revision, proposal: Proposal) -> Proposal:
         known = by_id.get(proposal.id, proposal)
         if known.state is not proposal.state:  # somebody else was first
             return known
-        if known.base_hash == revision.base_hash if known.gains is None else set(now) <= set(known.gains):
+        if _means_no_more(known, now, revision):
             known = replace(known, gains=now)
         else:
             filed = [replace(known, id=_new_id(), gains=now)]
@@ -158,6 +158,14 @@ def _file(by_id: dict[str, Proposal], asked: Proposal, revision: Revision) -> bo
         return False
     by_id[asked.id] = replace(asked, gains=gains(asked.rules, revision))
     return True
+
+
+def _means_no_more(proposal: Proposal, now: tuple[str, ...], revision: Revision) -> bool:
+    """A host that was to be inspected, and would now be a tunnel, has fewer lines and yet gains more."""
+    if proposal.gains is None:
+        return proposal.base_hash == revision.base_hash
+    is_read_less = any(gain.startswith(INTERCEPTION) for gain in set(proposal.gains) - set(now))
+    return not now or (set(now) <= set(proposal.gains) and not is_read_less)
 
 
 def _journal(store: Store, filed: list[Proposal], detail: str = "") -> None:
