@@ -39,10 +39,11 @@ def test_a_file_of_format_1_opens_with_nothing_lost(name):
     assert is_within(json.loads(path.read_text()), json.loads(files.render(files.load(path, KINDS[name]))))
 
 
-def test_a_stored_policy_keeps_its_hash(monkeypatch):
+def test_a_stored_policy_keeps_its_hash_and_its_revision_the_digest(monkeypatch):
     monkeypatch.setattr(layout, "STATE", STORED)
     (place,) = layout.sandboxes()
     assert Store(place).revision().hash == "b5109aa69d7fd6e2151eeabd212f0dce1718977770999da786948f7841501773"
+    assert Store(place).revision().digest == "f464a7249a42d2d38dac8c889842c7d0f342f2379a9bad1a4c26daaac2ba51ed"
 
 
 @pytest.mark.parametrize(("text", "cause"), [('{"format": 2}', "newer Airlock"), ('{"format": 1, "inci', "damaged")])

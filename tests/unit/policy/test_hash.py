@@ -67,9 +67,11 @@ def test_the_hash_is_that_of_the_pinned_canonical_form(options, canonical):
 
 
 def test_the_digest_is_that_of_the_pinned_form():
-    built = revision({"watchdog_timeout_ms": 2000, "l7": INTERCEPT}, boundary={"blocked_cidrs": ["8.8.8.8"]})
+    guard, boundary = {"watchdog_timeout_ms": 2000, "l7": INTERCEPT}, {"blocked_cidrs": ["8.8.8.8"]}
+    built = revision(guard, boundary=boundary | {"names_cidr": "198.19.0.0/16"})  # the first release's default
     pinned = '{"boundary":{"blocked_cidrs":["8.8.8.8/32"]},"l7":{"intercept":true},"policy":"%s","timeout_ms":2000}'
     assert built.digest == sha256(pinned % sha256('{"version":1}'))
+    assert revision(guard, boundary=boundary).digest != built.digest
 
 
 def respelled(value, random, key=""):

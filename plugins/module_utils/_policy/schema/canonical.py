@@ -1,7 +1,7 @@
 """The two identities of what is enforced: the policy's hash and the revision's digest.
 
 The hash is a released format. For a given document, `canonical` must give the same data in every release:
-a new field is left out while it has its default.
+a new field is left out while it has its default. The same holds for the digest, of a given stored revision.
 """
 
 from __future__ import annotations
@@ -13,7 +13,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..._profile.allow import SCHEME_PORTS
+from .boundary import Boundary
 from .policy import DEFAULT_LIMITS, RECORD_TYPES, Egress, GuardPolicy, ordered_rules
+
+# A default that has since changed. The digest leaves out the one that was first released.
+_FIRST_BOUNDARY = Boundary(names_cidr="198.19.0.0/16")
+_FIRST_DEFAULTS = {"boundary": _FIRST_BOUNDARY, "names_cidr": _FIRST_BOUNDARY.names_cidr}
 
 
 def document(policy: GuardPolicy) -> dict[str, Any]:
@@ -82,6 +87,8 @@ def sha256(data: object) -> str:
 
 
 def _default(item: dataclasses.Field[object]) -> object:
+    if item.name in _FIRST_DEFAULTS:
+        return _FIRST_DEFAULTS[item.name]
     return item.default if item.default_factory is dataclasses.MISSING else item.default_factory()
 
 
