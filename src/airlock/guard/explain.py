@@ -70,6 +70,7 @@ def _carried(question: Question, decision: Decision) -> str:
     inspectors = {"MCP": decision.mcp, "GraphQL": decision.graphql, "git": decision.git}
     parts = [
         "brokered as the model" if decision.model else read,
+        "for downloads only" if decision.download_only else "",
         *(f"with the credential {item.name}" for item in decision.credentials),
         *(f"its body subject to the {name} rules" for name, rules in inspectors.items() if rules),
         f"to the host service {decision.service}" if decision.service else "",

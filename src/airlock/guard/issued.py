@@ -6,7 +6,7 @@ MAX_REMEMBERED = 8192
 
 
 class Issued:
-    """`name` is a header's, or `?` and a query parameter's."""
+    """`name` is a header's; or `?`, with a signed URL's path and query for its value."""
 
     def __init__(self) -> None:
         self._known: dict[bytes, str] = {}

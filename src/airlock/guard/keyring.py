@@ -8,7 +8,7 @@ import base64
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from urllib.parse import unquote_plus
+from urllib.parse import unquote, unquote_plus
 
 from airlock.library.policy import Credential, Decision, Reason
 from airlock.protocol.control import Secret
@@ -77,7 +77,8 @@ class Keyring:
         self.refuse_placeholders(rest)
         keys = [self._keys[entry.name] for entry in bound if entry.name in self._keys]
         if guarded and head.query:
-            _refuse_keys_in_query(head.query, route, [key.placeholder.decode() for key in keys], issued)
+            handed_out = issued(b"?", unquote(head.target).encode())
+            _refuse_keys_in_query(head.query, route, [key.placeholder.decode() for key in keys], handed_out)
         for key in keys:
             echoes |= key.echoes
         return Swap(tuple(passed), ", ".join(dict.fromkeys(used)), echoes)
@@ -119,13 +120,13 @@ class Keyring:
         raise _foreign(f"the header {name.decode('latin-1')}", bound)
 
 
-def _refuse_keys_in_query(query: str, route: Decision, own: list[str], issued: Callable[[bytes, bytes], bool]) -> None:
+def _refuse_keys_in_query(query: str, route: Decision, own: list[str], handed_out: bool) -> None:
     for parameter in re.split("[&;]", query):
         spelled, _, value = map(unquote_plus, parameter.partition("="))
         name = spelled.lower().partition("[")[0].strip()
         if (_DOWNLOAD_KEY_PARAMETER if route.download_only else _KEY_PARAMETER).fullmatch(name) and value:
             is_name = name == "key" and not route.model and _A_NAME.fullmatch(value)
-            if not (is_name or value in own or issued(f"?{name}".encode(), value.encode())):
+            if not (is_name or value in own or (handed_out and name == "token")):
                 raise _foreign(f"the query parameter {name}", route.credentials)
 
 

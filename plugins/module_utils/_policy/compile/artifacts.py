@@ -63,6 +63,7 @@ def routes(revision: Revision) -> list[dict[str, Any]]:
                 "allowed_paths": list(rule.paths),
                 "narrowed_by": [meaning(item) for layer in narrowing for item in layer],
                 "mode": "broker" if route.model else read,
+                **({"download_only": True} if route.download_only else {}),
                 "from": "host" if kept_outside else "guest",
                 "via": f"host service {route.service}" if route.service else "proxy" if route.proxied else "direct",
             }

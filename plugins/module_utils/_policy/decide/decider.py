@@ -181,6 +181,8 @@ class Decider:
             return decision
         if decision.service or decision.reason is Reason.INTERNAL:
             return Decision(Reason.BLOCKED_ADDRESS, f"{host} is never dialled at {address}", _BOUNDARY)
+        if self._download_only.find(address) and not decision.download_only:
+            return Decision(Reason.DOWNLOAD_ONLY, f"{host} is another name for {address}", DOWNLOAD_ONLY)
         kind, words = self._addresses.classify(ip_address(address))
         fact = f"{host} is in {words}" if host == address else f"{host} resolves to {address}, in {words}"
         if kind is AddressClass.BLOCKED:

@@ -6,13 +6,14 @@ speaks, and only for the one host that it is meant for:
     an image registry   the answer of the realm that the registry's own 401 named
     Git LFS             the download actions in the answer to a batch call
     Hugging Face Xet    the answer of the Hub's xet-read-token API
-    a signed URL        `token` in the query of a redirect, unless the request itself held it
+    a signed URL        a redirect to that very URL, unless the request itself held its `token`
 
 The request has passed `Credentials`, so the token was issued to nobody, or to the sandbox's own credential.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import product
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from airlock.library.policy import hosts, is_ambiguous
@@ -27,6 +28,7 @@ MAX_ANSWER = 1 << 20
 
 _REALM = re.compile(r'Bearer\s(?:.*[\s,])?realm="([^"]+)"', re.IGNORECASE)
 _TOKEN_PARAMETERS = {"", "service", "scope", "account", "client_id", "offline_token"}  # none takes a secret
+_XET_HEADERS = (b"x-xet-cas-url", b"x-xet-access-token")
 _XET_TOKEN = re.compile(r"/api/(?:models|datasets|spaces)/[\w.-]+(?:/[\w.-]+)?/xet-read-token/[^/]+")
 
 
@@ -36,7 +38,7 @@ class Handouts:
     def __init__(self, issued: Issued, host: str, kind: str, head: Request) -> None:
         self._issued, self._host, self._target = issued, host, head.target
         self._registry = issued.find(host, b" realm", head.path.encode())
-        self._read = None
+        self._read: Callable[[dict[str, object]], None] | None = None
         if kind == "lfs":
             self._read = self._from_lfs
         elif _XET_TOKEN.fullmatch(head.path) and not is_ambiguous(head.path):
@@ -49,6 +51,9 @@ class Handouts:
         types = values(head.headers, b"content-type")
         if head.status != 200 or not (self._registry or any("json" in each for each in types)):
             self._read = None
+        if self._read == self._from_xet:  # which has the token in its headers too
+            for url, token in product(*(values(head.headers, name) for name in _XET_HEADERS)):
+                self._from_xet({"casUrl": url, "accessToken": token})
         for challenge in values(head.headers, b"www-authenticate") if head.status == 401 else ():
             if realm := _REALM.match(challenge):
                 host, path, _ = self._split(realm[1])
@@ -89,10 +94,10 @@ class Handouts:
         self._issued.add(host, name.lower().encode(errors="replace"), value.encode(errors="replace"))
 
     def _add_url(self, url: str, unless_in: str = "") -> None:
-        host, _, query = self._split(url)
-        for name, value in parse_qsl(query):
-            if name == "token" and value not in unless_in:
-                self._add_header(host, "?token", value)
+        host, path, query = self._split(url)
+        tokens = [value for name, value in parse_qsl(query) if name == "token"]
+        if tokens and not any(token in unless_in for token in tokens):
+            self._add_header(host, "?", unquote(f"{path}?{query}"))
 
     def _split(self, url: str) -> tuple[str, str, str]:
         """Its host, path and query. A relative URL is at this host, and a malformed one at none."""
