@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from airlock.library.policy import Egress, Reason, Revision
+from airlock.library.policy import Egress, Reason, Revision, hosts
 
 HOW_TO_ASK = 'airlock ask HOST:PORT --reason "WHY"'
 ASKABLE = (Reason.HOST_NOT_ALLOWED, Reason.PORT_NOT_ALLOWED)  # the denials that a grant can cure
@@ -22,5 +22,7 @@ def granted(revision: Revision, most: int) -> list[str]:
 def _lines(revision: Revision, rules: Iterable[Egress], most: int) -> list[str]:
     """One for each rule, and a count of those past `most`."""
     model = revision.policy.model
-    lines = [str(rule) for rule in rules if not (model and rule.host == model.host)]
+    download_only = hosts.index_of(revision.l7.download_only)
+    listed = (rule for rule in rules if not (model and rule.host == model.host))
+    lines = [f"{rule} (download only)" if download_only.find(rule.host) else str(rule) for rule in listed]
     return lines if len(lines) <= most else [*lines[:most], f"and {len(lines) - most:,} more"]

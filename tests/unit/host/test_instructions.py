@@ -21,6 +21,11 @@ def test_it_names_what_the_policy_allows_and_how_to_ask():
     assert allowed(Revision()) == ["nothing"]
 
 
+def test_a_download_only_host_is_marked():
+    held = Revision(POLICY, l7=replace(Revision().l7, download_only=("*.docs.test",)))
+    assert allowed(held)[1] == "docs.test:443 (GET under /guide) (download only)"
+
+
 def test_a_model_that_the_guest_cannot_reach_is_left_out():
     assert allowed(Revision(POLICY, topology="outside")) == ["docs.test:443 (GET under /guide)"]
 

@@ -69,7 +69,7 @@ def test_npm_audits_and_cannot_publish(guard, world, tmp_path):
     assert "found 0 vulnerabilities" in guard.run("npm", "audit", *options, cwd=tmp_path).stdout
     assert json.loads(gzip.decompress(site.seen.pop().body)) == {"left": ["1.0.0"]}
     done = guard.run("npm", "publish", *options, f"--//{REGISTRY}/:_authToken=npm_stranger", cwd=tmp_path)
-    assert done.returncode and "403" in done.stderr and not site.seen
+    assert done.returncode and "Airlock refused this request (download_only)" in done.stderr and not site.seen
     assert guard.event(reason="download_only", method="PUT", path="/app")
 
 

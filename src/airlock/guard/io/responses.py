@@ -51,6 +51,8 @@ def of_refusal(refusal: Refusal, model: bool = False, grpc: bool = False) -> Loc
     if model:
         body = _provider_error(status, reason, " ".join(lines))
         return LocalResponse(status, "application/json", body, tuple(headers))
+    if reason is Reason.DOWNLOAD_ONLY:  # npm and pnpm show this header, and no body that is not JSON
+        headers.append((b"npm-notice", lines[0].encode()))
     body = "\n".join([*lines, ""]).encode(errors="replace")
     return LocalResponse(status, "text/plain; charset=utf-8", body, tuple(headers))
 
@@ -58,6 +60,8 @@ def of_refusal(refusal: Refusal, model: bool = False, grpc: bool = False) -> Loc
 def _advice(refusal: Refusal) -> str:
     if refusal.reason in briefing.ASKABLE:
         return HOW_TO_PROPOSE
+    if refusal.reason is Reason.DOWNLOAD_ONLY:
+        return "No proposal lifts this. Leave publishing to the sandbox's owner, or have that list changed."
     if refusal.reason in (Reason.MODEL_TOOL, Reason.MODEL_NOT_ALLOWED):
         return ""  # no proposal can change those
     return _HOW_TO_LOOK if refusal.status == HTTPStatus.FORBIDDEN else ""
