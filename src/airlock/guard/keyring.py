@@ -153,7 +153,8 @@ def _basic(shown: bytes, key: _Key) -> bytes | None:
 
 def _foreign(where: str, bound: Sequence[Credential]) -> Refusal:
     variables = " or ".join(f"${credential.from_env}" for credential in bound)
-    rule = f"only the value of {variables} may be presented here" if bound else "download_only: ask with no credential"
+    unbound = "this host is download-only, so send no credential, or have the operator bind one to it"
+    rule = f"only the value of {variables} may be presented here" if bound else unbound
     return Refusal(Reason.FOREIGN_KEY, rule, detail=f"In {where}.")
 
 
