@@ -163,7 +163,8 @@ def test_what_pip_reached_while_open_is_all_it_needs_once_closed(lab, tmp_path):
     assert not lab.guest(AGENT, PIP_INSTALL, check=False).ok
 
     draft = lab.host(f"airlock suggest {AGENT}").stdout
-    assert [line.split()[0] for line in draft.splitlines()[1:]] == ["pip.lab.test:443"]
+    assert [line.split()[0] for line in draft.splitlines() if not line.startswith("#")] == ["pip.lab.test:443"]
+    assert "# The preset pypi covers pip.lab.test:443" in draft
     (tmp_path / "allow.txt").write_text(draft)
     lab.play({"sandbox_instances": inventory(allowFile=tmp_path / "allow.txt")})
     eventually(lambda: lab.guest(AGENT, PIP_INSTALL, check=False).ok)

@@ -48,6 +48,7 @@ def use_folder(monkeypatch, folder):
     monkeypatch.setattr("airlock.host.backends.named", lambda name: Stopped())
     for module in ("host.operations.grants", "host.operations.learning", "cli.proposals", "cli.learn"):
         monkeypatch.setattr(f"airlock.{module}.host_network", lambda: NO_HOST)
+    monkeypatch.setattr("airlock.host.operations.learning.discover_registries", lambda name, presets: {})
 
 
 def run(*arguments, uid=None):

@@ -1,9 +1,12 @@
+from unittest.mock import Mock
+
 import pytest
 import yaml
 
 from airlock.host import files, layout
+from airlock.host.guest.shell import GuestError
 from airlock.host.journal import EventType, HostEvent
-from airlock.host.operations import quarantine
+from airlock.host.operations import learning, quarantine
 from airlock.host.operations.learning import MAX_SUGGESTIONS
 from airlock.library.compiler import Site
 from airlock.library.profile import Registry
@@ -150,6 +153,15 @@ def test_a_registrys_preset_is_offered_by_the_sites_hosts_whatever_port_was_gues
     assert offers() == {}
     files.save(layout.settings(), Site(registries={"apt": Registry(("http://mirror.example/debian",))}))
     assert offers() == {"apt": {"preset": "apt", "covers": ["mirror.example:443"], "adds": ["mirror.example:80"]}}
+
+
+def test_pypi_is_offered_by_the_hosts_own_pip_and_a_draft_does_not_need_its_answer(monkeypatch):
+    Box().record(looked_up("index.example"))
+    index = Registry(("https://index.example/simple", "https://files.example"))
+    monkeypatch.setattr(learning, "discover_registries", lambda _, names: dict.fromkeys(names, index))
+    assert offers()["pypi"]["adds"] == ["files.example:443"]
+    monkeypatch.setattr(learning, "discover_registries", Mock(side_effect=GuestError("no index")))
+    assert (entries(), offers()) == (["index.example:443"], {})
 
 
 def test_no_preset_is_offered_that_the_boundary_would_refuse():

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from airlock.host.guest.discovery import discover_registries
 from airlock.host.journal import EventType, HostEvent, Record
 from airlock.host.network.addresses import host_network
 from airlock.host.operations import lifecycle
@@ -110,9 +111,15 @@ class _Tally:
 
 
 def known_registries(store: Store) -> Mapping[str, Registry]:
-    """The sandbox's own, and what the host's clients said when its images were prepared. It asks nobody."""
-    on_host = {name: found for image in images.stored() for name, found in image.host_registries.items()}
-    return {**on_host, **store.record().site(load_site()).registries}
+    """The sandbox's own, and what the host's clients said when its images were prepared.
+
+    No image tells pip's index, so the host's pip is asked. Other clients may have to be downloaded first, and are not.
+    """
+    known = {name: found for image in images.stored() for name, found in image.host_registries.items()}
+    known |= store.record().site(load_site()).registries
+    with suppress(Failure):  # the draft then has the hosts, and no offer
+        known |= discover_registries(store.name, {"pypi"} - known.keys())
+    return known
 
 
 def suggest(
