@@ -8,6 +8,7 @@ import shlex
 import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import accumulate
 
 from airlock.cli._watch.lines import Line, Piece, columns, fit, room_after, shorten, wrap
 from airlock.cli._watch.selection import HOURS, Selection, choices, identities
@@ -31,7 +32,7 @@ _STATES = {"open": GOOD, "stopped": FAINT, "provisioning": WARNING}
 _OUTCOMES = {"allow": GOOD, "error": WARNING}
 _SENTENCES = {reason.value: reason.sentence for reason in Reason}
 _KEYS = {"a": f"allow for {HOURS}h", "A": "allow until revoked", "d": "deny"}
-_MAX_NOTICE = 3  # lines
+_MAX_NOTE = 3  # lines
 
 
 def draw(
@@ -39,7 +40,7 @@ def draw(
 ) -> tuple[list[Line], bool]:
     """Exactly `height` lines, and whether they hold all the details of a chosen row."""
     notice = (WARNING, selection.hint) if selection.hint else notice
-    keys = [*wrap("", notice[1], width, notice[0])[:_MAX_NOTICE], _keys(selection)]
+    keys = [*wrap("", notice[1], width, notice[0])[:_MAX_NOTE], _keys(selection)]
     details, said = _details(selection.chosen, selection.may_decide, width) if selection.chosen else ([], [])
     is_whole = bool(details) and len(details) + len(keys) <= height
     foot = [*[*details, *said][: max(height - len(keys), 0)], *keys][-height:]
@@ -51,17 +52,18 @@ def _body(snapshot: Snapshot, selection: Selection, name: str, width: int, heigh
     proposals = [row for row in selection.rows if isinstance(row, Proposal)]
     denials = [row for row in selection.rows if isinstance(row, Denial)]
     gap = int(height >= 16)
-    wanted = [max(len(part), 1) + 1 + gap for part in (snapshot.sandboxes, proposals, denials, snapshot.traffic)]
-    rooms = [room - gap for room in _share(height + gap, wanted)]
+    table = _sandboxes(snapshot.sandboxes, name, width)
+    wanted = [sum(map(len, table)), *(1 + max(len(part), 1) for part in (proposals, denials, snapshot.traffic))]
+    rooms = _share(height - gap * len(wanted), wanted)
     new = set(identities(snapshot.rows)) - set(identities(selection.rows))
     held = f"held still, {len(new)} new" if new else "held still" if selection.chosen else ""
     parts = (
-        _sandboxes(snapshot.sandboxes, name, rooms[0]),
+        _those_that_fit(table, rooms[0]),
         _rows("Proposals", proposals, selection.chosen, held, width, rooms[1]),
         _rows("Denials", denials, selection.chosen, held, width, rooms[2]),
         _traffic(snapshot.traffic[: max(rooms[3] - 1, 0)], width),
     )
-    shown = (part[: max(room, 0)] for part, room in zip(parts, rooms, strict=True))
+    shown = (part[:room] for part, room in zip(parts, rooms, strict=True))
     return [line for part in shown for line in [*part, *[[]] * gap]][:height]
 
 
@@ -78,16 +80,25 @@ def _heading(title: str, remark: str, width: int) -> Line:
     return [*line, (FAINT, "─" * room_after(line, width))]
 
 
-def _sandboxes(sandboxes: Sequence[Sandbox], name: str, room: int) -> list[Line]:
+def _sandboxes(sandboxes: Sequence[Sandbox], name: str, width: int) -> list[list[Line]]:
+    """The header's lines, and those of each sandbox."""
     if not sandboxes:
-        return [[(WARNING, f"{name} is gone." if name else "There is no sandbox to show. `airlock run` makes one.")]]
-    shown = sandboxes if len(sandboxes) < room else sandboxes[: max(room - 2, 1)]
-    header = [(HEADING, word) for word in ("NAME", "STATE", "FLOWS", "IN", "OUT", "IN/s", "OUT/s", "TOKENS")]
-    cells = [[("", each.name), (_STATES.get(each.state, BAD), each.state), *_figures(each)] for each in shown]
-    notes = [(HEADING, "NOTE"), *((_STATES.get(each.state, BAD).replace(GOOD, ""), each.note) for each in shown)]
-    lines = [[*line, note] for line, note in zip(columns([header, *cells], "<<>>>>>>"), notes, strict=True)]
-    more = len(sandboxes) - len(shown)
-    return [*lines, [(FAINT, f"and {more} more; `airlock watch NAME` shows one")]] if more else lines
+        return [[[(WARNING, f"{name} is gone." if name else "There is no sandbox to show. `airlock run` makes one.")]]]
+    header = [(HEADING, word) for word in ("NAME", "STATE", "FLOWS", "IN", "OUT", "IN/s", "OUT/s", "TOKENS", "OWNER")]
+    cells = [
+        [("", each.name), (_STATES.get(each.state, BAD), each.state), *_figures(each), ("", each.owner)]
+        for each in sandboxes
+    ]
+    notes = [[], *(wrap("  ", each.note, width, WARNING)[:_MAX_NOTE] for each in sandboxes)]
+    return [[line, *note] for line, note in zip(columns([header, *cells], "<<>>>>>><"), notes, strict=True)]
+
+
+def _those_that_fit(table: list[list[Line]], room: int) -> list[Line]:
+    lines = [line for block in table for line in block]
+    if len(lines) <= room or len(table) <= 2 or room <= 2:
+        return lines
+    more = sum(start >= room - 1 for start in accumulate(map(len, table[:-1])))
+    return [*lines[: room - 1], [(FAINT, f"and {more} more; `airlock watch NAME` shows one")]] if more else lines
 
 
 def _figures(sandbox: Sandbox) -> list[Piece]:
@@ -142,8 +153,10 @@ def _subject(row: Row, room: int) -> Line:
     if isinstance(row, Denial):
         return [("", shorten(row.target, room) if row.entries else row.target)]
     assert isinstance(row, Proposal)
-    more = f" and {len(row.entries) - 1} more" if row.entries[1:] else ""
-    return [("", shorten(row.entries[0], room - len(more)) + more), (FAINT, row.reason and f'  "{row.reason}"')]
+    if len(entries := " ".join(row.entries)) > room:
+        more = f" and {len(row.entries) - 1} more" if row.entries[1:] else ""
+        entries = shorten(row.entries[0], room - len(more)) + more
+    return [("", entries), (FAINT, row.reason and f"  {_quoted(row)}")]
 
 
 def _traffic(records: Sequence[tuple[str, Record]], width: int) -> list[Line]:
@@ -155,8 +168,13 @@ def _traffic(records: Sequence[tuple[str, Record]], width: int) -> list[Line]:
         ]
         for sandbox, record in records
     ]
-    lines = [[*line, ("", describe(record))] for line, (_, record) in zip(columns(cells, "<<<"), records, strict=True)]
+    lines = [[*line, ("", _brief(record))] for line, (_, record) in zip(columns(cells, "<<<"), records, strict=True)]
     return [_heading("Traffic", "", width), *(lines or [[(FAINT, "  none")]])]
+
+
+def _brief(record: Record) -> str:
+    """The rule that allowed it would crowd out the figures. `airlock logs` has it."""
+    return describe(record | {"reason": "", "rule": ""} if record.get("reason") == Reason.ALLOWED else record)
 
 
 def _details(row: Row, may_decide: bool, width: int) -> tuple[list[Line], list[Line]]:

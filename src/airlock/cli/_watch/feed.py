@@ -15,12 +15,11 @@ from itertools import zip_longest
 from pathlib import Path
 
 from airlock.cli._access import visible
+from airlock.cli._output import local_time
 from airlock.cli._watch.denials import Denials
 from airlock.cli._watch.snapshot import Denial, Proposal, Row, Sandbox, Snapshot
-from airlock.cli.status import _remarks as remarks
 from airlock.host.files import Damaged
 from airlock.host.journal import Reader, Record, chain
-from airlock.host.journal import store as journal
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status
 from airlock.host.network.addresses import host_network
@@ -31,11 +30,14 @@ from airlock.host.state.store import Store
 from airlock.library.backend import Failure
 from airlock.library.policy import Decider
 from airlock.protocol.control import Usage
+from airlock.protocol.events import Kind
 from airlock.protocol.lease import LeaseStatus
 
 REFRESH_SECONDS = 30
-BACKLOG = 1000  # records from before the view began
+BACKLOG = 512 * 1024  # bytes of a journal from before the view began
 MAX_TRAFFIC = 100
+
+_NO_TRAFFIC = (Kind.DNS, Kind.PROPOSAL)  # and "allow" beside a proposal would read as its approval
 
 
 class Feed:
@@ -101,7 +103,8 @@ class _Follower:
     def _read_state(self) -> None:
         self.proposals = []
         (status,) = statuses([self._paths])
-        self._shown = Sandbox(status.name, status.state, remarks(status), status.owner)
+        window = f"open to all public hosts until {local_time(status.open_until)}" if status.open_until else ""
+        self._shown = Sandbox(status.name, status.state, status.cause or window, status.owner)
         if status.created != self._created:
             self._begin(status.created)
         try:
@@ -135,8 +138,8 @@ class _Follower:
     def _read_journal(self) -> bool:
         """Whether it had a new denial."""
         if not self._reader:
-            anchor = journal.Store(self._paths.journal, self._paths.journal_anchor).anchor() or journal.Anchor()
-            self._reader = Reader(self._paths.journal, after=max(0, anchor.head.seq - BACKLOG))
+            self._reader = Reader(self._paths.journal)
+            self._reader.skip_to_last(BACKLOG)
         since, has_denial = chain.timestamp(datetime.fromtimestamp(self._created, UTC)), False
         for record in self._reader.read():
             if record["time"] < since:
@@ -144,7 +147,7 @@ class _Follower:
             if record.get("verdict") == "deny":
                 self._denials.add(record)
                 has_denial = True
-            elif (record["kind"], record.get("verdict")) != ("dns", "allow"):
+            elif record["kind"] not in _NO_TRAFFIC or record["verdict"] != "allow":
                 self.traffic.append(record)
         return has_denial
 

@@ -10,7 +10,7 @@ from airlock.protocol.control import Usage
 class Sandbox:
     name: str
     state: str
-    note: str = ""
+    note: str = ""  # what is wrong with it, or unusual
     owner: str = ""
     usage: Usage | None = None  # if its Guard has answered
     rate_in: int = 0  # bytes a second

@@ -1,6 +1,7 @@
 """Reading records in order, with no lock, while writers append, rotate and prune."""
 
 import contextlib
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -18,6 +19,16 @@ class Reader:
         self.newest = 0  # the highest that was seen, whether or not it lay after the cursor
         self.missed = 0  # records after the cursor that were pruned, or are otherwise gone
         self.damaged = 0  # lines that were skipped because they fail their hash
+
+    def skip_to_last(self, size: int) -> None:
+        """Pass over all but about `size` bytes, unread. Some of the records before those count as `missed`."""
+        with contextlib.suppress(FileNotFoundError):  # there is no journal yet, or the rest was just pruned
+            for number in reversed(self._files.segments()):
+                with self._files.segment(number).open("rb") as file:
+                    self._segment, self.cursor = number, number - 1
+                    if (size := size - file.seek(0, os.SEEK_END)) < 0:
+                        self._offset = file.seek(-size) + len(file.readline())
+                        return
 
     def read(self) -> Iterator[Record]:
         """The records that have come since the last call."""
