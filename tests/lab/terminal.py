@@ -69,6 +69,11 @@ class Terminal:
         """The output, less its escape sequences."""
         return _ESCAPES.sub("", self.output.decode(errors="ignore"))
 
+    def fileno(self) -> int:
+        """For reading its output in another way. What is read there is not in `output`."""
+        assert self._process.stdout
+        return self._process.stdout.fileno()
+
     def type(self, keys: str) -> None:
         self._order(keys)
 
