@@ -93,6 +93,7 @@ def test_an_owner_a_quarantine_and_a_check_grant_nothing():
     box = Box()
     assert "only root" in run("allow", "box", DOCS, uid=ALICE).output
     assert f"destination: {DOCS}" in run("allow", "box", DOCS, "--check").output
+    assert ask("allow", "box", DOCS, "--check")["proposal"]["state"] == "pending"
     quarantine.impose(box.store, quarantine.new_record("a test", "root"))
     assert "while it is quarantined" in run("allow", "box", DOCS).output
     assert (box.store.revision().grants, box.proposals(), box.notes("approved")) == ((), [], [])

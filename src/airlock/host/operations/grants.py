@@ -30,7 +30,7 @@ class Review:
 
 @dataclass(frozen=True)
 class Allowed:
-    proposal: Proposal  # as it was approved
+    proposal: Proposal  # as it now is
     wanted: entries.Entries
     changed: bool
 
@@ -84,7 +84,7 @@ def allow(instance: Instance, words: Iterable[str], actor: str, seconds: int | N
             _grant(instance, approved)
         proposals.retire_covered(store, approved)
         entries.use_discovered(instance, wanted)
-    return Allowed(approved if changed else replace(proposal, gains=gains), wanted, changed)
+    return Allowed(approved if changed and not check else replace(proposal, gains=gains), wanted, changed)
 
 
 def approve(instance: Instance, proposal_id: str, actor: str, seconds: int | None, check: bool = False) -> bool:
