@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
-INSTRUCTIONS = "/etc/airlock/instructions.md"  # in the guest: what the agent is told of its sandbox
-
 
 @dataclass(frozen=True)
 class Npm:
@@ -38,7 +36,7 @@ class Context:
 
     model_tools: Collection[str]
     reaches_npm: bool
-    instructions: str  # the text of INSTRUCTIONS
+    instructions: str  # Markdown: what it is told of its sandbox
 
 
 @dataclass(frozen=True)
@@ -62,8 +60,8 @@ class Agent:
     tools: tuple[str, ...] = ()  # packages that its own tools run, and that it would otherwise download
 
     variables: Mapping[str, str] = field(default_factory=dict)
-    instruction_file: str = ""  # a link to INSTRUCTIONS that it reads beside the user's own; or its system files say
-    # By path, absolute or under ~/. They are kept current, in old sandboxes too.
+    # By path, absolute or under ~/. They are kept current, in old sandboxes too. A path with "airlock" in it is ours
+    # to write. Any other becomes a link, unless the image or the user has a file there.
     system_files: Callable[[Context], Mapping[str, str]] = lambda context: {}
     # By path under the home, given the placeholders by variable. They are written once, and are then the user's.
     home_files: Callable[[Mapping[str, str]], Mapping[str, str]] = lambda placeholders: {}

@@ -19,7 +19,10 @@ def _system_files(context: Context) -> dict[str, str]:
         "env": {} if "other" in context.model_tools else {"CLAUDE_CODE_DISABLE_ADVISOR_TOOL": "1"},
         "skipWebFetchPreflight": True,  # it asks Anthropic about each host, which would carry any name out
     }
-    return {"/etc/claude-code/managed-settings.d/airlock.json": json.dumps(settings)}
+    return {
+        "/etc/claude-code/managed-settings.d/airlock.json": json.dumps(settings),
+        "/etc/claude-code/.claude/rules/airlock.md": context.instructions,  # it would ask before it followed a link
+    }
 
 
 def _home_files(placeholders: Mapping[str, str]) -> dict[str, str]:
@@ -50,7 +53,6 @@ AGENT = Agent(
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
     },
-    instruction_file="/etc/claude-code/.claude/rules/airlock.md",
     system_files=_system_files,
     home_files=_home_files,
     login_settings={".claude/settings.json": ("apiKeyHelper", "forceLoginMethod", "forceLoginOrgUUID")},

@@ -28,6 +28,7 @@ def _system_files(context: Context) -> dict[str, str]:
     return {
         "/etc/gemini-cli/policies/airlock.toml": "" if "web_search" in context.model_tools else _NO_SEARCH,
         "/etc/gemini-cli/system-defaults.json": json.dumps(defaults),
+        f"{_CONTEXT}/GEMINI.md": context.instructions,
     }
 
 
@@ -56,7 +57,6 @@ AGENT = Agent(
     login_files=tuple(f"~/.gemini/{name}" for name in _LOGINS),
     project_files=(".gemini", "gemini.md"),
     tools=("ripgrep",),
-    instruction_file=f"{_CONTEXT}/GEMINI.md",
     system_files=_system_files,
     home_files=_home_files,
     id_files=(".gemini/installation_id",),

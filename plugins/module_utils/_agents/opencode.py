@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import json
 
-from .agent import ANTHROPIC, INSTRUCTIONS, Agent, Context, Npm
+from .agent import ANTHROPIC, Agent, Context, Npm
+
+_INSTRUCTIONS = "/etc/opencode/airlock.md"
 
 
 def _system_files(context: Context) -> dict[str, str]:
     # With no $schema it would try to write one in.
-    managed = {"$schema": "https://opencode.ai/config.json", "instructions": [INSTRUCTIONS]}
+    managed = {"$schema": "https://opencode.ai/config.json", "instructions": [_INSTRUCTIONS]}
     return {
         "/etc/opencode/opencode.json": json.dumps(managed),
+        _INSTRUCTIONS: context.instructions,
         # At each start it tries to install its library for plugins in this folder, and no setting stops that.
         "~/.config/opencode/.npmrc": "" if context.reaches_npm else "offline=true\n",
     }

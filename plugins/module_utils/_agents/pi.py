@@ -22,5 +22,6 @@ AGENT = Agent(
     project_files=(".pi", ".agents", "agents.md"),
     tools=("curl", "fd", "ripgrep"),  # it has no tool that fetches a page
     variables={"PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1"},
-    instruction_file="/AGENTS.md",  # it has no system settings, but reads this in every folder above its own
+    # It has no system settings, but reads this file in every folder above its own.
+    system_files=lambda context: {"/AGENTS.md": context.instructions},
 )

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from airlock.host.backends.interface import GUEST_ID
-from airlock.library.agents import AGENTS, INSTRUCTIONS, Context
+from airlock.library.agents import AGENTS, Context
 from airlock.library.policy import Revision, hosts, model_apis
 from airlock.library.profile import Registry
 
@@ -20,13 +20,10 @@ def system_files(name: str, revision: Revision, npm: Registry | None) -> Iterato
     """Writes the agent's instructions and settings. Neither takes the place of a file of the image's or the user's."""
     if not name:
         return
-    agent, text = AGENTS[name], instructions.text(revision)
-    yield ("put", INSTRUCTIONS, "644", text)
-    if agent.instruction_file:
-        yield ("offer", agent.instruction_file, INSTRUCTIONS)
     # Guard refuses nothing inside a tunnel, so an agent that logs in through one keeps all its tools.
     model_tools = revision.model_tools if revision.policy.model else model_apis.MODEL_TOOLS
-    for path, content in agent.system_files(Context(model_tools, _reaches(revision, npm), text)).items():
+    context = Context(model_tools, _reaches(revision, npm), instructions.text(revision))
+    for path, content in AGENTS[name].system_files(context).items():
         ours = path if "airlock" in path else f"/etc/airlock/{name}/{posixpath.basename(path)}"
         if (link := re.sub("^~", HOME, path)) != path:
             yield ("make_folder", posixpath.dirname(link), f"{GUEST_ID}:{GUEST_ID}")
