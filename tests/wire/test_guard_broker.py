@@ -1,5 +1,6 @@
 """Decrypted hosts: their rules, and real keys that the guest never holds."""
 
+import asyncio
 import base64
 import gzip
 import http.client
@@ -12,8 +13,8 @@ import time
 import zlib
 
 import pytest
+import websockets.asyncio.client
 import websockets.exceptions
-import websockets.sync.client
 import websockets.sync.server
 
 from airlock.certificates import Issuer, new_authority
@@ -274,8 +275,11 @@ def test_a_host_with_rules_takes_nothing_that_guard_cannot_judge(guard, model):
 
 
 def test_a_websocket_to_the_model_gets_426(guard, model):
+    async def ask_model():
+        await websockets.asyncio.client.connect(f"wss://{HOST}/v1/messages", ssl=guard.trust(), additional_headers=AUTH)
+
     with pytest.raises(websockets.exceptions.InvalidStatus) as refusal:
-        websockets.sync.client.connect(f"wss://{HOST}/v1/messages", ssl=guard.trust(), additional_headers=AUTH)
+        asyncio.run(ask_model())
     assert refusal.value.response.status_code == 426 and not model.seen
 
 
@@ -284,16 +288,20 @@ def test_a_websocket_passes_where_it_is_allowed_and_never_shows_the_key(guard, w
         for message in peer:
             peer.send(peer.request.headers["Private-Token"] if message == "key" else message)
 
+    async def ask_forge():
+        """The threaded client reads and writes one TLS socket at once, and now and then loses its request."""
+        options = {"ssl": guard.trust(), "additional_headers": {"Private-Token": placeholder("forge")}}
+        async with websockets.asyncio.client.connect("wss://forge.test/", **options) as peer:
+            for message in ("ends like the key: forge-real", "x" * 500_000):
+                await peer.send(message)
+                assert await peer.recv() == message
+            await peer.send("key")
+            assert await peer.recv() == "*" * len(FORGE_KEY)
+
     world.dns.records["forge.test"] = [OTHER_ORIGIN]
     with websockets.sync.server.serve(talk, OTHER_ORIGIN, 443, ssl=world.tls("forge.test")) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        headers = {"Private-Token": placeholder("forge")}
-        with websockets.sync.client.connect("wss://forge.test/", ssl=guard.trust(), additional_headers=headers) as peer:
-            for message in ("ends like the key: forge-real", "x" * 500_000):
-                peer.send(message)
-                assert peer.recv(30) == message
-            peer.send("key")
-            assert peer.recv(30) == "*" * len(FORGE_KEY)
+        asyncio.run(asyncio.wait_for(ask_forge(), 60))
     eventually(lambda: guard.usage.flows == 0)
 
 
