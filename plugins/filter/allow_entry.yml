@@ -9,7 +9,7 @@ DOCUMENTATION:
     - Fails, with the cause, for an entry that a profile would refuse.
   options:
     _input:
-      description: C(host), C(host:80,443), C(*.host), an IP address, C([v6]:ports) or C(http(s)://host[:port]).
+      description: C(host), C(host:80,443), C(*.host) or C(.host), an IP address, C([v6]:ports) or C(http(s)://host[:port]).
       type: str
       required: true
 

@@ -14,6 +14,8 @@ SCHEME_PORTS = {"http": 80, "https": 443}
 _LABEL = re.compile(r"(?!-)[a-z0-9_-]{1,63}(?<!-)")
 _NUMBER = re.compile(r"[0-9]+|0x[0-9a-f]*")  # resolvers take a name that ends so for an IPv4 address
 _RANGE = re.compile(r"[0-9a-fA-F.:\[\]]+/[0-9.]+(:.*)?|[0-9.]+\.[0-9]+-[0-9.]+")
+# A word after a space or a semicolon, or a name after a comma. Ports may have spaces around them.
+_SECOND_ENTRY = re.compile(r"[^\s,:][\s;]+(?:[^\s,:;]|::)|,\s*[^\s,]*\.")
 # The two IDNA standards map these differently, so a name with one of them stands for two domains.
 _TWO_IDNA_FORMS = frozenset("\u00df\u1e9e\u03c2\u200c\u200d")
 
@@ -37,6 +39,8 @@ def parse_host(text: str) -> str:
     _refuse_more_than_a_host(text)
     if ":" in text:
         return _ipv6(text)
+    if text.startswith("."):
+        raise ValueError(f"{quoted(text)} starts with a dot; for a name and all below it, write *.example.com")
     wildcard = "*." if text.startswith("*.") else ""
     name = _ascii(text.removeprefix(wildcard)).removesuffix(".")
     labels = name.split(".")
@@ -61,13 +65,15 @@ def parse_port(text: str) -> int:
 
 
 def parse_allow_entry(text: str) -> AllowRule:
-    """`host`, `host:80,443`, `[v6]:ports` or `http(s)://host[:port][/]`."""
+    """`host`, `host:80,443`, `[v6]:ports` or `http(s)://host[:port][/]`. Squid's `.name` is `*.name`."""
     entry = text.strip()
     _refuse_user_info(entry)
+    if _SECOND_ENTRY.search(entry):  # not quoted back: a URL may hold a token
+        raise ValueError("this is more than one entry; write one entry a line, and put # before a comment")
     if "://" in entry:
         return _parse_url(entry)
     _refuse_more_than_a_host(entry)
-    return _parse_authority(entry)
+    return _parse_authority("*" + entry if entry.startswith(".") else entry)
 
 
 def read_allow_entry(node: Node) -> AllowRule | None:

@@ -175,6 +175,18 @@ def test_an_allow_file_may_be_in_the_home_folder_or_beside_the_playbook(tmp_path
         assert resolve(tmp_path, overrides={"network": {"allowFile": name}})[1].network.allow == (AllowRule("a.com"),)
 
 
+def test_an_allow_file_from_squid_is_read_and_two_names_on_a_line_are_told_apart(tmp_path):
+    overrides = {"network": {"allowFile": "hosts.txt"}}
+    (tmp_path / "hosts.txt").write_text("# dstdomain\n.example.com\nexample.org\t# alone\n")
+    assert resolve(tmp_path, overrides=overrides)[1].network.allow == (
+        AllowRule("*.example.com"),
+        AllowRule("example.org"),
+    )
+    (tmp_path / "hosts.txt").write_text(".example.com\n.example.org example.net\n")
+    [problem] = problems(resolve, tmp_path, overrides=overrides)
+    assert problem.line == 2 and "one entry a line" in problem.message
+
+
 def test_every_bad_line_of_an_allow_file_is_named(tmp_path):
     (tmp_path / "hosts.txt").write_text("a.com\n10.0.0.0/8\n\nb.com:ssh\n")
     found = problems(resolve, tmp_path, overrides={"network": {"allowFile": "hosts.txt"}})
