@@ -34,6 +34,12 @@ def test_bytes_that_are_not_percent_encoded_cannot_climb_out_of_a_path_rule(dots
     assert outcome("api.test", "/docs/café".encode().decode("latin-1")) == "allowed"
 
 
+@pytest.mark.parametrize("name", ["caf%C3%A9", "caf%E9", "caf\xe9", "50%25ab"])
+def test_a_name_in_any_character_set_or_with_a_percent_sign_passes_below_a_path_rule(name):
+    assert outcome("api.test", f"/docs/{name}") == "allowed"
+    assert outcome("api.test", f"/docs/{name}/%2e%2e/%2e%2e/admin") == "ambiguous_path"
+
+
 def test_a_credentials_own_header_hides_no_strangers_key_behind_underscores():
     assert outcome("forge.test", headers=[(b"x-forge-key", b"placeholder")]) == "allowed"
     assert outcome("forge.test", headers=[(b"x_forge_key", b"stranger")]) == "foreign_key"

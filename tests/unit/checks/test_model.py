@@ -322,7 +322,16 @@ def test_only_counting_tokens_and_requests_with_no_body_reserve_nothing():
         assert (outcome.reason, outcome.pipeline.price.tokens) == ("allowed", 0)
 
 
-@pytest.mark.parametrize("path", [f"{MESSAGES}/batches", "/v1/%42atches", "/v1beta/models/m:batchGenerateContent"])
+@pytest.mark.parametrize(
+    "path",
+    [
+        f"{MESSAGES}/batches",
+        "/v1/%42atches",
+        "/v1/ba%FFtches",
+        "/v1/%2562atches",
+        "/v1beta/models/m:batchGenerateContent",
+    ],
+)
 def test_a_batch_fits_in_no_budget_and_costs_nothing_without_one(path):
     outcome = request(path, {"max_tokens": 1}).run(config(budget=scripts.BUDGET))
     assert outcome.pipeline.price.tokens > UNBOUNDED and "has no bound on its cost" in outcome.refusal.detail

@@ -4,6 +4,7 @@ import re
 from decimal import Decimal
 from urllib.parse import unquote
 
+from airlock.library.policy import loose_segments
 from airlock.tokens import DEFAULT_OUTPUT, HIDDEN_INPUT, STORED_INPUT, UNBOUNDED, Reservation
 
 from .api import Api
@@ -19,13 +20,14 @@ _ONLY_READS = ("/embeddings", ":embedcontent", ":batchembedcontents", "/alpha/se
 class Price:
     def __init__(self, api: Api, path: str) -> None:
         self._api, self._path = api, unquote(path).lower().removesuffix("/")
+        self._names_batch = any("batch" in segment for segment in loose_segments(path))
         self._cap = self._choices = self._fallbacks = self._fallback_cap = 0
         self._stored = False
 
     @property
     def is_batch(self) -> bool:
         """It runs after the reply, so its cost is never reported."""
-        return "batch" in self._path and not self._path.endswith(_ONLY_READS)
+        return (self._names_batch or "batch" in self._path) and not self._path.endswith(_ONLY_READS)
 
     def see(self, place: Place, value: Value) -> None:
         self._stored |= place.name in _STORED
