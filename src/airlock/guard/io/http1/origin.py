@@ -5,8 +5,9 @@ import contextlib
 from ...messages import UPGRADED, Request, Response
 from ..channel import Channel
 from ..sides import OriginSide
-from .parser import Malformed, Message, Parser
+from .parser import Malformed, Message
 from .side import CHUNKED, WEBSOCKET, Side, header_lines
+from .tidy import ResponseParser
 
 _MAX_INTERIM = 16
 
@@ -22,7 +23,7 @@ class Connection:
         self.channel, self.prefix, self.headers = channel, prefix, headers
         self.idle = True
         self.used = False
-        self.parser = Parser(requests=False)
+        self.parser = ResponseParser()
 
     @property
     def available(self) -> bool:
@@ -52,7 +53,7 @@ async def request_tunnel(channel: Channel, authority: str, headers: bytes) -> in
     await channel.write(
         b"CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n" % (authority.encode(), authority.encode(), headers)
     )
-    parser, data = Parser(requests=False), b""
+    parser, data = ResponseParser(), b""
     while not (parser.messages or parser.error):
         if not (data := data or await channel.read()):
             raise ConnectionResetError("the proxy closed the connection")
@@ -91,7 +92,7 @@ class _Origin(Side):
             # The parser does not know the method, and would wait for the body that the head describes.
             message.keep_alive &= not message.pieces
             message.pieces, message.complete = [], True
-            self._connection.parser = Parser(requests=False)
+            self._connection.parser = ResponseParser()
         return Response(message.status, message.fields.headers, message.fields.length, message.fields.spelling)
 
     def close(self) -> None:
