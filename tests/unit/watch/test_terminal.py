@@ -89,7 +89,8 @@ def test_root_allows_the_chosen_host_through_a_flood_and_pasted_text(watch):
     view.shows("Allow", "wanted.example:443")
     box.record(*(refused(f"n{number}.example") for number in range(200)))
     box.propose("evil.example:443")
-    view.shows("held still, 51 new")
+    view.shows("Denials", "held still, 50 new")
+    view.shows("Proposals", "held still, 1 new")
     for pasted in ("\x1b[200~A\x1b[201~", "A host"):
         view.decide(lambda text=pasted: view.type(text), "> ")
     assert grants_of(box) == []

@@ -48,14 +48,14 @@ def run(name: str) -> None:
         if not all(each.done() for each in view.decisions):
             click.echo("Waiting for a decision to take effect.", err=True)
         for each in view.decisions:
-            click.echo(printable(_outcome(each)[1]))
+            click.echo("\n".join(map(printable, _outcome(each)[1].splitlines())))
 
 
 def _outcome(decision: Future[str]) -> Piece:
     try:
         return drawing.GOOD, decision.result()
     except (Failure, Invalid, Contradictory, OSError) as error:
-        return drawing.BAD, " ".join(str(error).splitlines())
+        return drawing.BAD, str(error)
 
 
 class _View:

@@ -39,8 +39,11 @@ def draw(
     snapshot: Snapshot, selection: Selection, notice: Piece, name: str, width: int, height: int
 ) -> tuple[list[Line], bool]:
     """Exactly `height` lines, and whether they hold all the details of a chosen row."""
-    notice = (WARNING, selection.hint) if selection.hint else notice
-    keys = [*wrap("", notice[1], width, notice[0])[:_MAX_NOTE], _keys(selection)]
+    style, words = (WARNING, selection.hint) if selection.hint else notice
+    keys = [
+        *[line for part in words.splitlines() for line in wrap("", part, width, style)][:_MAX_NOTE],
+        _keys(selection),
+    ]
     details, said = _details(selection.chosen, selection.may_decide, width) if selection.chosen else ([], [])
     is_whole = bool(details) and len(details) + len(keys) <= height
     foot = [*[*details, *said][: max(height - len(keys), 0)], *keys][-height:]
@@ -55,16 +58,20 @@ def _body(snapshot: Snapshot, selection: Selection, name: str, width: int, heigh
     table = _sandboxes(snapshot.sandboxes, name, width)
     wanted = [sum(map(len, table)), *(1 + max(len(part), 1) for part in (proposals, denials, snapshot.traffic))]
     rooms = _share(height - gap * len(wanted), wanted)
-    new = set(identities(snapshot.rows)) - set(identities(selection.rows))
-    held = f"held still, {len(new)} new" if new else "held still" if selection.chosen else ""
     parts = (
         _those_that_fit(table, rooms[0]),
-        _rows("Proposals", proposals, selection.chosen, held, width, rooms[1]),
-        _rows("Denials", denials, selection.chosen, held, width, rooms[2]),
+        _rows("Proposals", proposals, selection.chosen, _held(Proposal, snapshot, selection), width, rooms[1]),
+        _rows("Denials", denials, selection.chosen, _held(Denial, snapshot, selection), width, rooms[2]),
         _traffic(snapshot.traffic[: max(rooms[3] - 1, 0)], width),
     )
     shown = (part[:room] for part, room in zip(parts, rooms, strict=True))
     return [line for part in shown for line in [*part, *[[]] * gap]][:height]
+
+
+def _held(kind: type[Row], snapshot: Snapshot, selection: Selection) -> str:
+    live = tuple(row for row in snapshot.rows if isinstance(row, kind))
+    new = set(identities(live)) - set(identities(selection.rows))
+    return f"held still, {len(new)} new" if new else "held still" if selection.chosen else ""
 
 
 def _share(total: int, wanted: list[int]) -> list[int]:
@@ -126,7 +133,7 @@ def _clock(when: float) -> str:
 
 def _rows(title: str, rows: Sequence[Row], chosen: Row | None, held: str, width: int, room: int) -> list[Line]:
     if not rows:
-        return [_heading(title, "", width), [(FAINT, "  none")]]
+        return [_heading(title, held, width), [(FAINT, "  none")]]
     size = max(room - 1, 1)
     first = rows.index(chosen) // size * size if chosen in rows else 0
     page = rows[first : first + size]
