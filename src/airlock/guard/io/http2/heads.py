@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from ...messages import Headers, Request, Response, without
 from ..http1.parser import FRAMING, MAX_HEADERS, Malformed
+from ..http1.tidy import tidy_fields
 
 Block = Iterable[tuple[bytes, bytes]]
 
@@ -26,6 +27,12 @@ def request(block: Block) -> Request:
     if b"te" in named:  # h2 lets it have no other value.
         headers += ((b"te", b"trailers"),)
     return Request(method.decode(), target.decode("latin-1"), authority.decode(), headers, _length(named))
+
+
+def tidy(block: Block) -> Headers:
+    """An origin's block, also without what a gateway let through from HTTP/1.1 and that frames nothing."""
+    fields = tidy_fields((name.lower(), value) for name, value in block)
+    return without(fields, *FRAMING - {b"content-length", b"transfer-encoding"})
 
 
 def response(block: Block) -> Response:

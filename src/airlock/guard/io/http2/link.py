@@ -12,6 +12,7 @@ from h2.connection import H2Connection
 from h2.errors import ErrorCodes
 from h2.exceptions import H2Error
 from h2.settings import SettingCodes, Settings
+from hpack import Decoder, HeaderTuple
 from hyperframe.frame import Frame, GoAwayFrame
 
 from ...messages import Chunk, Headers
@@ -41,11 +42,20 @@ class _Protocol(H2Connection):
         return [], [event]
 
 
+class _TidyingDecoder(Decoder):
+    """For an origin's header blocks. h2 judges a block as soon as it is decoded, and a fault ends every stream."""
+
+    def decode(self, data: bytes, raw: bool = False) -> list[HeaderTuple]:
+        return [HeaderTuple(*field) for field in heads.tidy(super().decode(data, raw))]
+
+
 class Link:
     def __init__(self, channel: Channel, *, client: bool) -> None:
         self.channel = channel
         self.streams: dict[int, Stream] = {}
         self.protocol = _Protocol(H2Configuration(client_side=client))
+        if client:
+            self.protocol.decoder = _TidyingDecoder()
         settings = {
             SettingCodes.ENABLE_PUSH: 0,
             SettingCodes.INITIAL_WINDOW_SIZE: _ORIGIN_WINDOW if client else _GUEST_WINDOW,
