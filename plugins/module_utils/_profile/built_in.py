@@ -13,7 +13,7 @@ WORKSPACE = "/workspace"
 
 _TOOLS = "git curl ca-certificates openssh-client ripgrep jq unzip tar less vim procps make gcc python3 shellcheck"
 _DEV_TOOLS = (
-    "ca-certificates curl fd g++ gcc git git-lfs jq less make nodejs npm procps"
+    "ca-certificates curl fd g++ gcc git git-lfs jq less make nodejs npm p11-kit-trust procps"
     " python3 python3-dev python3-pip python3-venv ripgrep sudo tmux unzip"
 )
 _DEFAULT: Mapping[str, Any] = {

@@ -17,6 +17,7 @@ _DIFFERENT = {
     "g++": ("g++", "gcc-c++", "g++"),
     "libc-dev": ("libc6-dev", "glibc-devel", "musl-dev"),
     "openssh-client": ("openssh-client", "openssh-clients", "openssh-client"),
+    "p11-kit-trust": ("p11-kit-modules", "p11-kit-trust", "p11-kit-trust"),
     "procps": ("procps", "procps-ng", "procps"),
     "python3-dev": ("python3-dev", "python3-devel", "python3-dev"),
     "python3-pip": ("python3-pip", "python3-pip", "py3-pip"),

@@ -132,3 +132,27 @@ def test_dnf_installs_a_neutral_name_from_the_fixed_mirror(debian, serve, tmp_pa
 
     debian.sh("rm /etc/yum.repos.d/*")
     install_packages(debian.shell, ["shellcheck"])
+
+
+def point_npm(guest, host, placeholder="placeholder"):
+    registries = {"npm": Registry((f"https://{host}",), "TOKEN", "ci")} if host else {}
+    configure(guest.shell, settings(registries=registries, placeholders={"TOKEN": placeholder}))
+    return guest.sh("cat /etc/airlock/npmrc")
+
+
+def test_the_homes_npmrc_follows_the_registry_and_keeps_the_users_lines(alpine):
+    first = point_npm(alpine, "one.test")
+    assert alpine.sh("cat /home/agent/.npmrc; stat -c %u /home/agent/.npmrc") == first + "1000\n"
+    as_npm_saves_it = first.replace("_auth=", '_auth="').rstrip() + '"\nprefix=/own\n'
+    alpine.write("/home/agent/.npmrc", as_npm_saves_it)
+    second = point_npm(alpine, "two.test", "another")
+    assert "two.test" in second and alpine.sh("cat /home/agent/.npmrc") == second + "prefix=/own\n"
+    point_npm(alpine, "")
+    assert alpine.sh("cat /home/agent/.npmrc; ls -A /root") == "prefix=/own\n"
+
+
+def test_an_npmrc_that_is_wholly_the_users_is_not_touched(alpine):
+    alpine.write("/home/agent/.npmrc", "registry=https://own.test/")
+    for host in ("one.test", "two.test"):
+        point_npm(alpine, host)
+    assert alpine.sh("cat /home/agent/.npmrc") == "registry=https://own.test/"

@@ -3,11 +3,16 @@
 import json
 from collections.abc import Iterable, Iterator
 
-from .shell import Call
+from airlock.host.backends.interface import GUEST_ID
+
+from .shell import HOME, Call
 
 POLICY = "/etc/airlock/chromium-policy.json"
 
 _SETTINGS_FOLDERS = ("/etc/chromium", "/etc/opt/chrome", "/etc/opt/chrome_for_testing")
+# The headless shell, which test tools drive, reads no policy. It loads this module if the guest has it; the dynamic
+# linker fills in $LIB.
+_NSS_MODULES = "library=/usr/$LIB/pkcs11/p11-kit-trust.so\nname=The system's certificates\n\n"
 
 
 def trust(certificates: Iterable[str]) -> Iterator[Call]:
@@ -15,3 +20,4 @@ def trust(certificates: Iterable[str]) -> Iterator[Call]:
     bodies = ["".join(pem.split("-----")[2].split()) for pem in certificates]
     yield ("put", POLICY, "644", json.dumps({"CACertificates": bodies}) + "\n")
     yield from (("offer", f"{folder}/policies/managed/airlock.json", POLICY) for folder in _SETTINGS_FOLDERS)
+    yield ("seed", f"{HOME}/.pki/nssdb/pkcs11.txt", f"{GUEST_ID}:{GUEST_ID}", _NSS_MODULES)
