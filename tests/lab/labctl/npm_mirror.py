@@ -53,6 +53,8 @@ def _publish(tarball: Path, integrity: str) -> None:
     document = json.loads(index.read_text()) if index.exists() else {"name": name, "dist-tags": {}, "versions": {}}
     manifest["dist"] = {"tarball": f"https://npm.lab.test/{path}", "integrity": integrity}
     document["versions"][version] = manifest
+    document.setdefault("time", {})[version] = "2020-01-01T00:00:00.000Z"  # Yarn refuses what may be too new.
+    (_REGISTRY / name / version).write_text(json.dumps(manifest))
     if "-" not in version:  # Some packages publish a prerelease for each platform.
         document["dist-tags"]["latest"] = version
     index.write_text(json.dumps(document))
