@@ -99,9 +99,8 @@ class Sandbox:
 def templates(lab):
     for kind in ("apt", "npm", "pip"):
         lab.command("fill", kind, LAB / f"packages/{kind}-clients.list")
-    lab.host(
-        f"id {USER} || useradd -m {USER}; runuser -l {USER} -c 'mkdir -p app && touch app/README && echo fund=false > .npmrc'"
-    )
+    lab.host(f"id {USER} || useradd -m {USER}")
+    lab.host(f"runuser -l {USER} -c 'mkdir -p app && touch app/README && echo fund=false > .npmrc'")
     lab.play(VARIABLES)
     yield
     for name in (each["name"] for each in lab.host("airlock list --json").json() if each["owner"] == USER):
@@ -247,7 +246,8 @@ class TestWithAPrivateRegistry:
     """The sandbox is already in use when the site moves to it."""
 
     @pytest.fixture(scope="class", autouse=True)
-    def moved(self, lab):
+    @classmethod
+    def moved(cls, lab):
         Sandbox(lab, "shell").run("npm config set fund=false")
         npm = {"urls": ["https://registry.lab.test/npm"], "credential": "NPM_READER", "username": "reader"}
         shell = SHELL | {"overrides": {"network": {"allow": ["npm.lab.test:443"]}}}
