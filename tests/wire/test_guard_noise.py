@@ -217,15 +217,15 @@ def test_a_question_about_an_allowed_hosts_web_service_or_guards_own_addresses_i
     guard.configure(allow=[OTHER])
     harmless = [
         (f"_http._tcp.{OTHER}", "SRV"),
-        ("3.0.19.198.in-addr.arpa", "PTR"),
+        ("3.0.161.28.in-addr.arpa", "PTR"),
         ("2.0.18.198.in-addr.arpa", "PTR"),
     ]
     others = [
         (f"_data._tcp.{OTHER}", "SRV"),
         (f"_https._tcp.{OTHER}", "A"),
         ("1.113.0.203.in-addr.arpa", "PTR"),
-        ("999.0.19.198.in-addr.arpa", "PTR"),
-        ("4.0.19.198.in-addr.arpa", "TXT"),
+        ("999.0.161.28.in-addr.arpa", "PTR"),
+        ("4.0.161.28.in-addr.arpa", "TXT"),
     ]
     assert {rcode(*question) for question in harmless} == {dns.rcode.NOERROR}
     assert {rcode(*question) for question in others} == {dns.rcode.NXDOMAIN}
