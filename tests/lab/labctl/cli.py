@@ -10,13 +10,14 @@ from . import apt_mirror, daemon, hosts, lima, machine, npm_mirror, pip_mirror, 
 from .container import Container
 from .layout import CHECKOUT, LAB, ipv4
 from .steps import LabError, say
-from .up import up
+from .up import add, up
 
 USAGE = """\
 usage: lab VERB …    (LAB_HOST selects the host: host1 by default)
 
   up [--all]               bring up the world and the host; --all adds the heavy services and packages
   fill apt|pip|npm FILE    serve the packages in a list file too
+  add SERVICE              deploy a service of the world that even --all leaves out
   lima                     offer the host Lima, QEMU and a guest image for them
   tools                    install what tests/wire needs on this machine
   down                     remove the whole lab, every host included; the cache stays
@@ -80,6 +81,8 @@ def _use(arguments: list[str], host: Container) -> None:
             hosts.reboot(host, hard="--hard" in arguments)
         case ["copy", source]:
             hosts.replace_with_copy(host, hosts.selected(source))
+        case ["add", service]:
+            add(service)
         case ["lima"]:
             lima.offer(host)
         case ["fill", kind, file] if kind in _MIRRORS:

@@ -6,6 +6,7 @@ from pathlib import Path
 from . import apt_mirror, daemon, hosts, images, keys, machine, npm_mirror, pip_mirror, world
 from .container import Container
 from .layout import CHECKOUT, LAB
+from .steps import LabError
 
 _PACKAGES = LAB / "packages"
 
@@ -22,6 +23,15 @@ def up(host: Container, *, everything: bool = False) -> None:
         _fill_mirrors(services, everything=everything)
         world.ensure(host_image.result(), services)
         hosts.ensure(host, host_image.result(), guest_image.result())
+
+
+def add(name: str) -> None:
+    """Deploy a service that `up` leaves out, since no test of `make test` needs it."""
+    folder = LAB / "world" / name
+    if not (folder / "on-request").exists():
+        raise LabError(f"{folder} is no service that is deployed on request")
+    apt_mirror.fill(*world.lists([folder], "apt.list"))
+    world.ensure(images.build("host"), [folder])
 
 
 def _fill_mirrors(services: list[Path], *, everything: bool) -> None:

@@ -13,9 +13,9 @@ _KEYS = ("ca.crt", "ca.key", "internal-ca.crt", "internal-ca.key", "ssh-client",
 
 
 def services(*, everything: bool) -> list[Path]:
-    """Return the service folders in the order of deployment. Those with a file named `optional` come on request."""
+    """Return the service folders in the order of deployment. Those with a file `on-request` are left to `lab add`."""
     folders = sorted((LAB / "world").iterdir(), key=lambda folder: (folder.name not in _FIRST, folder.name))
-    found = [folder for folder in folders if (folder / "zone").exists()]
+    found = [folder for folder in folders if (folder / "zone").exists() and not (folder / "on-request").exists()]
     return [folder for folder in found if everything or not (folder / "optional").exists()]
 
 
