@@ -6,7 +6,8 @@ DOCUMENTATION:
   author: The Airlock maintainers (!UNKNOWN)
   description:
     - Gives the rules that a profile's C(network.allowPresets) stands for, each once.
-    - C(apt), C(dnf), C(npm) and C(pypi) stand for a site's own registries, and fail unless O(registries) has them.
+    - C(apt), C(cargo), C(dnf), C(go), C(maven), C(npm) and C(pypi) stand for a site's own registries,
+      and fail unless O(registries) has them.
   options:
     _input:
       description: A preset's name, or a list of names.

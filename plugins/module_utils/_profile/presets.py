@@ -25,14 +25,26 @@ def _https(hosts: str) -> tuple[AllowRule, ...]:
 PRESETS: Mapping[str, Preset] = {
     "apk": Preset("Alpine packages", (parse_allow_entry("dl-cdn.alpinelinux.org:80,443"),)),
     "apt": Preset("Debian and Ubuntu packages"),
+    "cargo": Preset("Rust crates"),
     "dnf": Preset("Fedora packages"),
+    "go": Preset("Go modules"),
+    "maven": Preset("Java packages from Maven Central"),
     "npm": Preset("Node.js packages"),
     "pypi": Preset("Python packages"),
     "github": Preset(
-        "GitHub over HTTPS",
+        "GitHub over HTTPS, with LFS",
         _https(
             "github.com api.github.com codeload.github.com raw.githubusercontent.com"
             " release-assets.githubusercontent.com"
+            " lfs.github.com github-cloud.githubusercontent.com github-cloud.s3.amazonaws.com"
+        ),
+    ),
+    "ghcr": Preset("GitHub's container registry", _https("ghcr.io pkg-containers.githubusercontent.com")),
+    "huggingface": Preset(
+        "Hugging Face models and data sets",
+        _https(
+            "huggingface.co hf.co cdn-lfs.hf.co cdn-lfs-us-1.hf.co cdn-lfs-eu-1.hf.co *.cdn.hf.co"
+            " *.xethub.hf.co *.xethub-eu.hf.co"
         ),
     ),
     "gitlab": Preset("GitLab over HTTPS", _https("gitlab.com")),

@@ -10,7 +10,7 @@ from .allow import AllowRule, parse_allow_entry
 from .environment import env_name_parser
 from .node import Node
 
-REGISTRY_PRESETS = ("apk", "apt", "dnf", "npm", "pypi")
+REGISTRY_PRESETS = ("apk", "apt", "cargo", "dnf", "go", "maven", "npm", "pypi")
 
 # These URLs are written into the configuration files of the guest's clients.
 _URL = re.compile(r"https?://[A-Za-z0-9._~:/\[\]%+=,@-]+", re.IGNORECASE)

@@ -20,7 +20,21 @@ npm_registry() {
     fi
 }
 
+# Prints, for each file of settings, its client's preset and the file in base64. The file that wins comes first.
+toolchain_settings() {
+    { cat /etc/environment /etc/profile.d/*.sh ~/.config/go/env 2>/dev/null || true; env; } | grep GOPROXY | encoded go
+    for file in ~/.cargo/config.toml ~/.cargo/config /usr/local/cargo/config.toml /.cargo/config.toml; do
+        if [ -f "$file" ]; then encoded cargo <"$file"; fi
+    done
+    for file in ~/.m2/settings.xml /etc/maven/settings.xml /usr/share/maven/conf/settings.xml; do
+        if [ -f "$file" ]; then encoded maven <"$file"; fi
+    done
+}
+
+encoded() { echo "$1 $(base64 | tr -d '\n')"; }
+
 all_registries() {
+    toolchain_settings
     apt_sources | sed 's/^/apt /'
     dnf_sources | sed 's/^/dnf /'
     npm_registry | sed 's/^/npm /'
