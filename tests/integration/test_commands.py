@@ -65,10 +65,10 @@ def test_the_user_has_its_groups_and_subordinate_ids_that_can_be_mapped(lab):
     script = """
         groupadd late && usermod --append --groups late agent
         unshare --user sleep 30 & until [ "$(readlink /proc/$!/ns/user)" != "$(readlink /proc/$$/ns/user)" ]; do :; done
-        for kind in uid gid; do awk -F: '$1 == "agent" { print 1, $2, $3 }' /etc/sub$kind > /proc/$!/${kind}_map; done
+        for kind in uid gid; do awk -F: '$1 == "agent" { print $2, $2, $3 }' /etc/sub$kind > /proc/$!/${kind}_map; done
         cat /proc/$!/[ug]id_map; kill $!
     """
-    assert lab.guest("cmd-his", script, root=True).stdout.split() == ["1", "10000", "55534"] * 2
+    assert lab.guest("cmd-his", script, root=True).stdout.split() == ["1", "1", "999", "1001", "1001", "64535"] * 2
     assert set(lab.guest("cmd-his", "id -Gn").stdout.split()) == {"agent", "docker", "late"}
 
 

@@ -15,4 +15,5 @@ def test_su_gives_the_user_its_groups_and_its_arguments(debian):
     command = shlex.join([*scripts, "/etc", "sh", "-c", 'echo "$(id -un) $(id -G) $PWD $TERM $1"', "-", "-x 'y'"])
     assert debian.sh(f"TERM=ours {command}") == "agent 1000 101 102 /etc ours -x 'y'\n"
     assert " xterm-256color " in debian.sh(f"TERM=unknown {command}")
-    assert debian.sh("grep docker /etc/group; cat /etc/subgid") == "docker:x:101:other,agent\nagent:10000:55534\n"
+    assert debian.sh("grep docker /etc/group") == "docker:x:101:other,agent\n"
+    assert debian.sh("cat /etc/subgid") == "agent:1:999\nagent:1001:64535\n"

@@ -30,12 +30,14 @@ join_group() {
 }
 
 # For rootless containers. A guest that is itself a container has only 65536 ids, so the usual range lies beyond them.
+# There the user gets all but root's and its own: with any fewer, its containers lack the id 65534, which apt needs.
 delegate_ids() {
-    range=10000:55534
-    if grep -qs ' 4294967295$' /proc/self/uid_map; then range=100000:65536; fi
+    ranges="$1:1:$(($3 - 1))
+$1:$(($3 + 1)):$((65535 - $3))"
+    if grep -qs ' 4294967295$' /proc/self/uid_map; then ranges=$1:100000:65536; fi
     for file in /etc/subuid /etc/subgid; do
         touch $file
-        set_entry $file "$2" "$1:$range"
+        set_entry $file "$2" "$ranges"
     done
 }
 
@@ -51,7 +53,7 @@ create_user() {
         set_entry /etc/shadow "$former_user" "$user:*:::::::"
         set_entry /etc/passwd "$former_user" "$user:x:$id:$id::$home:$shell"
     fi
-    delegate_ids "$user" "${former_user:-}"
+    delegate_ids "$user" "${former_user:-}" "$id"
     join_group "$user" docker
 
     mkdir -p "$home"
