@@ -1,0 +1,40 @@
+FOLDER=/etc/airlock/containers
+
+# share NAME MODE TEXT: a file that every container sees.
+share() { put "$FOLDER/shared/$1" "$2" "$3"; }
+
+# A link would lead nowhere in a container.
+share_copy() {
+    [ -f "$1" ] || return 0
+    share "${1#/etc/airlock/}" 644 "$(cat "$1")
+"
+}
+
+# The guest's distribution, and then where the guest gets it from.
+share_apt_mirrors() {
+    share apt-mirrors 644 "$(
+        grep -s '^ID=' /etc/os-release
+        grep -hsv '^ *#' /etc/apt/sources.list /etc/apt/sources.list.d/debian.sources \
+            /etc/apt/sources.list.d/ubuntu.sources /etc/apt/mirrors/*.list | grep -oE 'https?://[^[:space:]]+'
+    )
+"
+}
+
+# install_runtime SCRIPT PODMAN_SETTINGS: Docker looks for runc on its PATH.
+install_runtime() {
+    put $FOLDER/runc 755 "$1"
+    ln -sf runc $FOLDER/crun
+    put /etc/containers/containers.conf.d/airlock.conf 644 "$2"
+    mkdir -p /usr/local/sbin
+    [ -e /usr/local/sbin/runc ] || ln -sf $FOLDER/runc /usr/local/sbin/runc
+}
+
+# configure_dockerd UNIT_SETTINGS: a restart stops its containers, so only a change of the proxy causes one.
+configure_dockerd() {
+    file=/etc/systemd/system/docker.service.d/airlock.conf
+    [ "$(printf %s "$1")" != "$(cat $file 2>/dev/null || echo '[Service]')" ] || return 0
+    put $file 644 "$1"
+    [ -d /run/systemd/system ] || return 0
+    systemctl daemon-reload
+    if systemctl --quiet is-active docker.service; then systemctl restart docker.service; fi
+}
