@@ -13,6 +13,7 @@ _LIBRARY = "ansible_collections/airlock/sandbox"
 _CONTENTS = (
     ("src", "airlock/**/*.py", "."),
     ("src", "airlock/**/*.sh", "."),
+    ("src", "airlock/**/*.pl", "."),
     (".", "plugins/module_utils/**/*.py", _LIBRARY),
     (".", "plugins/plugin_utils/yaml_files.py", _LIBRARY),
     (".", "plugins/plugin_utils/library.py", _LIBRARY),

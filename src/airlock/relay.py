@@ -2,7 +2,8 @@
 
     python -m airlock.relay [--until-eof] GUEST_ADDRESS PROTOCOL:HOST_PORT:GUEST_PORT...
 
-It tries the guest's address and then the guest's loopback, where development servers listen. Its listeners are made
+It tries the guest's address and then the guest's loopback, where development servers listen: 127.0.0.1, and for TCP
+also ::1. If nothing listens, it says so on standard output and to a client that speaks HTTP. Its listeners are made
 by whoever starts it: systemd for the ports of the inventory, or `airlock port`. With --until-eof it ends when its
 standard input does, and so cannot outlive that command. It gives up root before it takes a connection.
 """
@@ -10,6 +11,7 @@ standard input does, and so cannot outlive that command. It gives up root before
 import asyncio
 import ctypes
 import os
+import re
 import socket
 import struct
 import sys
@@ -19,14 +21,23 @@ from functools import partial
 from typing import Any
 
 from airlock.library.policy import GATE
+from airlock.protocol import forwarder
 
 LOOPBACK = "127.0.0.1"
 MAX_UDP_PEERS = 1024
 _NOBODY = 65534
+_HTTP_REQUEST = re.compile(rb"[A-Z]+ \S+ HTTP/1\.[01]\r\n")
+_REQUEST_SECONDS = 1
 _PR_SET_NO_NEW_PRIVS = 38
 
 Address = tuple[str, int]
 Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+_reported: set[int] = set()  # the guest's ports at which nothing has listened since that was said
+
+
+class _NothingListens(OSError):
+    """Only the guest can tell. A refusal alone may be the ruleset's, while the sandbox is cut."""
 
 
 def _socket(kind: socket.SocketKind) -> socket.socket:
@@ -40,12 +51,41 @@ async def _connect(target: Address) -> Stream:
     made = _socket(socket.SOCK_STREAM)
     try:
         await asyncio.get_running_loop().sock_connect(made, target)
-    except BaseException as error:
+    except BaseException:
         made.close()
-        if isinstance(error, ConnectionRefusedError) and target[0] != LOOPBACK:
-            return await _connect((LOOPBACK, target[1]))
         raise
     return await asyncio.open_connection(sock=made)
+
+
+async def _reach(guest: str, port: int) -> Stream:
+    for address in (guest, LOOPBACK):
+        with suppress(ConnectionRefusedError):
+            return await _connect((address, port))
+    reader, writer = await _connect(forwarder.ADDRESS)
+    try:
+        writer.write(port.to_bytes(2))
+        if (answer := await reader.read(1)) != forwarder.CONNECTED:
+            raise _NothingListens if answer == forwarder.NOTHING_LISTENS else ConnectionResetError
+    except BaseException:
+        writer.close()
+        raise
+    return reader, writer
+
+
+async def _explain(port: int, from_client: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
+    """A client of any other protocol is reset, as it would be by the guest."""
+    text = f"airlock: nothing listens on port {port} in the sandbox; start the server there, or publish its port\n"
+    if port not in _reported:
+        _reported.add(port)
+        os.write(1, text.encode())
+    async with asyncio.timeout(_REQUEST_SECONDS):
+        if _HTTP_REQUEST.match(await from_client.read(65536)):
+            head = f"HTTP/1.1 502 Bad Gateway\r\nContent-Type: text/plain\r\nContent-Length: {len(text)}\r\n"
+            client.write(f"{head}Connection: close\r\n\r\n{text}".encode())
+            client.write_eof()
+            _reset_on_close(client, False)
+            while await from_client.read(65536):  # bytes left unread would make the close a reset
+                pass
 
 
 async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -59,7 +99,8 @@ async def _carry(target: Address, from_client: asyncio.StreamReader, client: asy
     ends = [client]
     try:
         _reset_on_close(client, True)
-        from_guest, guest = await asyncio.wait_for(_connect(target), 10)
+        from_guest, guest = await asyncio.wait_for(_reach(*target), 10)
+        _reported.discard(target[1])
         ends.append(guest)
         _reset_on_close(guest, True)
         async with asyncio.TaskGroup() as copies:
@@ -67,6 +108,9 @@ async def _carry(target: Address, from_client: asyncio.StreamReader, client: asy
             copies.create_task(_copy(from_guest, client))
         for end in ends:
             _reset_on_close(end, False)
+    except* _NothingListens:
+        with suppress(OSError):
+            await _explain(target[1], from_client, client)
     except* OSError:
         for end in ends:
             end.transport.abort()

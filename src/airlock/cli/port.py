@@ -42,3 +42,4 @@ def port(paths: SandboxPaths, ports: tuple[int, int]) -> None:
         while uid is None or os.getppid() == parent:
             if cause := published.why_ended(_CHECK_SECONDS):
                 raise Failure(f"the port is closed, since {cause}")
+            click.echo(published.remarks(), nl=False, err=True)

@@ -1,7 +1,7 @@
 """Publishing one TCP port of a guest for as long as a command runs.
 
 It starts the relay that serves the inventory's ports, inside the airlock, so the lease covers every byte. The listener
-is bound with the caller's rights. The relay alone holds it, and ends when its pipe from this process closes, so
+is bound with the caller's rights. The relay alone holds it, and ends when its socket to this process closes, so
 nothing stays open however this process ends.
 """
 
@@ -16,12 +16,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from airlock.host import files
+from airlock.host.guest import ports
+from airlock.host.guest.shell import Shell
 from airlock.host.journal import EventType, HostEvent, JournalError
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status, namespace
 from airlock.host.operations import lifecycle
 from airlock.host.operations.instance import Instance
-from airlock.host.operations.provision import REACH_LOOPBACK
 from airlock.host.state.states import Step
 from airlock.library.backend import Failure
 
@@ -33,12 +34,18 @@ class Published:
     paths: SandboxPaths
     host_port: int
     airlock: int  # the inode of the namespace that the relay is in
-    lifeline: int
+    lifeline: socket.socket
+
+    def remarks(self) -> str:
+        """What the relay has said since the last call."""
+        with suppress(BlockingIOError):
+            return self.lifeline.recv(4096, socket.MSG_DONTWAIT).decode()
+        return ""
 
     def why_ended(self, seconds: float) -> str:
         """Nothing, if it goes on after waiting that long. A cut does not end it: the kernel resets its connections."""
         watcher = select.poll()
-        watcher.register(self.lifeline, select.POLLERR)
+        watcher.register(self.lifeline, select.POLLHUP)
         if watcher.poll(seconds * 1000):
             return "its relay has ended"
         if files.exists(self.paths.quarantine):
@@ -62,7 +69,7 @@ def publish(paths: SandboxPaths, host_port: int, guest_port: int, uid: int, acto
             stack.callback(_log_end, instance, HostEvent(EventType.PORT_CLOSED, route, actor))
             lifeline = stack.enter_context(relay(paths, listener, store.revision().link.guest, guest_port))
             published = Published(paths, host_port, paths.namespace.stat().st_ino, lifeline)
-        instance.backend.run(paths.name, ["/bin/sh", "-c", REACH_LOOPBACK])  # with no lock: a guest may drag it out
+        ports.reach_loopback(Shell(instance.backend, paths.name))  # with no lock: a guest may drag it out
         yield published
 
 
@@ -79,18 +86,18 @@ def listen(port: int, uid: int) -> socket.socket:
 
 
 @contextmanager
-def relay(paths: SandboxPaths, listener: socket.socket, guest: str, guest_port: int) -> Iterator[int]:
-    """Gives this process's end of the pipe. The relay has neither the caller's terminal nor their environment."""
+def relay(paths: SandboxPaths, listener: socket.socket, guest: str, guest_port: int) -> Iterator[socket.socket]:
+    """Gives this process's end of their socket. The relay has neither the caller's terminal nor their environment."""
     route = f"tcp:{listener.getsockname()[1]}:{guest_port}"
     command = [sys.executable, "-I", "-m", "airlock.relay", "--until-eof", guest, route]
-    reader, writer = os.pipe()
-    with os.fdopen(writer, "wb"):
-        silence = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
-        actions = [(os.POSIX_SPAWN_DUP2, reader, 0), (os.POSIX_SPAWN_DUP2, listener.fileno(), 3), *silence]
-        with os.fdopen(reader, "rb"), namespace.entered(paths):
+    ours, its = socket.socketpair()
+    with ours:
+        given = [(os.POSIX_SPAWN_DUP2, end.fileno(), number) for end, number in ((its, 0), (its, 1), (listener, 3))]
+        actions = [*given, (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)]
+        with its, namespace.entered(paths):
             child = os.posix_spawn(command[0], command, {"LISTEN_FDS": "1"}, file_actions=actions, setsid=True)
         try:
-            yield writer
+            yield ours
         finally:
             os.kill(child, signal.SIGKILL)
             os.waitpid(child, 0)

@@ -1,10 +1,11 @@
 """Keeping a guest's settings and software current."""
 
+import hashlib
 import sys
 from contextlib import nullcontext
 
 from airlock.host import files
-from airlock.host.guest import first_run
+from airlock.host.guest import containers, first_run, ports, toolchains
 from airlock.host.guest.configuration import configure
 from airlock.host.guest.packages import install_packages, programs_among
 from airlock.host.guest.provisioning import wait_for_network
@@ -16,14 +17,9 @@ from airlock.host.operations.entry import Entry
 from airlock.host.operations.instance import Instance
 from airlock.host.state.store import Record, load_site
 from airlock.host.state.vault import Vault
+from airlock.library.compiler import unresolved
 from airlock.library.policy import Revision
 from airlock.library.profile import WORKSPACE
-
-# Lets a published port reach a server that listens on 127.0.0.1.
-REACH_LOOPBACK = """
-mkdir -p /etc/sysctl.d && echo net.ipv4.conf.all.route_localnet=1 > /etc/sysctl.d/airlock.conf
-echo 1 > /proc/sys/net/ipv4/conf/all/route_localnet
-"""
 
 
 def pending(record: Record, revision: Revision, vault: Vault) -> list[str]:
@@ -93,7 +89,9 @@ def _configure(instance: Instance, shell: Shell) -> None:
     with instance.unlocked() if record.guest.handed_over else nullcontext():
         write_settings(shell, settings(record, revision, vault))
         if revision.ports:
-            instance.backend.run(instance.name, ["/bin/sh", "-c", REACH_LOOPBACK])
+            ports.reach_loopback(shell)
+        if _runs_containers(record):
+            containers.configure(shell, settings(record, revision, vault))
     store.progress(settings=_digest(record, revision, vault))
 
 
@@ -110,8 +108,9 @@ def _has_settings(record: Record, revision: Revision, vault: Vault) -> bool:
 
 
 def settings(record: Record, revision: Revision, vault: Vault) -> Settings:
-    # The image's own package sources are set up already.
-    found = {name: registry for name, registry in record.guest.discovered.items() if name in ("npm", "pypi")}
+    # The image's own package sources are set up already, and a toolchain that the policy does not name is left alone.
+    pointed = {"npm", "pypi", *(name for name in unresolved(record.sandbox, {}) if name in toolchains.PRESETS)}
+    found = {name: registry for name, registry in record.guest.discovered.items() if name in pointed}
     waits = private_copy.is_due(record)
     planted = (path for path in revision.canaries.files if not (waits and path.startswith(f"{WORKSPACE}/")))
     return Settings(
@@ -127,8 +126,16 @@ def settings(record: Record, revision: Revision, vault: Vault) -> Settings:
 
 
 def _digest(record: Record, revision: Revision, vault: Vault) -> str:
-    extras = (bool(revision.ports), record.guest.handed_over, _entry(record, revision, vault).workspace)
-    return " ".join(map(str, (settings(record, revision, vault).digest, *extras)))
+    wanted = settings(record, revision, vault)
+    more = (revision.ports and ports.calls(), _runs_containers(record) and tuple(containers.calls(wanted)))
+    extras = (record.guest.handed_over, _entry(record, revision, vault).workspace)
+    return " ".join(map(str, (wanted.digest, hashlib.sha256(repr(more).encode()).hexdigest(), *extras)))
+
+
+def _runs_containers(record: Record) -> bool:
+    """A builder runs none, so a prepared image has none of their settings."""
+    sandbox = record.sandbox
+    return record.guest.handed_over and (sandbox.nesting or sandbox.type == "virtual-machine")
 
 
 def _entry(record: Record, revision: Revision, vault: Vault) -> Entry:

@@ -1,0 +1,16 @@
+reach_ipv4_loopback() {
+    put /etc/sysctl.d/airlock.conf 644 "net.ipv4.conf.all.route_localnet=1
+"
+    echo 1 >/proc/sys/net/ipv4/conf/all/route_localnet
+}
+
+# start_socket NAME SOCKET SERVICE: now, and at each boot.
+start_socket() {
+    [ -d /run/systemd/system ] || return 0
+    units=/etc/systemd/system
+    put "$units/$1.socket" 644 "$2"
+    put "$units/$1.service" 644 "$3"
+    mkdir -p $units/sockets.target.wants
+    ln -sf "../$1.socket" $units/sockets.target.wants/
+    systemctl start "$1.socket"
+}
