@@ -24,6 +24,7 @@ apt_install() {
 
 apt_fetch() {
     export DEBIAN_FRONTEND=noninteractive
+    mkdir -p /usr/share/man/man1 # an image may have dropped it with the manuals, and Java then fails to install
     # One dead source should not stop packages that come from another: the install says whether it mattered.
     apt_get update || true
     if [ -n "$(dpkg --audit; ls /var/lib/dpkg/updates)" ]; then
