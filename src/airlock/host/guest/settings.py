@@ -10,7 +10,7 @@ from airlock.library.codec import encode
 from airlock.library.policy import Revision
 from airlock.library.profile import Registry
 
-from . import browsers, clients, first_run, instructions, quiet
+from . import browsers, clients, first_run, instructions, quiet, toolchains
 from .shell import Call
 
 BUNDLE = "/etc/airlock/ca-bundle.pem"
@@ -66,9 +66,11 @@ def agent_files(settings: Settings) -> tuple[Call, ...]:
 def client_environment(settings: Settings) -> dict[str, str]:
     """The part that Airlock's own installers run with."""
     for_registries = clients.variables(settings.registries, settings.placeholders)
+    for_registries |= toolchains.variables(settings.registries, settings.placeholders)
     return dict.fromkeys(_TRUST_VARIABLES, BUNDLE) | for_registries | clients.proxy_variables(settings.revision)
 
 
 def client_files(settings: Settings) -> tuple[Call, ...]:
     for_registries = clients.files(settings.revision, settings.registries, settings.placeholders)
-    return *for_registries, *browsers.trust(settings.certificates)
+    for_toolchains = toolchains.calls(settings.registries, settings.placeholders)
+    return *for_registries, *for_toolchains, *browsers.trust(settings.certificates)
