@@ -156,3 +156,9 @@ def test_an_npmrc_that_is_wholly_the_users_is_not_touched(alpine):
     for host in ("one.test", "two.test"):
         point_npm(alpine, host)
     assert alpine.sh("cat /home/agent/.npmrc") == "registry=https://own.test/"
+
+
+def test_a_home_that_is_a_mount_gets_no_clients_settings(alpine):
+    alpine.sh("mkdir -p /proc /home/agent; mount -t proc proc /proc; mount -t tmpfs tmpfs /home/agent")
+    npmrc = point_npm(alpine, "one.test")
+    assert alpine.sh("ls -A /home/agent; cat /root/.npmrc") == npmrc

@@ -20,4 +20,4 @@ def trust(certificates: Iterable[str]) -> Iterator[Call]:
     bodies = ["".join(pem.split("-----")[2].split()) for pem in certificates]
     yield ("put", POLICY, "644", json.dumps({"CACertificates": bodies}) + "\n")
     yield from (("offer", f"{folder}/policies/managed/airlock.json", POLICY) for folder in _SETTINGS_FOLDERS)
-    yield ("seed", f"{HOME}/.pki/nssdb/pkcs11.txt", f"{GUEST_ID}:{GUEST_ID}", _NSS_MODULES)
+    yield ("unless_mounted", HOME, "seed", f"{HOME}/.pki/nssdb/pkcs11.txt", f"{GUEST_ID}:{GUEST_ID}", _NSS_MODULES)

@@ -66,7 +66,7 @@ def _node_files(revision: Revision, registry: Registry | None, placeholders: Map
     yield ("put", NPMRC, "644", text)
     # A file that is the same as the one in /etc/skel gives way to the owner's `home_files`.
     for home, owner in ((HOME, GUEST_ID), ("/root", 0), ("/etc/skel", 0)):
-        yield ("share", f"{home}/.npmrc", f"{owner}:{owner}", text)
+        yield ("unless_mounted", home, "share", f"{home}/.npmrc", f"{owner}:{owner}", text)
     yield ("put", YARNRC, "644", yarnrc(revision, registry, placeholders))
     yield ("offer", "/.yarnrc.yml", YARNRC)  # Yarn looks in each folder above a project
     if registry and registry.credential:

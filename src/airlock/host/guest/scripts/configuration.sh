@@ -91,6 +91,13 @@ seed() {
     chown "$2" "$1"
 }
 
+# unless_mounted FOLDER CALL...: a folder of the host's may be read-only, and is not for Airlock to fill.
+unless_mounted() {
+    if grep -qsF " $1 " /proc/mounts; then return; fi
+    shift
+    "$@"
+}
+
 # share PATH OWNER TEXT: a file that is the user's to edit, and in which Airlock's lines stay current. They come first,
 # so that the user's own win. A file that has none of them is not touched: it may be in a mount.
 share() {
