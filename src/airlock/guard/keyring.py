@@ -24,9 +24,11 @@ _OTHER_KEY_HEADERS = frozenset(
 )
 _KEY_PARAMETER = re.compile(r"\$?key|api[-_]?key|(?:access|oauth|private|job)_token")
 _DOWNLOAD_KEY_PARAMETER = re.compile(rf"{_KEY_PARAMETER.pattern}|(?:auth_|refresh_)?token|client_secret|password")
-# `key` also names things, such as a cache's entry. A name is several words and perhaps a hash, as no service's key is.
+# `key` also names things. Many a key is words and a long hash too, so that passes only as a CI cache's: with a system.
 _WORD = r"(?:[A-Za-z][a-z]{0,15}[A-Z0-9]{0,4}|[0-9]{1,8})"
-_A_NAME = re.compile(rf"(?![spr]k[-_]){_WORD}(?:[-_./: ]{_WORD})+(?:[-_./: ][0-9a-f]*)?")
+_WORDS = rf"(?![spr]k[-_]){_WORD}(?:[-_./: ]{_WORD})+"
+_SYSTEM = r"(?=(?i:(?:.*[-_./: ])?(?:linux|macos|windows)[-_./: ]))"
+_A_NAME = re.compile(rf"{_WORDS}(?:[-_./: ][0-9a-f]{{0,12}})?|{_SYSTEM}{_WORDS}[-_./: ][0-9a-f]+")
 # What services ask for as the password when the key is the user name.
 _NO_PASSWORD = (b"", b"x", b"X", b"x-oauth-basic", b"api_token")
 # Such services ignore the password, so a stranger's key could pass as the user name beside a placeholder.
@@ -72,8 +74,9 @@ class Keyring:
                 used.append(credential)
             else:
                 rest.append((name, value))
-            if not (guarded and name == b"cookie"):  # a session is as good as a key, and could be a stranger's
-                passed.append((name, value))
+                if guarded and name == b"cookie" and not issued(name, value):
+                    continue  # a session is as good as a key, and could be a stranger's
+            passed.append((name, value))
         self.refuse_placeholders(rest)
         keys = [self._keys[entry.name] for entry in bound if entry.name in self._keys]
         if guarded and head.query:

@@ -10,15 +10,19 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from airlock.guard.config import Config
 from airlock.guard.counters import Counters
-from airlock.guard.inspectors.downloads import MAX_BODY
-from airlock.guard.inspectors.handouts import MAX_ANSWER
+from airlock.guard.inspectors import downloads
+from airlock.guard.inspectors.downloads import MAX_BODY, MAX_PARTS
+from airlock.guard.inspectors.handouts import MAX_ANSWER, MAX_ANSWER_PARTS
 from airlock.guard.inspectors.pktline import FLUSH, packet
-from airlock.guard.issued import MAX_REMEMBERED, Issued
+from airlock.guard.issued import MAX_HOSTS, MAX_REMEMBERED, Issued
 from airlock.guard.messages import Chunk
 from airlock.guard.refusal import Refusal
+from airlock.protocol.control import Configure, Secret
 from tests.unit.checks import scripts
 from tests.unit.checks.scripts import FORGE, JSON, KEY, MODEL, PLACEHOLDER, Script
+from tests.unit.policy.helpers import NO_HOST, revision
 
 REGISTRY, AUTH, STORE = "registry.test", "auth.test", "store.test"  # the sandbox has a credential only for FORGE
 PROVIDER = "api.openai.com"
@@ -116,6 +120,68 @@ def test_nothing_else_leaves(run, script):
     assert replace(script, host="tools.test").run(CONFIG).reason == "allowed"
 
 
+def audit(**members):
+    return replace(AUDIT, body=dump(**{"requires": {}} | members))
+
+
+def batch(**members):
+    return replace(LFS_CALL, body=dump(**BATCH | members))
+
+
+PACKAGE = {"version": "1.0.0", "integrity": f"sha512-{'A' * 86}==", "dev": False, "dependencies": {}}
+PLACES = {
+    "name": lambda value: audit(name=value),
+    "metadata": lambda value: audit(metadata=value),
+    "metadata's key": lambda value: audit(metadata={str(value): None}),
+    "metadata's value": lambda value: audit(metadata={"platform": value}),
+    "install": lambda value: audit(install=[value]),
+    "a range": lambda value: audit(requires={"a": value}),
+    "a package's name": lambda value: audit(dependencies={str(value): PACKAGE}),
+    **{
+        f"a package's {key}": lambda value, key=key: audit(dependencies={"a": {"dependencies": {"b": {key: value}}}})
+        for key in (*PACKAGE, "readme")
+    },
+    **{key: lambda value, key=key: batch(**{key: value}) for key in ("ref", "transfers", "hash_algo")},
+    "a ref's name": lambda value: batch(ref={"name": value}),
+    "a transfer": lambda value: batch(transfers=[value]),
+    "a size": lambda value: batch(objects=[{"oid": OID, "size": value}]),
+}
+
+
+@pytest.mark.parametrize(
+    "value", ["x" * 1025, "two\nlines", {"text": ["x"]}, 10**300], ids=["long", "lines", "nested", "number"]
+)
+@pytest.mark.parametrize("place", PLACES)
+def test_no_place_in_a_call_holds_free_content(run, place, value):
+    outcome = run(PLACES[place](value))
+    assert (outcome.reason, outcome.request) == ("download_only", None)
+
+
+def test_large_real_calls_pass(run):
+    package = PACKAGE | {"requires": {f"@scope/other-{number}": ">= 1.2 < 3 || ^4" for number in range(10)}}
+    wants = b"".join(packet(b"want %040x\n" % number) + packet(b"have %040x\n" % number) for number in range(50_000))
+    for script in (
+        audit(dependencies={f"package-{number}": package for number in range(5000)}, metadata={"arch": "x64"}),
+        replace(BULK, body=dump(**{f"package-{number}": ["1.0.0", "2.0.0-rc.1"] for number in range(5000)})),
+        replace(FETCH, body=wants + FLUSH),
+        batch(objects=BATCH["objects"] * 5000, ref={"name": "refs/heads/größe"}, hash_algo="sha256"),
+    ):
+        assert run(zipped(script)).reason == "allowed"
+
+
+@pytest.mark.parametrize("script", [LFS_CALL, BULK, AUDIT])
+@pytest.mark.parametrize("part", [b"[" * 200 + b"]" * 200 + b",", b"0,"], ids=["nested", "flat"])
+def test_json_of_too_many_parts_is_never_parsed(run, monkeypatch, script, part):
+    monkeypatch.setattr(downloads, "from_json", lambda _: pytest.fail("it was parsed"))
+    body = b'{"a": [%s0]}' % (part * (2 * MAX_PARTS // len(part)))
+    assert run(zipped(replace(script, body=body))).reason == "download_only"
+
+
+def test_a_fetch_of_too_many_packets_is_refused(run):
+    reasons = [run(zipped(replace(FETCH, body=FLUSH * count))).reason for count in (MAX_PARTS, MAX_PARTS + 1)]
+    assert reasons == ["allowed", "download_only"]
+
+
 @pytest.mark.parametrize(
     ("script", "reason"),
     [
@@ -153,6 +219,24 @@ def test_the_sandboxs_own_credential_downloads_and_does_not_publish(run):
     assert run(replace(script, method="PUT")).reason == "download_only"
 
 
+@pytest.mark.parametrize("download_only", [[], [FORGE]])
+def test_a_credential_may_be_a_cookie(download_only):
+    credential = {"name": "main", "from_env": "KEY", "hosts": [FORGE], "header": "Cookie"}
+    config = scripts.config(credentials=[credential], download_only=download_only, **OPTIONS)
+    assert dict(get("/", (b"cookie", PLACEHOLDER), host=FORGE).run(config).request.headers)[b"cookie"] == KEY
+    assert get("/", (b"cookie", b"session=stranger"), host=FORGE).run(config).reason == "foreign_key"
+
+
+@pytest.mark.parametrize("declared", [True, False])
+def test_the_agents_read_of_its_settings_carries_no_body(declared):
+    secrets = {"model": Secret(PLACEHOLDER.decode(), KEY.decode())}
+    config = Config(Configure(revision(None, agent="claude"), NO_HOST, secrets=secrets))
+    read = get("/api/claude_code/settings", (b"x-api-key", PLACEHOLDER), host="api.anthropic.com", declared=declared)
+    assert dict(read.run(config).request.headers)[b"x-api-key"] == KEY
+    outcome = replace(read, body=b"x").run(config)
+    assert (outcome.reason, outcome.request) == ("method_not_allowed", None)
+
+
 def test_git_rules_that_allow_no_push_stand_beside_it():
     l7 = scripts.INTERCEPT | {"git": [{"host": REGISTRY, "repository": "org/app", "push": []}]}
     config = scripts.config(download_only=[REGISTRY], **OPTIONS | {"l7": l7})
@@ -163,9 +247,13 @@ CHALLENGE = get(
     "/v2/", status=401, response_headers=((b"www-authenticate", b'Bearer realm="https://auth.test/t",a="b"'),)
 )
 TOKEN = get("/t?scope=repository:a:pull&service=registry.test", host=AUTH, response_body=dump(token="t0k"))
-XET = get("/api/models/a/b/xet-read-token/main", response_body=dump(accessToken="t0k", casUrl=f"https://{STORE}"))
 XET_HEADERS = (*JSON, (b"x-xet-access-token", b"t0k"), (b"x-xet-cas-url", b"https://store.test"))
-ACTION = {"href": f"https://{STORE}/o%20?token=1", "header": {"Authorization": "Bearer t0k", "X-Date": "7"}}
+XET_BODY = dump(accessToken="t0k", casUrl=f"https://{STORE}")
+XET = get("/api/models/a/b/xet-read-token/main", response_headers=XET_HEADERS, response_body=XET_BODY)
+ACTION = {
+    "href": f"https://{STORE}/o%20?token=1",
+    "header": {"Authorization": "Bearer t0k", "X-Date": "7", "Cookie": "c"},
+}
 LFS_ANSWER = replace(LFS_CALL, response_body=dump(objects=[{"oid": OID, "actions": {"download": ACTION}}]))
 
 
@@ -180,8 +268,11 @@ def redirect(target, to):
         ([CHALLENGE, TOKEN], get("/v2/a", bearer("t0k"))),
         ([CHALLENGE, replace(TOKEN, response_body=dump(access_token="t0k"))], get("/v2/a", bearer("t0k"))),
         ([XET], get("/v1/reconstructions/1", bearer("t0k"), host=STORE)),
-        ([replace(XET, response_headers=XET_HEADERS, response_body=b"")], get("/v1", bearer("t0k"), host=STORE)),
-        ([LFS_ANSWER], get("/o%20?token=1", bearer("t0k"), (b"x-date", b"7"), host=STORE)),
+        *(
+            ([CHALLENGE, replace(CHALLENGE, host=STORE), TOKEN], get("/v2/a", bearer("t0k"), host=sharer))
+            for sharer in (REGISTRY, STORE)
+        ),
+        ([LFS_ANSWER], get("/o%20?token=1", bearer("t0k"), (b"x-date", b"7"), (b"cookie", b"c"), host=STORE)),
         ([redirect("/a.zip", f"https://{STORE}/z?token=t0k")], get("/z?token=t0k", host=STORE)),
         ([redirect("/a.zip", "/z?token=t0k")], get("/z?token=t0k")),
     ],
@@ -204,7 +295,12 @@ LAUNDERING = {
     "an error that quotes": [CHALLENGE, replace(TOKEN, status=400)],
     "another registry's realm": [replace(CHALLENGE, host=FORGE), TOKEN],
     "a file named like Xet's API": [replace(XET, target="/someone" + XET.target)],
-    "a text file at Xet's path": [replace(XET, response_headers=((b"content-type", b"text/plain"),))],
+    "a file at Xet's path": [replace(XET, response_headers=JSON)],
+    "an error at Xet's path": [replace(XET, status=404)],
+    "an answer of too many parts": [
+        CHALLENGE,
+        replace(TOKEN, response_body=dump(token="t0k", a=[0] * MAX_ANSWER_PARTS)),
+    ],
     "a file shaped like an LFS answer": [get(LFS_CALL.target, response_body=LFS_ANSWER.response_body)],
     "an answer that is too long": [CHALLENGE, replace(TOKEN, response_body=TOKEN.response_body + b" " * MAX_ANSWER)],
     "an open redirect": [redirect("/go?to=" + quote("/z?token=t0k"), "/z?token=t0k")],
@@ -227,7 +323,14 @@ def test_only_the_newest_tokens_are_kept():
     issued = Issued()
     for number in (*range(MAX_REMEMBERED), 0, MAX_REMEMBERED):
         issued.add(REGISTRY, b"a", b"%d" % number)
-    assert [issued.find(REGISTRY, b"a", value) for value in (b"0", b"1", b"2")] == [REGISTRY, "", REGISTRY]
+    assert [issued.find(REGISTRY, b"a", value) for value in (b"0", b"1", b"2")] == [(REGISTRY,), (), (REGISTRY,)]
+
+
+def test_only_the_newest_registries_of_a_realm_are_kept():
+    issued = Issued()
+    for number in (*range(MAX_HOSTS), 0, MAX_HOSTS):
+        issued.add(AUTH, b" realm", b"/t", meant_for=str(number))
+    assert set(issued.find(AUTH, b" realm", b"/t")) == {str(number) for number in range(MAX_HOSTS + 1)} - {"1"}
 
 
 def test_a_new_config_ends_an_upload_and_spares_a_download_with_an_issued_token():
@@ -243,7 +346,16 @@ def test_a_new_config_ends_an_upload_and_spares_a_download_with_an_issued_token(
             upload.reconfigure(CONFIG)
 
 
-@pytest.mark.parametrize("value", ["Linux-node-abc", "macOS-ARM64-npm-" + "3f" * 32, "docs%2Fintro.md", "Linux-node-"])
+@pytest.mark.parametrize(
+    "value",
+    [
+        "Linux-node-abc",
+        "docs%2Fintro.md",
+        "Linux-node-",
+        "build-cache-3f9a1c2",
+        *(start + "3f" * 32 for start in ("Linux-node-", "macOS-ARM64-npm-", "node-cache-Windows-x64-npm-")),
+    ],
+)
 def test_the_parameter_key_may_hold_a_name_except_at_the_model(value):
     for config in (CONFIG, scripts.config()):
         assert get(f"/caches?key={value}", host=FORGE).run(config).request.target == f"/caches?key={value}"
@@ -253,7 +365,15 @@ def test_the_parameter_key_may_hold_a_name_except_at_the_model(value):
 
 
 @pytest.mark.parametrize(
-    "value", ["AIzaSyA-b_cdefghijklmnopqrstuvwxyz01234", "3f" * 16, "key-" + "3f" * 16, "sk-or-v1-" + "3f" * 32]
+    "value",
+    [
+        "AIzaSyA-b_cdefghijklmnopqrstuvwxyz01234",
+        *(
+            start + "3f" * size
+            for start in ("", "key-", "sk-or-v1-", "dop_v1_", "key_live_", "api-key-")
+            for size in (16, 32)
+        ),
+    ],
 )
 def test_the_parameter_key_may_not_hold_a_key(value):
     assert get(f"/caches?key={value}", host=FORGE).run(scripts.config()).reason == "foreign_key"

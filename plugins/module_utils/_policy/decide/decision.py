@@ -30,6 +30,7 @@ class Decision:
     layers: tuple[tuple[RequestRule, ...], ...] = ()  # a request must pass one rule of each
     # For requests only:
     read_only: bool = False
+    no_body: bool = False  # nothing would read or count one
     mcp: McpRules | None = None
     graphql: GraphqlRules | None = None
 

@@ -31,6 +31,8 @@ class Route(Stage):
         self._refuse_overrides(head.headers, head.target)
 
     def request_body(self, chunk: Chunk) -> None:
+        if chunk.data and self.exchange.decision.no_body:
+            raise Refusal(Reason.METHOD_NOT_ALLOWED, "the agent's settings are read with a GET that has no body")
         if chunk.trailers:
             self._refuse_overrides(chunk.trailers)
 

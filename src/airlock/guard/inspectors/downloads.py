@@ -6,6 +6,7 @@ as the call that it claims to be, which leaves it useless to an endpoint that st
 
 import re
 from collections.abc import Callable
+from typing import Any
 
 from airlock.library.policy import Reason
 
@@ -16,6 +17,7 @@ from .fields import Fields, from_json
 from .heads import values
 
 MAX_BODY = 8 << 20  # as sent, and inflated
+MAX_PARTS = 200_000  # JSON values, escapes or git's packets, which cost far more to parse than their bytes suggest
 
 # gitprotocol-pack and gitprotocol-v2. A server-option is left out: it is free text for the server's hooks.
 _FETCH_LINE = re.compile(
@@ -27,11 +29,34 @@ _FETCH_LINE = re.compile(
     rb"|peel|symrefs|unborn|size)\n?"
 )
 _LENGTH = re.compile(rb"[0-9a-f]{4}")
-_OID = re.compile(r"[0-9a-f]{64}")
-_WORD = re.compile(r"\S{0,256}")
-_LFS_KEYS = {"operation", "objects", "transfers", "ref", "hash_algo"}
-_AUDIT_KEYS = {"name", "version", "requires", "dependencies", "install", "remove", "metadata", "dev"}
-_AUDIT_KEYS |= {"lockfileVersion", "integrity", "packages"}
+
+# The shape of a JSON value is a pattern for a string, a range for a number, `bool`, [the shape of each item],
+# {a key: its shape}, or (the pattern of every key, the shape of every value). Any value may be null or left out.
+_WORD = re.compile(r"[\w.+-]{0,64}")
+_NAME = re.compile(r"[\w@/.~!*'()+ -]{0,214}")  # a package's, or the folder of a workspace's member
+_VERSION = re.compile(r"[ -~]{0,512}")  # or a range, or a URL
+_LFS_BATCH = {
+    "operation": re.compile("download"),
+    "objects": [{"oid": re.compile(r"[0-9a-f]{64}"), "size": range(1 << 63)}],  # the server puts an oid in a URL
+    "transfers": [_WORD],
+    "ref": {"name": re.compile(r"[^\x00-\x20]{0,1024}")},
+    "hash_algo": _WORD,
+}
+_ADVISORIES = (_NAME, [re.compile(r"[!-~]{0,256}")])
+_PACKAGE: dict[str, object] = {
+    **dict.fromkeys(("version", "resolved", "from"), _VERSION),
+    **dict.fromkeys(("dev", "optional", "devOptional", "peer", "bundled", "extraneous"), bool),
+    "integrity": re.compile(r"(?:(?:md5|sha[0-9]{1,3})-[A-Za-z0-9+/=]{1,128} ?){0,4}"),
+    "requires": (_NAME, _VERSION),
+}
+_PACKAGE["dependencies"] = (_NAME, _PACKAGE)
+_AUDIT = _PACKAGE | {
+    "name": _NAME,
+    "lockfileVersion": range(10),
+    "install": [_VERSION],
+    "remove": [_VERSION],
+    "metadata": dict.fromkeys(("node_version", "npm_version", "platform", "arch", "node_env"), _WORD),
+}
 
 
 class Body:
@@ -58,7 +83,7 @@ class Body:
         if len(plain := self._decoder.decode(body, MAX_BODY + 1)) > MAX_BODY:
             raise self._refusal(f"is over {MAX_BODY >> 20} MiB")
         if self._parses and not self._parses(plain):
-            raise self._refusal("asks for something else, or is malformed")
+            raise self._refusal(f"asks for something else, is malformed, or has over {MAX_PARTS:,} parts")
         return body
 
     def _refusal(self, why: str) -> Refusal:
@@ -67,7 +92,9 @@ class Body:
 
 def _is_fetch(body: bytes) -> bool:
     at = 0
-    while length := _LENGTH.match(body, at):
+    for _ in range(MAX_PARTS):
+        if not (length := _LENGTH.match(body, at)):
+            break
         size = int(length[0], 16)
         if size > 1 and not _FETCH_LINE.fullmatch(body, at + 4, at + size):  # 0 and 1 are a flush and a delimiter
             return False
@@ -76,33 +103,50 @@ def _is_fetch(body: bytes) -> bool:
 
 
 def _is_lfs_download(body: bytes) -> bool:
-    """The server puts each oid in a URL that it hands out, so an oid is nothing but a hash."""
-    batch = members(parse(body))
-    objects = batch.get("objects")
-    if batch.get("operation") != "download" or not batch.keys() <= _LFS_KEYS or not isinstance(objects, list):
-        return False
-    return all(each.keys() <= {"oid", "size"} and _matches(_OID, each.get("oid")) for each in map(members, objects))
+    batch = parse(body)
+    return bool(members(batch).get("operation")) and _fits(batch, _LFS_BATCH)
 
 
 def _is_advisories(body: bytes) -> bool:
     """Each package's name, with its versions."""
     packages = parse(body)
-    return isinstance(packages, Fields) and all(
-        isinstance(versions, list) and all(_matches(_WORD, each) for each in (name, *versions))
-        for name, versions in packages
-    )
+    return packages is not None and _fits(packages, _ADVISORIES)
 
 
 def _is_audit(body: bytes) -> bool:
     """A tree of dependencies, as in a lock file."""
-    tree = members(parse(body))
-    return tree.keys() <= _AUDIT_KEYS and any(isinstance(tree.get(key), Fields) for key in ("requires", "dependencies"))
+    tree = parse(body)
+    return not members(tree).keys().isdisjoint(("requires", "dependencies")) and _fits(tree, _AUDIT)
 
 
-def parse(body: bytes) -> object:
-    """None unless it is one JSON object in UTF-8."""
-    text = body.decode(errors="replace")
-    found = from_json(text) if text.lstrip().startswith("{") else None
+def _fits(document: object, whole: object) -> bool:
+    unchecked: list[tuple[object, Any]] = [(document, whole)]
+    while unchecked:
+        match unchecked.pop():
+            case (None, shape) if shape is not None:
+                pass
+            case (str(text), re.Pattern() as pattern) if pattern.fullmatch(text):
+                pass
+            case (int(number), range() as span) if number in span:
+                pass
+            case (bool(), shape) if shape is bool:
+                pass
+            case (list(items), list([shape])):
+                unchecked += [(item, shape) for item in items]
+            case (Fields() as fields, dict(shapes)):
+                unchecked += [(value, shapes.get(key)) for key, value in fields]
+            case (Fields() as fields, tuple((keys, shape))):
+                unchecked += [pair for key, value in fields for pair in ((key, keys), (value, shape))]
+            case _:
+                return False
+    return True
+
+
+def parse(body: bytes, most_parts: int = MAX_PARTS) -> object:
+    """None unless it is one JSON object in UTF-8. Its parts are counted first, and those inside strings count too."""
+    if not body.lstrip().startswith(b"{") or sum(map(body.count, b"{[,&%")) > most_parts:
+        return None
+    found = from_json(body.decode(errors="replace"))
     return found[0] if found else None
 
 
@@ -110,10 +154,6 @@ def members(value: object) -> dict[str, object]:
     """Those of a JSON object. Anything else has none, nor has an object that repeats a key."""
     found = dict(value) if isinstance(value, Fields) else {}
     return found if isinstance(value, Fields) and len(found) == len(value) else {}
-
-
-def _matches(pattern: re.Pattern[str], value: object) -> bool:
-    return isinstance(value, str) and pattern.fullmatch(value) is not None
 
 
 _CALLS: dict[str, tuple[str, str, Callable[[bytes], bool] | None]] = {

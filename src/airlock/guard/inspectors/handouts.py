@@ -1,11 +1,11 @@
 """Finds the tokens that a download-only host hands out, which the sandbox may then present.
 
 Anybody can publish a file that looks like a token service's answer. So a token counts only where the server itself
-speaks, and only for the one host that it is meant for:
+speaks, and only for the host that it is meant for:
 
     an image registry   the answer of the realm that the registry's own 401 named
     Git LFS             the download actions in the answer to a batch call
-    Hugging Face Xet    the answer of the Hub's xet-read-token API
+    Hugging Face Xet    the X-Xet-* headers of the answer of the Hub's xet-read-token API
     a signed URL        a redirect to that very URL, unless the request itself held its `token`
 
 The request has passed `Credentials`, so the token was issued to nobody, or to the sandbox's own credential.
@@ -13,7 +13,6 @@ The request has passed `Credentials`, so the token was issued to nobody, or to t
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import product
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from airlock.library.policy import hosts, is_ambiguous
@@ -25,6 +24,7 @@ from .fields import from_form
 from .heads import values
 
 MAX_ANSWER = 1 << 20
+MAX_ANSWER_PARTS = 50_000
 
 _REALM = re.compile(r'Bearer\s(?:.*[\s,])?realm="([^"]+)"', re.IGNORECASE)
 _TOKEN_PARAMETERS = {"", "service", "scope", "account", "client_id", "offline_token"}  # none takes a secret
@@ -37,23 +37,22 @@ class Handouts:
 
     def __init__(self, issued: Issued, host: str, kind: str, head: Request) -> None:
         self._issued, self._host, self._target = issued, host, head.target
-        self._registry = issued.find(host, b" realm", head.path.encode())
+        self._registries = issued.find(host, b" realm", head.path.encode())
+        self._asks_xet = _XET_TOKEN.fullmatch(head.path) and not is_ambiguous(head.path)
         self._read: Callable[[dict[str, object]], None] | None = None
         if kind == "lfs":
             self._read = self._from_lfs
-        elif _XET_TOKEN.fullmatch(head.path) and not is_ambiguous(head.path):
-            self._read = self._from_xet
-        elif self._registry and {name for name, _ in from_form(head.query)} <= _TOKEN_PARAMETERS:
+        elif self._registries and {name for name, _ in from_form(head.query)} <= _TOKEN_PARAMETERS:
             self._read = self._from_realm
         self.in_body, self._held = self._read is not None, bytearray()
 
     def read_head(self, head: Response) -> None:
         types = values(head.headers, b"content-type")
-        if head.status != 200 or not (self._registry or any("json" in each for each in types)):
+        if head.status != 200 or not (self._registries or any("json" in each for each in types)):
             self._read = None
-        if self._read == self._from_xet:  # which has the token in its headers too
-            for url, token in product(*(values(head.headers, name) for name in _XET_HEADERS)):
-                self._from_xet({"casUrl": url, "accessToken": token})
+        if self._asks_xet and head.status == 200:  # The body says the same, but a published file has a body too.
+            for url, token in zip(*(values(head.headers, name) for name in _XET_HEADERS), strict=False):
+                self._add_header(self._split(url)[0], "authorization", f"Bearer {token}")
         for challenge in values(head.headers, b"www-authenticate") if head.status == 401 else ():
             if realm := _REALM.match(challenge):
                 host, path, _ = self._split(realm[1])
@@ -68,18 +67,14 @@ class Handouts:
         if len(self._held) <= MAX_ANSWER:
             if not end:
                 return b""
-            self._read(members(parse(bytes(self._held))))
+            self._read(members(parse(bytes(self._held), MAX_ANSWER_PARTS)))
         answer, self._held, self._read = bytes(self._held), bytearray(), None
         return answer
 
     def _from_realm(self, answer: dict[str, object]) -> None:
         for token in _texts(answer.get("token"), answer.get("access_token")):
-            self._add_header(self._registry, "authorization", f"Bearer {token}")
-
-    def _from_xet(self, answer: dict[str, object]) -> None:
-        for url in _texts(answer.get("casUrl")):
-            for token in _texts(answer.get("accessToken")):
-                self._add_header(self._split(url)[0], "authorization", f"Bearer {token}")
+            for registry in self._registries:
+                self._add_header(registry, "authorization", f"Bearer {token}")
 
     def _from_lfs(self, answer: dict[str, object]) -> None:
         objects = answer.get("objects")
@@ -87,8 +82,9 @@ class Handouts:
             action = members(members(members(each).get("actions")).get("download"))
             for url in _texts(action.get("href")):
                 self._add_url(url)
+                host = self._split(url)[0]
                 for name, value in members(action.get("header")).items():
-                    self._add_header(self._split(url)[0], name, str(value))
+                    self._add_header(host, name, str(value))
 
     def _add_header(self, host: str, name: str, value: str) -> None:
         self._issued.add(host, name.lower().encode(errors="replace"), value.encode(errors="replace"))
