@@ -1,6 +1,7 @@
 """airlock open, suggest."""
 
 import time
+from functools import partial
 
 import click
 
@@ -54,7 +55,7 @@ def suggest(paths: SandboxPaths, since: int | None, as_yaml: bool, as_json: bool
         raise click.UsageError("give either --yaml or --json")
     start = time.time() - since if since else None
     store = Store(paths)
-    registries = learning.known_registries(store)
+    registries = partial(learning.known_registries, store)
     draft = learning.suggest(Reader(paths.journal).read(), store.revision(), host_network(), registries, start)
     if as_json:
         print_json(draft)

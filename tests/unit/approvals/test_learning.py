@@ -1,3 +1,4 @@
+import threading
 from unittest.mock import Mock
 
 import pytest
@@ -162,6 +163,19 @@ def test_pypi_is_offered_by_the_hosts_own_pip_and_a_draft_does_not_need_its_answ
     assert offers()["pypi"]["adds"] == ["files.example:443"]
     monkeypatch.setattr(learning, "discover_registries", Mock(side_effect=GuestError("no index")))
     assert (entries(), offers()) == (["index.example:443"], {})
+
+
+def test_pip_is_asked_only_if_there_is_a_draft_and_is_not_waited_for(monkeypatch):
+    released, answered = threading.Event(), threading.Event()
+    pip = Mock(side_effect=lambda *_: (released.wait(30), answered.set(), {})[-1])
+    monkeypatch.setattr(learning, "discover_registries", pip)
+    monkeypatch.setattr(learning, "_PIP_SECONDS", 0.01)
+    box = Box()
+    assert entries() == [] and not pip.called
+    box.record(looked_up("index.example"))
+    assert entries() == ["index.example:443"] and not answered.is_set()
+    released.set()
+    assert answered.wait(30)
 
 
 def test_no_preset_is_offered_that_the_boundary_would_refuse():

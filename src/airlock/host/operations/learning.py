@@ -1,8 +1,9 @@
 """Finding out what a task needs: a short open window, and allow entries drafted from the journal."""
 
+import threading
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -34,6 +35,7 @@ MAX_OPEN_HOURS = 4
 MAX_SUGGESTIONS = 200
 GUESSED_PORT = 443
 
+_PIP_SECONDS = 5
 _MAX_COUNTED = 10_000
 _NOT_ALLOWED = (Reason.HOST_NOT_ALLOWED, Reason.PORT_NOT_ALLOWED)
 _IN_REACH = {Reason.ALLOWED, Reason.GRANTED, Reason.OPENED}
@@ -117,16 +119,22 @@ def known_registries(store: Store) -> Mapping[str, Registry]:
     """
     known = {name: found for image in images.stored() for name, found in image.host_registries.items()}
     known |= store.record().site(load_site()).registries
-    with suppress(Failure):  # the draft then has the hosts, and no offer
-        known |= discover_registries(store.name, {"pypi"} - known.keys())
-    return known
+
+    def ask_pip() -> None:
+        with suppress(Failure):
+            known.update(discover_registries(store.name, {"pypi"} - known.keys()))
+
+    asking = threading.Thread(target=ask_pip, daemon=True)
+    asking.start()
+    asking.join(_PIP_SECONDS)  # with no answer, the draft has the hosts, and no offer
+    return dict(known)
 
 
 def suggest(
     records: Iterable[Record],
     revision: Revision,
     network: HostNetwork,
-    registries: Mapping[str, Registry],
+    registries: Callable[[], Mapping[str, Registry]],
     since: float | None,
 ) -> Draft:
     """From `since`; without it, from when the sandbox was last opened, or else created."""
@@ -135,7 +143,7 @@ def suggest(
     decider = Decider(replace(revision, opened=0, dns_disabled=False), network)
     found = sorted(_suggestions(tally, decider), key=lambda each: (-each.reached, -each.denied, each.entry))
     kept = sorted(found[:MAX_SUGGESTIONS], key=lambda each: (not each.reached, each.entry))
-    offers = _offers(kept, decider, registries)
+    offers = _offers(kept, decider, registries()) if kept else ()
     return Draft(tally.since, tuple(kept), len(found) - len(kept), tuple(offers))
 
 
