@@ -64,7 +64,7 @@ proposals:
   description:
     - Those that are pending or approved.
     - Each has its C(id), C(sandbox), C(state), C(entries), C(reason), C(count), C(decided_by) and C(expires). One that
-      waits also has what it C(gains), and the verifier's C(objections).
+      waits also has what it C(gains), any C(warnings), and the verifier's C(objections).
   returned: when O(id) is not given
   type: list
   elements: dict

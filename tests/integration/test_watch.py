@@ -46,6 +46,7 @@ def test_an_owner_watches_a_denial_that_root_ends_with_one_key(lab):
             screen.shows("host_not_allowed", "files.lab.test:443")
             terminal.type(DOWN)
             screen.shows("Allow", "files.lab.test:443")
+            screen.shows("Gains", "destination: files.lab.test:443")
         owner_sees.decide(lambda: owner.type("a"), "Only root decides")
         assert is_refused(fetch(lab, "files"), NOT_RESOLVED)
 

@@ -12,7 +12,7 @@ from airlock.host.layout import SandboxPaths
 from airlock.host.operations import grants, lifecycle
 from airlock.host.operations.entries import Entries
 from airlock.library.codec import encode
-from airlock.library.policy import GuardConfig, Revision, hosts
+from airlock.library.policy import GuardConfig, Revision
 
 
 @click.command()
@@ -36,6 +36,7 @@ def allow(
     expires = next((grant.expires for grant in revision.grants if grant.id == proposal.id), None)
     if as_json:
         view = {"sandbox": paths.name, "expires": expires, **encode(proposal), "objections": []}
+        view["warnings"] = allowed.warnings
         keep = {"where": where, "line": line}
         print_json({"changed": allowed.changed, "proposal": view, "hash": revision.hash, "keep": keep})
         return
@@ -44,7 +45,7 @@ def allow(
     else:
         click.echo(f"Granted to {paths.name} until {local_time(expires) if expires else 'revoked'}:")
     print_table((), [("  Gains", gain) for gain in proposal.gains or ()])
-    for note in _notes(allowed.wanted, revision):
+    for note in (*allowed.warnings, *_notes(allowed.wanted, revision)):
         click.echo(note)
     if not check:
         click.echo(f"To take it back: airlock revoke {proposal.id}")
@@ -68,10 +69,7 @@ def _keeping(wanted: Entries, guard: GuardConfig) -> tuple[str, str]:
 
 
 def _notes(wanted: Entries, revision: Revision) -> Iterator[str]:
-    secrets, download_only = revision.secret_names, hosts.index_of(revision.l7.download_only)
-    writable = dict.fromkeys(rule.domain for rule in wanted.rules if not download_only.find(rule.domain))
-    if revision.l7.download_only and writable:
-        yield f"Its guard.download_only does not cover {', '.join(writable)}."
+    secrets = revision.secret_names
     for name in wanted.discovered:
         yield f"The hosts of {name} are those of this host's own client. Commands that start from now on use them."
     for name in wanted.presets:

@@ -84,7 +84,7 @@ def _decide(proposal_id: str, as_json: bool, decide: Callable[[Instance], bool])
     sandboxes = _readable(visible())
     holders = (paths for paths in sandboxes if any(each.id == proposal_id for each in proposals.read(Store(paths))))
     if not (paths := next(holders, None)):
-        raise Failure(f"this host has no proposal {proposal_id!r}; `airlock proposals --all` lists them")
+        raise Failure(f"this host has no proposal {proposal_id!r}; `airlock proposals --all` lists today's ids")
     with lifecycle.holding(paths) as instance:
         changed = decide(instance)
         (view,), policy_hash = _views(paths, proposal_id), instance.store.revision().hash
@@ -109,7 +109,7 @@ def _readable(sandboxes: list[SandboxPaths]) -> Iterator[SandboxPaths]:
 def _views(paths: SandboxPaths, only: str | None = None) -> Iterator[View]:
     store = Store(paths)
     revision = store.revision()
-    if not (found := [each for each in grants.refreshed(store, revision) if only in (None, each.id)]):
+    if not (found := [each for each in proposals.read(store, revision) if only in (None, each.id)]):
         return
     network, ends = host_network(), {grant.id: grant.expires for grant in revision.grants}
     for proposal in found:
@@ -118,10 +118,9 @@ def _views(paths: SandboxPaths, only: str | None = None) -> Iterator[View]:
 
 
 def _review(proposal: Proposal, revision: Revision, network: HostNetwork) -> Review:
-    """One that was denied can still be approved, for the gains that are filed with it."""
-    if proposal.state is ProposalState.PENDING:
-        return grants.review(proposal, revision, network)
-    return Review(proposal.gains or ()) if proposal.state is ProposalState.DENIED else Review()
+    """One that was denied can still be approved."""
+    is_open = proposal.state in (ProposalState.PENDING, ProposalState.DENIED)
+    return grants.review(proposal, revision, network) if is_open else Review()
 
 
 def _show(view: View) -> None:
@@ -137,6 +136,7 @@ def _show(view: View) -> None:
         ("Asked", local_time(view["time"]) + (f", {view['count']:,} times in all" if view["count"] > 1 else "")),
         *(("Allow", entry) for entry in view["entries"]),
         *(("Gains", gain) for gain in view["gains"]),
+        *(("Warning", warning) for warning in view["warnings"]),
         *(("Refused", objection) for objection in view["objections"]),
         ("Asked by", view["asked_by"]) if view["asked_by"] else ("Guest says", f'"{reason}"'),
     ]

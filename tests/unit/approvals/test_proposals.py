@@ -1,13 +1,14 @@
 import json
 import shutil
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 
-from airlock.host import layout
+from airlock.host import files
 from airlock.host.operations import quarantine
 from airlock.host.state import proposals
-from airlock.host.state.proposals import MAX_PAST, MAX_PENDING, ProposalState
+from airlock.host.state.proposals import MAX_PAST, MAX_PENDING, Proposal, Proposals, ProposalState
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.decider import Decider
 from tests.unit.approvals.helpers import ALICE, BOB, Box, ask, run
 from tests.unit.policy.helpers import INTERCEPT, NO_HOST, revision
@@ -146,9 +147,11 @@ def test_a_proposal_outlives_other_grants_and_an_unrelated_change_of_policy():
 
 def test_gains_are_worked_out_again_and_a_covered_or_forbidden_proposal_says_so():
     box = Box()
-    smaller, covered, blocked = box.propose(DOCS, "a.example:443"), box.propose(DOCS), box.propose("bad.example")
+    for entries in ([DOCS, "a.example:443"], [DOCS], ["bad.example"]):
+        box.propose(*entries)
     box.enforce(revision(allow=[DOCS], boundary={"blocked_hosts": ["bad.example"]}))
     shown = {each["id"]: each for each in ask("proposals")}
+    smaller, covered, blocked = shown
     assert shown[smaller]["gains"] == ["destination: a.example:443"]
     for proposed, why in ((covered, "allows these destinations already"), (blocked, "the boundary blocks bad.example")):
         assert why in shown[proposed]["objections"][0]
@@ -190,42 +193,96 @@ def test_an_id_never_approves_more_than_it_showed(before, listed_since):
 
 def test_gains_that_were_shown_to_have_shrunk_do_not_grow_back_unseen():
     box = Box()
-    proposed = box.propose(DOCS, "a.example:443")
+    box.propose(DOCS, "a.example:443")
     box.enforce(revision(allow=[DOCS]))
-    assert ask("proposals")[0]["gains"] == ["destination: a.example:443"]
+    (shown,) = ask("proposals")
+    assert shown["gains"] == ["destination: a.example:443"]
+    for later in (revision(), revision(GET_ONLY)):
+        box.enforce(later)
+        assert run("approve", shown["id"]).exit_code == 1
+        assert not reaches(box)
+
+
+def test_limits_and_timeouts_have_no_bearing_on_an_id():
+    box = Box()
+    proposed, before = box.propose(DOCS), box.store.revision()
+    policy = replace(before.policy, limits=replace(before.policy.limits, bytes_out=1024))
+    box.enforce(replace(before, policy=policy, timeout_ms=20_000))
+    assert [each["id"] for each in ask("proposals", "--all")] == [proposed]
+
+
+def test_a_longer_id_is_that_of_the_grant_from_then_on():
+    box = Box(guard=GET_ONLY)
+    first = box.propose(DOCS)
     box.enforce(revision())
-    assert "replaced by" in run("approve", proposed).output
-    assert not reaches(box)
+    (again,) = (each["id"] for each in ask("proposals"))
+    ask("approve", again)
+    box.enforce(revision(GET_ONLY, grants=box.store.revision().grants))
+    assert box.propose(DOCS) == again
+    assert run("approve", first, "--for=1h").exit_code == 1
+    assert [ask("revoke", again)["changed"] for _ in range(2)] == [True, False]
 
 
-def test_a_denied_proposal_with_new_gains_stays_denied_and_needs_reading_too():
+def test_a_denied_proposal_with_new_gains_stays_denied_and_its_id_approves_nothing():
     box = Box(guard=GET_ONLY)
     proposed = box.propose(DOCS)
     ask("deny", proposed)
     box.enforce(revision())
-    assert "replaced by" in run("approve", proposed).output
-    again = ask("proposals", "--all")[-1]
-    assert (again["state"], again["gains"], reaches(box)) == ("denied", [f"destination: {DOCS}"], False)
+    assert "`airlock allow` can still grant" in run("approve", proposed).output
+    assert not ask("deny", proposed)["changed"]
+    assert ([each["state"] for each in ask("proposals", "--all")], reaches(box)) == (["denied"], False)
+    ask("allow", "box", DOCS)
+    assert reaches(box)
 
 
-def store_without_gains(box):
-    """As releases did that kept none."""
-    stored = json.loads(box.store.paths.proposals.read_text())
-    for each in stored["proposals"]:
-        del each["gains"], each["asked_by"], each["successor"]
-    layout.spare(box.store.paths.proposals).unlink()
-    box.store.paths.proposals.write_text(json.dumps(stored))
+def store_as_earlier_releases(box, *asked):
+    stored = (Proposal(f"p-{number:012x}", (entry,), base, "", 1.0) for number, (entry, base) in enumerate(asked))
+    document = json.loads(files.render(Proposals(tuple(stored))))
+    for each in document["proposals"]:
+        del each["gains"], each["asked_by"], each["successor"], each["basis"]
+    box.store.paths.proposals.write_text(json.dumps(document))
 
 
-def test_a_proposal_that_was_stored_without_gains_keeps_its_id_only_under_its_own_policy():
-    same, changed = Box("same"), Box("changed")
-    kept, moved = same.propose(DOCS), changed.propose(DOCS)
-    store_without_gains(same)
-    store_without_gains(changed)
-    changed.enforce(revision())
-    ask("approve", kept)
-    assert "replaced by" in run("approve", moved).output
-    assert (reaches(same), reaches(changed)) == (True, False)
+def test_what_an_earlier_release_showed_as_waiting_still_waits_and_is_read_again():
+    box = Box()
+    store_as_earlier_releases(box, (DOCS, box.store.revision().base_hash))
+    (waiting,) = ask("proposals")
+    assert f"replaced by {waiting['id']}" in run("approve", f"p-{0:012x}").output
+    ask("approve", waiting["id"])
+    assert reaches(box)
+
+
+def test_what_an_earlier_release_showed_as_stale_takes_no_room_and_never_comes_back():
+    box, other = Box(), revision()
+    store_as_earlier_releases(box, *[(DOCS, other.base_hash)] * (MAX_PENDING + 4))
+    assert ask("proposals") == []
+    assert "the guest can propose it again" in run("approve", f"p-{0:012x}").output
+    proposed = box.propose(DOCS)
+    box.enforce(other)
+    assert [each["id"] for each in ask("proposals")] == [proposed]
+
+
+def test_filing_decides_nothing_about_any_destination(monkeypatch):
+    box = Box()
+    monkeypatch.setattr(Decider, "__init__", Mock(side_effect=AssertionError("the watchdog worked out gains")))
+    box.propose("*.example.com:80,443")
+    assert [each.state for each in box.proposals()] == ["pending"]
+
+
+def test_reading_and_checking_after_a_change_of_policy_write_nothing(tmp_path, monkeypatch):
+    def stored():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file() and path.stat().st_size}
+
+    box = Box(guard=GET_ONLY)
+    proposed = box.propose(DOCS)
+    box.enforce(revision())
+    before = stored()
+    assert "replaced by" in run("approve", proposed, "--check").output
+    with monkeypatch.context() as reading:
+        reading.setattr(files, "locked", Mock(side_effect=AssertionError("a reader took a lock")))
+        (again,) = ask("proposals", uid=ALICE)
+    assert ask("approve", again["id"], "--check")["changed"]
+    assert stored() == before
 
 
 def test_a_denied_proposal_stays_denied_when_repeated_until_a_person_changes_their_mind():

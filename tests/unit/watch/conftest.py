@@ -7,4 +7,5 @@ from tests.unit.policy.helpers import NO_HOST
 @pytest.fixture(autouse=True)
 def host(tmp_path, monkeypatch):
     use_folder(monkeypatch, tmp_path)
-    monkeypatch.setattr("airlock.cli._watch.feed.host_network", lambda: NO_HOST)
+    for module in ("feed", "deciding"):
+        monkeypatch.setattr(f"airlock.cli._watch.{module}.host_network", lambda: NO_HOST)

@@ -3,6 +3,7 @@ import click
 from airlock.cli import airlock
 from airlock.cli._watch.feed import Feed
 from airlock.cli._watch.snapshot import Denial, Proposal
+from airlock.host.operations.grants import Review
 from airlock.protocol.events import Event, Kind, Verdict
 
 HOSTILE = (
@@ -34,9 +35,10 @@ def grants_of(box):
 def denial(host, **fields):
     entry = f"{host}:443"
     usual = {"id": entry, "entries": (entry,), "target": entry, "said": f"dns A {host}", "reason": "host_not_allowed"}
+    usual["review"] = Review((entry,)) if fields.get("entries", True) else None
     return Denial(**{"sandbox": "box", "created": 1, "time": 0, "count": 1, **usual, **fields})
 
 
-def proposal(*entries, **fields):
-    usual = {"id": "p-1", "entries": entries, "reason": "for the build", "gains": entries, "objections": ()}
+def proposal(*entries, objections=(), **fields):
+    usual = {"id": "p-1", "entries": entries, "reason": "for the build", "review": Review(entries, objections)}
     return Proposal(**{"sandbox": "box", "created": 1, "time": 0, "count": 1, **usual, **fields})

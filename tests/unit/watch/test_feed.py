@@ -2,12 +2,13 @@
 
 import json
 import shutil
+from dataclasses import replace
 from unittest.mock import Mock
 
 import pytest
 
 from airlock.cli._watch import feed
-from airlock.cli._watch.deciding import carry_out
+from airlock.cli._watch.deciding import carry_out, review
 from airlock.cli._watch.denials import MAX_DENIALS
 from airlock.cli._watch.feed import Feed
 from airlock.cli._watch.selection import choices
@@ -15,18 +16,24 @@ from airlock.host import layout
 from airlock.host.journal import Journal, Reader
 from airlock.host.journal.retention import Retention
 from airlock.host.network import lease_status
+from airlock.host.operations import grants
 from airlock.library.backend import Failure
 from airlock.protocol.control import Usage
 from airlock.protocol.events import COUNTED, Event, Kind, Verdict
 from airlock.protocol.lease import LeaseStatus
 from tests.unit.approvals.helpers import ALICE, BOB, Box, Stopped, ask, run
+from tests.unit.policy.helpers import INTERCEPT, revision
 from tests.unit.watch.helpers import grants_of, read, refused
 
 FETCHED = Event(Kind.CONNECT, Verdict.ALLOW, "allowed", "pkg.example.com", 443)
 
 
+def chosen(row):
+    return replace(row, review=row.review or review(row))
+
+
 def press(key, row):
-    return carry_out(choices(row)[key])
+    return carry_out(choices(chosen(row))[key])
 
 
 def test_an_owner_sees_only_their_own_and_nothing_once_the_name_is_anothers():
@@ -156,13 +163,14 @@ def test_each_key_does_what_its_command_does():
 def test_what_the_verifier_refuses_can_only_be_denied():
     Box(guard={"canaries": {"hostnames": ["bait.example"]}}).propose("bait.example:443")
     (row,) = read().rows
-    assert row.objections and list(choices(row)) == ["d"]
+    assert row.review.objections and list(choices(row)) == ["d"]
 
 
 def test_a_row_that_is_out_of_date_decides_nothing():
     (box := Box()).record(refused("b.example"))
     asked = box.propose("a.example:443")
     proposal, denial = read(following := Feed()).rows
+    denial = chosen(denial)
     ask("deny", asked)
     with pytest.raises(Failure, match="is denied by now"):
         press("a", proposal)
@@ -173,3 +181,44 @@ def test_a_row_that_is_out_of_date_decides_nothing():
     with pytest.raises(Failure, match="made anew"):
         press("a", denial)
     assert grants_of(box) == [] and read(following).rows == ()
+
+
+def test_a_denial_is_not_granted_for_gains_that_were_not_shown():
+    (box := Box()).record(refused("db.internal", 5432))
+    (row,) = read().rows
+    shown = chosen(row)
+    box.enforce(revision(boundary={"host_services": {"db.internal": "127.0.0.1:5432"}}))
+    with pytest.raises(Failure, match="has changed"):
+        press("a", shown)
+    assert grants_of(box) == [] and choices(row) == {}
+    assert any("host service" in gain for gain in chosen(row).review.gains)
+    press("a", row)
+    assert grants_of(box) == ["db.internal:5432"]
+
+
+def test_a_denial_that_the_verifier_refuses_or_of_a_sandbox_made_anew_takes_no_key():
+    (box := Box()).record(refused("a.example"))
+    (row,) = read().rows
+    box.enforce(revision(boundary={"blocked_hosts": ["a.example"]}))
+    assert "the boundary blocks" in review(row).objections[0] and choices(chosen(row)) == {}
+    Box(uid=BOB)
+    assert "made anew" in review(row).objections[0] and not review(row).gains
+
+
+def test_both_kinds_of_row_warn_of_a_host_that_takes_uploads():
+    (box := Box(guard={"l7": INTERCEPT, "download_only": ["pkg.example.com"]})).record(refused("a.example"))
+    box.propose("a.example:443")
+    warning = "Its guard.download_only does not cover a.example."
+    assert [chosen(row).review.warnings for row in read().rows] == [(warning,)] * 2
+    assert warning in run("proposals").output
+
+
+def test_neither_nagging_nor_denials_have_gains_worked_out_again(monkeypatch):
+    monkeypatch.setattr(grants, "beyond", beyond := Mock(wraps=grants.beyond))
+    box, following = Box(), Feed()
+    for count in range(1, 4):
+        box.propose("a.example:443")
+        box.record(refused(f"n{count}.example"))
+        monkeypatch.setattr(feed, "_changed", lambda _, stamp=count: stamp)
+        assert read(following).rows[0].count == count
+    assert beyond.call_count == 1

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from airlock.cli._watch.selection import HOLD_SECONDS, Decision, Selection
+from airlock.host.operations.grants import Review
 from tests.unit.watch.helpers import denial, proposal
 
 ONE, TWO, EVIL = map(denial, ("one.example", "two.example", "evil.example"))
@@ -104,3 +105,13 @@ def test_whatever_happens_a_decision_is_for_the_row_that_was_marked_before_its_k
         person.press(chance.choice(["up", "down", "pagedown", "escape", "a", "a", "x"]), pause=chance.random())
         marked += [before] * (len(person.decided) - count)
     assert len(marked) > 50 and [each.row for each in person.decided] == marked
+
+
+def test_a_denial_is_decided_only_once_its_own_gains_have_been_on_the_screen():
+    one, two, found = denial("one.example", review=None), denial("two.example", review=None), Review(("a gain",))
+    person = Person(one, two).press("down", "down")
+    person.selection.reviewed(one, found)
+    assert person.press("a").decided == [] and "not shown yet" in person.selection.hint
+    person.selection.reviewed(two, found)
+    assert person.wait(0).press("a").decided == []
+    assert [each.row for each in person.press("a").decided] == [denial("two.example", review=found)]

@@ -18,6 +18,7 @@ from airlock.cli._watch import app
 from airlock.host import files
 from tests.lab.screen import Screen
 from tests.unit.approvals.helpers import ALICE, Box, run
+from tests.unit.policy.helpers import INTERCEPT
 from tests.unit.watch.helpers import HOSTILE, grants_of, refused
 
 DOWN, ENTER_SCREEN, LEAVE_SCREEN = "\x1b[B", b"\x1b[?1049h", b"\x1b[?1049l"
@@ -99,6 +100,16 @@ def test_root_allows_the_chosen_host_through_a_flood_and_pasted_text(watch):
     view.shows("evil.example:443")
     view.type("q")
     assert view.status() == 0 and b"airlock revoke p-" in view.output.rpartition(LEAVE_SCREEN)[2]
+
+
+def test_a_chosen_denial_shows_what_allowing_it_would_gain(watch):
+    guard = {"l7": INTERCEPT, "download_only": ["pkg.example.com"]}
+    Box(guard=guard, boundary={"host_services": {"db.internal": "127.0.0.1:5432"}}).record(refused("db.internal", 5432))
+    view = watch("watch")
+    view.shows("db.internal:5432")
+    view.type(DOWN)
+    view.shows("Gains", "host service")
+    view.shows("Warning", "download_only does not cover db.internal")
 
 
 def test_an_owner_cannot_decide(watch):

@@ -22,11 +22,12 @@ from prompt_toolkit.styles import Style
 
 from airlock.cli._access import caller
 from airlock.cli._watch import drawing
-from airlock.cli._watch.deciding import carry_out
+from airlock.cli._watch.deciding import carry_out, review
 from airlock.cli._watch.feed import Feed
 from airlock.cli._watch.lines import Piece
 from airlock.cli._watch.selection import ALONE_SECONDS, Selection
-from airlock.cli._watch.snapshot import Snapshot
+from airlock.cli._watch.snapshot import Row, Snapshot
+from airlock.host.operations.grants import Review
 from airlock.library.backend import Failure
 from airlock.library.compiler import Contradictory
 from airlock.library.profile import Invalid
@@ -65,6 +66,7 @@ class _View:
         self._snapshot: Snapshot | None = None
         self._read_at, self._is_stale = time.monotonic(), False
         self._read_again = threading.Event()
+        self._unreviewed: Row | None = None  # for the thread that reads
         self._has_read_notice = True
         self.decisions: list[Future[str]] = []
         keys = KeyBindings()
@@ -104,6 +106,8 @@ class _View:
             with context.scope(cleanup=False):  # which knows who the caller is
                 while True:
                     self._read_again.clear()
+                    if row := self._unreviewed:
+                        self._soon(self._reviewed, row, review(row))
                     self._soon(self._take, feed.read())
                     self._read_again.wait(POLL_SECONDS)
         except Exception as error:  # or the view would go on, and look live
@@ -113,6 +117,11 @@ class _View:
         if snapshot != self._snapshot or self._is_stale:
             self._app.invalidate()
         self._snapshot, self._read_at, self._is_stale = snapshot, time.monotonic(), False
+
+    def _reviewed(self, row: Row, found: Review) -> None:
+        self._selection.reviewed(row, found)
+        self._unreviewed = self._selection.unreviewed
+        self._app.invalidate()
 
     def _tick(self) -> None:
         self._loop.call_later(POLL_SECONDS, self._tick)
@@ -128,6 +137,9 @@ class _View:
             return
         self._has_read_notice = all(each.done() for each in self.decisions)
         self._selection.press(key.value if isinstance(key, Keys) else key, time.monotonic())
+        self._unreviewed = self._selection.unreviewed
+        if self._unreviewed:
+            self._read_again.set()
         self._loop.call_later(ALONE_SECONDS + 0.01, self._decide_if_due)
 
     def _decide_if_due(self) -> None:

@@ -201,10 +201,13 @@ def _quoted(row: Row) -> str:
 
 
 def _facts(row: Row) -> Iterator[tuple[str, str, str]]:
-    if isinstance(row, Proposal):
-        yield from (("Gains", gain, "") for gain in row.gains)
-        yield from (("Refused", objection, BAD) for objection in row.objections)
-    elif isinstance(row, Denial):
+    if row.review:
+        yield from (("Gains", gain, "") for gain in row.review.gains)
+        yield from (("Warning", warning, WARNING) for warning in row.review.warnings)
+        yield from (("Refused", objection, BAD) for objection in row.review.objections)
+    elif row.entries:
+        yield "Gains", "…", FAINT
+    if isinstance(row, Denial):
         yield "Why", _SENTENCES.get(row.reason, row.reason), ""
         if row.allowed_now:
             yield "Note", "It has been allowed since.", GOOD

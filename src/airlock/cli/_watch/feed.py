@@ -25,6 +25,7 @@ from airlock.host.network import lease_status
 from airlock.host.network.addresses import host_network
 from airlock.host.operations import grants
 from airlock.host.operations.status import statuses
+from airlock.host.state import proposals
 from airlock.host.state.proposals import ProposalState
 from airlock.host.state.store import Store
 from airlock.library.backend import Failure
@@ -118,7 +119,7 @@ class _Follower:
         lasting = replace(revision, opened=None)
         if not self._decider or self._decider.revision != lasting:
             self._decider, self._reviews = Decider(lasting, network), {}
-        for each in grants.refreshed(store, revision):
+        for each in proposals.read(store, revision):
             if each.state is not ProposalState.PENDING:
                 continue
             if each.id not in self._reviews:  # a guest that nags must not keep the verifier busy
@@ -131,8 +132,7 @@ class _Follower:
                 count=each.count,
                 entries=each.entries,
                 reason=each.reason,
-                gains=self._reviews[each.id].gains,
-                objections=self._reviews[each.id].objections,
+                review=self._reviews[each.id],
             )
 
     def _read_journal(self) -> bool:

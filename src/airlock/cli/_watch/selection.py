@@ -9,9 +9,10 @@ A guest can add rows at any moment, and a key must decide only what its reader s
 - A key decides only if it comes alone. Pasted text never does, even if the terminal does not mark it as pasted.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from airlock.cli._watch.snapshot import Proposal, Row
+from airlock.host.operations.grants import Review
 
 READ_SECONDS = 0.3
 STILL_SECONDS = 1.0
@@ -33,7 +34,7 @@ class Decision:
 def choices(row: Row) -> dict[str, Decision]:
     """By key."""
     found = {}
-    if row.entries and not (isinstance(row, Proposal) and row.objections):
+    if row.review and not row.review.objections:
         found = {"a": Decision(row, True, HOURS * 3600), "A": Decision(row, True)}
     return found | ({"d": Decision(row, False)} if isinstance(row, Proposal) else {})
 
@@ -51,6 +52,18 @@ class Selection:
     @property
     def chosen(self) -> Row | None:
         return None if self.index is None else self.rows[self.index]
+
+    @property
+    def unreviewed(self) -> Row | None:
+        """The chosen row, if it could be allowed and its gains are not known yet."""
+        row = self.chosen
+        return row if row and row.entries and not row.review else None
+
+    def reviewed(self, row: Row, review: Review) -> None:
+        """Its details change, so the time to read them starts again."""
+        if row is self.chosen:
+            self.rows = tuple(replace(row, review=review) if each is row else each for each in self.rows)
+            self._whole_since = None
 
     def offer(self, rows: tuple[Row, ...], now: float) -> None:
         """Just before they are drawn."""
@@ -97,6 +110,8 @@ class Selection:
             return "Only root decides: use `sudo airlock watch`."
         if not self.chosen:
             return "Choose a row first, with the arrow keys."
+        if self.unreviewed and key != "d":
+            return "Nothing was decided: its gains are not shown yet. Read them, and press the key again."
         if key not in choices(self.chosen):
             return "That key does nothing for this row."
         since = self._whole_since

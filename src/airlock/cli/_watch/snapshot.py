@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from airlock.host.journal import Record
+from airlock.host.operations.grants import Review
 from airlock.protocol.control import Usage
 
 
@@ -28,12 +29,12 @@ class Row:
     count: int
     entries: tuple[str, ...]  # what it asks for; none if no allow entry would help
     reason: str  # the guest's words for a proposal, and Guard's code for a denial
+    review: Review | None = None  # of granting its entries; a denial gets one once it is chosen
 
 
 @dataclass(frozen=True, kw_only=True)
 class Proposal(Row):
-    gains: tuple[str, ...]
-    objections: tuple[str, ...]
+    """One that waits."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,42 +16,39 @@ from airlock.host.state.proposals import Proposal, ProposalState
 from airlock.host.state.states import Step
 from airlock.host.state.store import Store
 from airlock.library.backend import Failure
-from airlock.library.compiler import Contradictory, amend
-from airlock.library.policy import Grant, HostNetwork, Revision
+from airlock.library.compiler import Contradictory, amend, beyond
+from airlock.library.policy import AllowRule, Decider, Grant, HostNetwork, Revision, hosts
 
 _NO_GAIN = "the policy allows these destinations already, and no grant lifts its method or path rules"
+_OUTDATED = "its gains may have changed since it was denied; `airlock allow` can still grant its entries"
 
 
 @dataclass(frozen=True)
 class Review:
     gains: tuple[str, ...] = ()
     objections: tuple[str, ...] = ()  # why it cannot be approved
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Allowed:
     proposal: Proposal  # as it now is
     wanted: entries.Entries
+    warnings: tuple[str, ...]
     changed: bool
 
 
 def review(proposal: Proposal, revision: Revision, network: HostNetwork) -> Review:
-    """Under today's policy. To show it to somebody who may approve, take the proposal from `refreshed`."""
+    """Under today's policy. To show it to somebody who may approve, read the proposal under the same revision."""
+    if proposal.state is ProposalState.DENIED and proposal.id != proposals.id_under(proposal, revision):
+        return Review(objections=(_OUTDATED,))
     grants = [*_other_grants(revision, proposal), Grant(proposal.id, proposal.rules, "")]
     try:
         amend(revision, network, grants=grants, opened=None)
     except Contradictory as refusal:
         return Review(objections=tuple(f"{each.message} [{each.kind}]" for each in refusal.contradictions))
-    gains = proposals.gains(proposal.rules, revision)
-    return Review(gains, () if gains else (_NO_GAIN,))
-
-
-def refreshed(store: Store, revision: Revision) -> list[Proposal]:
-    """All proposals, once each that waits has the gains that this revision gives it. It needs no lock."""
-    for proposal in proposals.read(store, revision):
-        if proposal.state is ProposalState.PENDING:
-            proposals.refresh(store, revision, proposal)
-    return proposals.read(store, revision)
+    gains = _gains(proposal.rules, revision)
+    return Review(gains, () if gains else (_NO_GAIN,), _warnings(proposal.rules, revision))
 
 
 def find(store: Store, proposal_id: str) -> Proposal:
@@ -74,7 +71,8 @@ def allow(instance: Instance, words: Iterable[str], actor: str, seconds: int | N
     own = proposals.new(wanted.rules, revision, asked_by=actor)
     twin = proposals.live_twin(proposals.read(store, revision), own)
     proposal = twin or own
-    gains = _verified(store, proposal, actor, f"allow {wanted}", check)
+    found = _verified(store, replace(own, id=proposal.id), actor, f"allow {wanted}", check)
+    gains = found.gains
     approved = replace(proposal, state=ProposalState.APPROVED, decided_by=actor, seconds=seconds, gains=gains)
     changed = proposal.state is not ProposalState.APPROVED or bool(seconds or proposal.seconds)
     if not check:
@@ -84,7 +82,8 @@ def allow(instance: Instance, words: Iterable[str], actor: str, seconds: int | N
             _grant(instance, approved)
         proposals.retire_covered(store, approved)
         entries.use_discovered(instance, wanted)
-    return Allowed(approved if changed and not check else replace(proposal, gains=gains), wanted, changed)
+    now = approved if changed and not check else replace(proposal, gains=gains)
+    return Allowed(now, wanted, found.warnings, changed)
 
 
 def approve(instance: Instance, proposal_id: str, actor: str, seconds: int | None, check: bool = False) -> bool:
@@ -98,8 +97,6 @@ def approve(instance: Instance, proposal_id: str, actor: str, seconds: int | Non
     if proposal.state in (ProposalState.REVOKED, ProposalState.EXPIRED):
         raise Failure(f"{proposal.id} is {proposal.state}; the guest can propose it again")
     instance.require(Step.WIDEN)
-    if proposal.state in (ProposalState.PENDING, ProposalState.DENIED):
-        proposal = proposals.refresh(store, store.revision(), proposal)
     _require_not_stale(store, proposal)
     _verified(store, proposal, actor, f"approve {proposal.id}", check)
     if not check:
@@ -136,22 +133,37 @@ def revoke(instance: Instance, proposal_id: str, actor: str, check: bool = False
     return True
 
 
+def _gains(rules: tuple[AllowRule, ...], revision: Revision) -> tuple[str, ...]:
+    without = proposals.bearing_on(rules, revision)
+    with_them = replace(without, grants=(Grant("", rules, ""),))
+    found = beyond(Decider(with_them, HostNetwork()), Decider(without, HostNetwork()))
+    return tuple(f"{each.topic}: {each.text}" for each in found)
+
+
+def _warnings(rules: tuple[AllowRule, ...], revision: Revision) -> tuple[str, ...]:
+    download_only = hosts.index_of(revision.l7.download_only)
+    writable = ", ".join(dict.fromkeys(rule.domain for rule in rules if not download_only.find(rule.domain)))
+    return (f"Its guard.download_only does not cover {writable}.",) if revision.l7.download_only and writable else ()
+
+
 def _require_not_stale(store: Store, proposal: Proposal) -> None:
-    if proposal.state is ProposalState.STALE:
-        raise Failure(
-            f"{proposal.id} is stale, since a change of policy gave it new gains or a grant covers it. It was replaced"
-            f" by {proposal.successor}: read that with `airlock proposals {store.name} --all`"
-        )
+    if proposal.state is not ProposalState.STALE:
+        return
+    if not proposal.successor:
+        raise Failure(f"{proposal.id} is stale, since the policy has changed; the guest can propose it again")
+    raise Failure(
+        f"{proposal.id} is stale, since the policy has changed or a grant covers it. It was replaced"
+        f" by {proposal.successor}: read that with `airlock proposals {store.name} --all`"
+    )
 
 
-def _verified(store: Store, proposal: Proposal, actor: str, attempt: str, check: bool) -> tuple[str, ...]:
-    """Its gains."""
+def _verified(store: Store, proposal: Proposal, actor: str, attempt: str, check: bool) -> Review:
     found = review(proposal, store.revision(), host_network())
     if found.objections:
         if not check:
             store.log(_event(EventType.VERIFICATION_FAILED, proposal, actor, "; ".join(found.objections)))
         raise Failure("\n".join(f"cannot {attempt}: {objection}" for objection in found.objections))
-    return found.gains
+    return found
 
 
 def _grant(instance: Instance, approved: Proposal) -> None:

@@ -1,8 +1,10 @@
 """What guests have asked for. Nothing here changes a policy: `grants` does, when a person approves.
 
-An id means what its reader saw. It is random, the entries and reason filed under it never change, and its gains can
-only shrink. So a proposal outlives a change of policy, unless it would then gain something new: `refresh` files such a
-one again under a new id, which has to be read before it can be approved.
+An id means what its reader saw. It is random, and the entries and reason filed under it never change. What they gain
+depends on the policy as well. So while the part of the policy that bears on them is not as it was at the filing, the
+proposal waits under a longer id, which ends in a digest of that part. Under one id, the gains are always the same.
+
+The watchdog files proposals, so nothing here works out gains, which a guest can make slow. Reading writes nothing.
 """
 
 import secrets
@@ -15,18 +17,20 @@ from enum import StrEnum
 from airlock.host import files, layout
 from airlock.host.journal import EventType, HostEvent, Journal
 from airlock.host.state.store import Store
-from airlock.library.compiler import INTERCEPTION, beyond
-from airlock.library.policy import AllowRule, Decider, Grant, HostNetwork, Revision, hosts, parse_allow_entry
+from airlock.library.policy import AllowRule, Revision, hosts, parse_allow_entry
 from airlock.protocol.events import Event
 from airlock.text import printable
 
 MAX_PENDING = 20
 MAX_PAST = 50
 
+# Other grants and an open window can end, and no gain tells of the rest.
+_NO_BEARING = ("grants", "opened", "timeout_ms", "max_model_requests", "budget", "dns_servers", "ports", "provisioning")
+
 
 class ProposalState(StrEnum):
     PENDING = "pending"
-    STALE = "stale"  # another took its place: itself with new gains, or a grant that covers it
+    STALE = "stale"  # another took its place: itself under a changed policy, or a grant that covers it
     APPROVED = "approved"
     DENIED = "denied"
     REVOKED = "revoked"
@@ -48,9 +52,10 @@ class Proposal:
     state: ProposalState = ProposalState.PENDING
     decided_by: str = ""
     seconds: int | None = None  # how long it was approved for
-    gains: tuple[str, ...] | None = None  # the most that approving it may give; None is all that `base_hash` gave it
+    gains: tuple[str, ...] | None = None  # as `airlock allow` printed them
     asked_by: str = ""  # who ran `airlock allow`, if no guest asked
     successor: str = ""  # the id that took the place of a stale one
+    basis: str = ""  # the digest of what bore on it when it was filed
 
     @property
     def rules(self) -> tuple[AllowRule, ...]:
@@ -63,69 +68,60 @@ class Proposals:
 
 
 def read(store: Store, revision: Revision | None = None) -> list[Proposal]:
-    """Oldest first, each in the state that the revision in force gives it."""
-    revision = revision or store.revision()
-    return [replace(proposal, state=_state_of(proposal, revision)) for proposal in _load(store)]
+    """Oldest first, each with the state and the id that the revision in force gives it."""
+    revision, found = revision or store.revision(), []
+    for stored in _load(store):
+        proposal = _settled(stored, revision)
+        if proposal.state is ProposalState.PENDING and (now := id_under(proposal, revision)) != proposal.id:
+            found += [replace(proposal, state=ProposalState.STALE, successor=now), replace(proposal, id=now)]
+        else:
+            found.append(proposal)
+    return found
 
 
-def gains(rules: tuple[AllowRule, ...], revision: Revision) -> tuple[str, ...]:
-    """Over the policy alone, since other grants and an open window can end."""
+def bearing_on(rules: tuple[AllowRule, ...], revision: Revision) -> Revision:
+    """All that the gains of these rules depend on."""
     wanted = hosts.index_of(rule.domain for rule in rules)
     above = {pattern for rule in rules for pattern in hosts.covering(rule.domain)}
     # Rules for other hosts change no answer, and there may be thousands.
     related = tuple(rule for rule in revision.policy.egress if rule.host in above or wanted.find(rule.host))
-    without = replace(revision, policy=replace(revision.policy, egress=related), grants=(), opened=None)
-    with_them = replace(without, grants=(Grant("", rules, ""),))
-    found = beyond(Decider(with_them, HostNetwork()), Decider(without, HostNetwork()))
-    return tuple(f"{each.topic}: {each.text}" for each in found)
+    policy = replace(revision.policy, egress=related, zones=None, limits=Revision().policy.limits)
+    return replace(revision, policy=policy, **{name: getattr(Revision(), name) for name in _NO_BEARING})
+
+
+def id_under(proposal: Proposal, revision: Revision) -> str:
+    """The only id that may approve it under this revision."""
+    basis = bearing_on(proposal.rules, revision).digest
+    return _stem(proposal.id) + ("" if basis == proposal.basis else f"-{basis[-12:]}")
 
 
 def new(rules: Iterable[AllowRule], revision: Revision, reason: str = "", asked_by: str = "") -> Proposal:
-    """Not filed yet, and with no gains worked out."""
+    """Not filed yet."""
     entries = tuple(sorted(set(map(str, rules))))
-    return Proposal(_new_id(), entries, revision.base_hash, printable(reason), time.time(), asked_by=asked_by)
+    asked = Proposal(_new_id(), entries, revision.base_hash, printable(reason), time.time(), asked_by=asked_by)
+    return replace(asked, basis=bearing_on(asked.rules, revision).digest)
 
 
 def receive(store: Store, events: Iterable[Event]) -> None:
     """File what Guard reports. What does not parse or finds no room is left in the journal alone."""
     revision, filed = store.revision(), []
-    with _editing(store) as by_id:
+    with _editing(store) as by_stem:
         for event in events:
             if (rules := _parsed(event.entries)) and not revision.provisioning:
                 asked = replace(new(rules, revision, event.detail), count=event.count)
-                filed += [asked] if _file(by_id, asked, revision) else []
-    _journal(store, filed)
-
-
-def refresh(store: Store, revision: Revision, proposal: Proposal) -> Proposal:
-    """Work out the gains of one that is pending or denied again. Gives it as it then is, which may be stale."""
-    now = gains(proposal.rules, revision)
-    if now == proposal.gains or revision.provisioning:
-        return proposal
-    filed = []
-    with _editing(store) as by_id:
-        known = by_id.get(proposal.id, proposal)
-        if known.state is not proposal.state:  # somebody else was first
-            return known
-        if _means_no_more(known, now, revision):
-            known = replace(known, gains=now)
-        else:
-            filed = [replace(known, id=_new_id(), gains=now)]
-            by_id[filed[0].id] = filed[0]
-            known = replace(known, state=ProposalState.STALE, successor=filed[0].id)
-        by_id[known.id] = known
-    _journal(store, filed, f"in place of {proposal.id}, since a change of policy gave it new gains")
-    return known
+                filed += [asked] if _file(by_stem, asked) else []
+    if proposed := [HostEvent(EventType.PROPOSED, subject=each.id, entries=each.entries) for each in filed]:
+        Journal.of(store.paths).append("watchdog", *proposed)
 
 
 def retire_covered(store: Store, granted: Proposal) -> None:
     """What asks for no more than this grant gives waits no longer."""
     given = hosts.HostIndex((rule.domain, port, rule) for rule in granted.rules for port in rule.ports or (None,))
-    with _editing(store) as by_id:
-        for each in list(by_id.values()):
+    with _editing(store) as by_stem:
+        for stem, each in list(by_stem.items()):
             covered = all(given.find(rule.domain, port) for rule in each.rules for port in rule.ports or (None,))
-            if covered and each.state is ProposalState.PENDING and each.id != granted.id:
-                by_id[each.id] = replace(each, state=ProposalState.STALE, successor=granted.id)
+            if covered and each.state is ProposalState.PENDING:
+                by_stem[stem] = replace(each, state=ProposalState.STALE, successor=granted.id)
 
 
 def live_twin(known: Iterable[Proposal], asked: Proposal) -> Proposal | None:
@@ -134,8 +130,8 @@ def live_twin(known: Iterable[Proposal], asked: Proposal) -> Proposal | None:
 
 
 def save(store: Store, proposal: Proposal) -> None:
-    with _editing(store) as by_id:
-        by_id[proposal.id] = proposal
+    with _editing(store) as by_stem:
+        by_stem[_stem(proposal.id)] = proposal
 
 
 def rebuild(store: Store, revision: Revision) -> None:
@@ -148,38 +144,27 @@ def rebuild(store: Store, revision: Revision) -> None:
     files.save(store.paths.proposals, Proposals(tuple(granted)))
 
 
-def _file(by_id: dict[str, Proposal], asked: Proposal, revision: Revision) -> bool:
+def _file(by_stem: dict[str, Proposal], asked: Proposal) -> bool:
     """Whether it is new. A repeat is only counted, also after a denial, so that nagging gains a guest nothing."""
-    known = [replace(each, state=_state_of(each, revision)) for each in by_id.values()]
-    if twin := live_twin(known, asked):
-        by_id[twin.id] = replace(by_id[twin.id], count=twin.count + asked.count)
+    if twin := live_twin(by_stem.values(), asked):
+        by_stem[_stem(twin.id)] = replace(twin, count=twin.count + asked.count)
         return False
-    if sum(each.state is ProposalState.PENDING for each in known) >= MAX_PENDING:
+    if sum(each.state is ProposalState.PENDING for each in by_stem.values()) >= MAX_PENDING:
         return False
-    by_id[asked.id] = replace(asked, gains=gains(asked.rules, revision))
+    by_stem[asked.id] = asked
     return True
 
 
-def _means_no_more(proposal: Proposal, now: tuple[str, ...], revision: Revision) -> bool:
-    """A host that was to be inspected, and would now be a tunnel, has fewer lines and yet gains more."""
-    if proposal.gains is None:
-        return proposal.base_hash == revision.base_hash
-    is_read_less = any(gain.startswith(INTERCEPTION) for gain in set(proposal.gains) - set(now))
-    return not now or (set(now) <= set(proposal.gains) and not is_read_less)
-
-
-def _journal(store: Store, filed: list[Proposal], detail: str = "") -> None:
-    if proposed := [HostEvent(EventType.PROPOSED, detail, subject=each.id, entries=each.entries) for each in filed]:
-        Journal.of(store.paths).append("watchdog", *proposed)
-
-
-def _state_of(proposal: Proposal, revision: Revision) -> ProposalState:
+def _settled(proposal: Proposal, revision: Revision) -> Proposal:
     """The revision alone says what is granted, so no crash between two writes makes this claim otherwise."""
-    if any(grant.id == proposal.id for grant in revision.grants):
-        return ProposalState.APPROVED
+    for grant in revision.grants:
+        if _stem(grant.id) == _stem(proposal.id):
+            return replace(proposal, id=grant.id, state=ProposalState.APPROVED)
     if proposal.state is ProposalState.APPROVED:
-        return ProposalState.EXPIRED
-    return proposal.state
+        return replace(proposal, state=ProposalState.EXPIRED)
+    if proposal.state is ProposalState.PENDING and not proposal.basis and proposal.base_hash != revision.base_hash:
+        return replace(proposal, state=ProposalState.STALE)  # as the release that stored it showed it
+    return proposal
 
 
 def _parsed(entries: Iterable[str]) -> tuple[AllowRule, ...]:
@@ -193,6 +178,11 @@ def _new_id() -> str:
     return f"p-{secrets.token_hex(6)}"  # the letter keeps YAML and surveys from reading a number
 
 
+def _stem(proposal_id: str) -> str:
+    """The id under which it was filed."""
+    return "-".join(proposal_id.split("-")[:2])
+
+
 def _load(store: Store) -> tuple[Proposal, ...]:
     return (files.load(store.paths.proposals, Proposals) or Proposals(())).proposals
 
@@ -201,10 +191,10 @@ def _load(store: Store) -> tuple[Proposal, ...]:
 def _editing(store: Store) -> Iterator[dict[str, Proposal]]:
     """Under a lock of its own: the watchdog cannot wait for the sandbox's, which a long installation may hold."""
     with files.locked(layout.RUN / f".{store.name}.proposals.lock"):
-        by_id, revision = {proposal.id: proposal for proposal in _load(store)}, store.revision()
-        past = [each for each in by_id.values() if _state_of(each, revision) not in CURRENT]
-        for proposal in past[:-MAX_PAST]:
-            del by_id[proposal.id]
-        yield by_id
+        revision = store.revision()
+        by_stem = {_stem(proposal.id): _settled(proposal, revision) for proposal in _load(store)}
+        for stem in [stem for stem, each in by_stem.items() if each.state not in CURRENT][:-MAX_PAST]:
+            del by_stem[stem]
+        yield by_stem
         if store.paths.exists():
-            files.save(store.paths.proposals, Proposals(tuple(by_id.values())))
+            files.save(store.paths.proposals, Proposals(tuple(by_stem.values())))
