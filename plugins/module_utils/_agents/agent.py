@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
+# Where a session starts. What their settings run, runs in the sandbox, so there is no call to ask about trust.
+TRUSTED = ("/workspace", "/home/agent")
+
 
 @dataclass(frozen=True)
 class Npm:
@@ -34,8 +37,10 @@ ANTHROPIC = Api("api.anthropic.com", ("/v1/messages",))
 class Context:
     """What an agent's system files follow from, so that it does not try what Guard would refuse."""
 
+    model_host: str  # empty if it logs in through a tunnel
     model_tools: Collection[str]
-    reaches_npm: bool
+    reaches: Callable[[str], bool]  # whether the policy allows that host
+    npm_host: str  # empty if there is no registry
     instructions: str  # Markdown: what it is told of its sandbox
 
 

@@ -6,11 +6,10 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 
-from .agent import ANTHROPIC, Agent, Context, Npm
+from .agent import ANTHROPIC, TRUSTED, Agent, Context, Npm
 
 _API_KEY, _TOKEN = "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"
-# Whatever a project's settings start runs inside the sandbox, so there is no call to ask whether to trust it.
-_STATE = {"hasCompletedOnboarding": True, "projects": {"/workspace": {"hasTrustDialogAccepted": True}}}
+_STATE = {"hasCompletedOnboarding": True, "projects": {folder: {"hasTrustDialogAccepted": True} for folder in TRUSTED}}
 
 
 def _system_files(context: Context) -> dict[str, str]:

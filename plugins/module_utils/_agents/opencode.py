@@ -16,7 +16,7 @@ def _system_files(context: Context) -> dict[str, str]:
         "/etc/opencode/opencode.json": json.dumps(managed),
         _INSTRUCTIONS: context.instructions,
         # At each start it tries to install its library for plugins in this folder, and no setting stops that.
-        "~/.config/opencode/.npmrc": "" if context.reaches_npm else "offline=true\n",
+        "~/.config/opencode/.npmrc": "" if context.reaches(context.npm_host) else "offline=true\n",
     }
 
 

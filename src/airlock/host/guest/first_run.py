@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 from airlock.host.backends.interface import GUEST_ID
 from airlock.library.agents import AGENTS, Context
@@ -20,9 +21,11 @@ def system_files(name: str, revision: Revision, npm: Registry | None) -> Iterato
     """Writes the agent's instructions and settings. Neither takes the place of a file of the image's or the user's."""
     if not name:
         return
+    model_host = revision.policy.model.host if revision.policy.model else ""
     # Guard refuses nothing inside a tunnel, so an agent that logs in through one keeps all its tools.
-    model_tools = revision.model_tools if revision.policy.model else model_apis.MODEL_TOOLS
-    context = Context(model_tools, _reaches(revision, npm), instructions.text(revision))
+    model_tools = revision.model_tools if model_host else model_apis.MODEL_TOOLS
+    npm_host = npm.rules[0].domain if npm else ""
+    context = Context(model_host, model_tools, partial(_reaches, revision), npm_host, instructions.text(revision))
     for path, content in AGENTS[name].system_files(context).items():
         ours = path if "airlock" in path else f"/etc/airlock/{name}/{posixpath.basename(path)}"
         if (link := re.sub("^~", HOME, path)) != path:
@@ -35,6 +38,6 @@ def home_files(name: str, placeholders: Mapping[str, str]) -> Mapping[str, str]:
     return AGENTS[name].home_files(placeholders) if name else {}
 
 
-def _reaches(revision: Revision, registry: Registry | None) -> bool:
+def _reaches(revision: Revision, host: str) -> bool:
     """By its policy alone, since the guest is not written to for a grant."""
-    return any(registry and hosts.covers(rule.host, registry.rules[0].domain) for rule in revision.policy.egress)
+    return any(hosts.covers(rule.host, host) for rule in revision.policy.egress)
