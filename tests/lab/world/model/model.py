@@ -62,6 +62,10 @@ def call_for(verb, words, names):
     return Call(SCRIPT_TOOL, script) if SCRIPT_TOOL in names else None
 
 
+def example(field):
+    return field.get("enum", ["any" if field["type"].lower() == "string" else 1])[0]
+
+
 def answer(request, key):
     """Text, or a Call."""
     prompt = text_of(request)
@@ -70,6 +74,8 @@ def answer(request, key):
     due = list(dict.fromkeys(re.findall(r"(RUN|USE)\[(.+?)\]", prompt)))[len(outputs) :]
     if due and (call := call_for(*due[0], [item.get("name") for item in objects])):
         return call
+    if schema := request.get("generationConfig", {}).get("responseJsonSchema"):  # as Gemini CLI chooses its model
+        return json.dumps({name: example(field) for name, field in schema["properties"].items()})
     if outputs:
         return "The tool said: " + text_of(outputs[-1])
     if said := re.search(r"SAY\[(.+?)\]", prompt):
