@@ -68,6 +68,14 @@ def test_the_image_holds_nothing_of_the_sandbox(guest, engine):
     assert "airlock" not in guest(f"{engine} image inspect app").stdout
 
 
+def test_a_command_that_joins_a_running_container_trusts_the_ca_too(guest, engine, run):
+    container = guest(f"{run} --detach --stop-signal=KILL app sleep 600").stdout.strip()
+    try:
+        assert guest(f"{engine} exec {container} curl -fsS https://files.lab.test/1k | wc -c").stdout == "1024\n"
+    finally:
+        guest(f"{engine} stop {container}")
+
+
 def test_a_containers_own_variable_wins(guest, run):
     assert guest(f"{run} -e SSL_CERT_FILE=mine app printenv SSL_CERT_FILE").stdout == "mine\n"
 

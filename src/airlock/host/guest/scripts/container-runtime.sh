@@ -2,21 +2,27 @@
 # Airlock's: adds the sandbox's CA and registries to a container that is being made, and hands over to runc or crun.
 PATH=${PATH:-}:/usr/bin:/bin
 
-# The engines write the configuration on one line. The image's own variables come later, and so win. The mount comes
-# after that of /dev, which would hide it.
-add_settings() {
-    MOUNT=@MOUNT@ VARIABLES=@VARIABLES@ awk '
-        function insert(at, text) { $0 = substr($0, 1, at - 1) text substr($0, at) }
-        !index($0, ENVIRON["MOUNT"]) && match($0, /"destination":"\/dev",[^}]*}/) {
-            insert(RSTART + RLENGTH, "," ENVIRON["MOUNT"])
-            if (match($0, /"env":\["/)) insert(RSTART + RLENGTH - 1, ENVIRON["VARIABLES"] ",")
+# insert FILE PATTERN TEXT: after the first match, once. The engines write their JSON on one line.
+insert() {
+    PATTERN=$2 TEXT=$3 awk '
+        !index($0, ENVIRON["TEXT"]) && match($0, ENVIRON["PATTERN"]) {
+            $0 = substr($0, 1, RSTART + RLENGTH - 1) ENVIRON["TEXT"] substr($0, RSTART + RLENGTH)
         }
-        { print }' "$1" >"$1.airlock~" && mv -f "$1.airlock~" "$1"
+        { print }' "$1" >"$1.airlock~" && mv -f "$1.airlock~" "$1" || exit
 }
+
+# The container's own come later, and so win.
+add_variables() { insert "$1" '"env":[[]' @VARIABLES@,; }
+
+# After that of /dev, which would hide it.
+add_mount() { insert "$1" '"destination":"/dev",[^}]*[}]' ,@MOUNT@; }
 
 previous=
 for argument; do
-    case $previous in --bundle | -b) add_settings "$argument/config.json" || exit ;; esac
+    case $previous in
+    --bundle | -b) add_mount "$argument/config.json" && add_variables "$argument/config.json" ;;
+    --process) add_variables "$argument" ;; # for `docker exec`
+    esac
     previous=$argument
 done
 
