@@ -1,7 +1,7 @@
-"""Debian's go, cargo and mvn under the presets of their names and `download_only`, with no registry set for them."""
+"""Debian's go, cargo and mvn under the presets of their names and `download_only`."""
 
 import json
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import pytest
@@ -50,7 +50,7 @@ def mirrors_on_the_host(lab):
     try:
         for path, text in HOSTS_SETTINGS.items():
             lab.host(f"mkdir -p $(dirname {path}) && cat >{path}", stdin=text)
-        yield
+        yield {}
     finally:
         lab.host(f"rm -f {' '.join(HOSTS_SETTINGS)}")
 
@@ -67,19 +67,30 @@ def stand_ins_for_the_defaults(lab):
     lab.world(f"lab-certify defaults {' '.join(names)} && cat >{file} && systemctl reload nginx", stdin=server)
     try:
         with lab.zone("\n".join(f"{name}. A 203.0.113.10" for name in names)):
-            yield
+            yield {}
     finally:
         lab.world(f"rm {file} && systemctl reload nginx")
 
 
-@pytest.fixture(scope="module", params=[mirrors_on_the_host, stand_ins_for_the_defaults])
+@contextmanager
+def private_registries_that_are_set(_):
+    login = {"credential": "TOKEN", "username": "reader"}
+    registries = {
+        "cargo": ["https://git.lab.test/crates.git", "https://downloads.lab.test"],
+        "go": {"urls": ["https://private-toolchains.lab.test"], **login},
+        "maven": {"urls": ["https://private-toolchains.lab.test/maven2"], **login},
+    }
+    yield {"sandbox_registries": registries, "guard_secrets": {"TOKEN": "lab-registry-token"}}
+
+
+@pytest.fixture(
+    scope="module", params=[mirrors_on_the_host, stand_ins_for_the_defaults, private_registries_that_are_set]
+)
 def guest(lab, request):
     lab.command("fill", "apt", LAB / "packages/apt-toolchains.list")
     lab.command("add", "toolchains")
-    unpointed = "" if request.param is mirrors_on_the_host else "unset GOPROXY; export MAVEN_SKIP_RC=1;"
-    with ExitStack() as stack:
-        stack.enter_context(request.param(lab))
-        stack.enter_context(lab.sandboxes(SANDBOX))
+    unpointed = "unset GOPROXY; export MAVEN_SKIP_RC=1;" if request.param is stand_ins_for_the_defaults else ""
+    with request.param(lab) as site, lab.sandboxes(SANDBOX, **site):
         yield lambda script, **options: lab.guest("toolchains", f"{unpointed} cd $(mktemp -d) && {script}", **options)
 
 
@@ -88,6 +99,7 @@ def test_the_client_builds_with_a_package_from_the_registry_that_was_found(guest
     assert f"hello from {preset}" in guest(BUILDS[preset]).output
 
 
+@pytest.mark.parametrize("guest", [mirrors_on_the_host, stand_ins_for_the_defaults], indirect=True)
 def test_gos_checksum_database_is_allowed(lab, guest):
     database = guest("go env GOSUMDB").stdout.strip()
     assert lab.host(f"airlock explain toolchains https://{database}/latest").ok
