@@ -17,7 +17,7 @@ from .fields import Fields, from_json
 from .heads import values
 
 MAX_BODY = 8 << 20  # as sent, and inflated
-MAX_PARTS = 200_000  # JSON values, escapes or git's packets, which cost far more to parse than their bytes suggest
+MAX_PARTS = 200_000  # JSON's keys, values and escapes, or git's packets: they cost more than their bytes suggest
 
 # gitprotocol-pack and gitprotocol-v2. A server-option is left out: it is free text for the server's hooks.
 _FETCH_LINE = re.compile(
@@ -144,7 +144,7 @@ def _fits(document: object, whole: object) -> bool:
 
 def parse(body: bytes, most_parts: int = MAX_PARTS) -> object:
     """None unless it is one JSON object in UTF-8. Its parts are counted first, and those inside strings count too."""
-    if not body.lstrip().startswith(b"{") or sum(map(body.count, b"{[,&%")) > most_parts:
+    if not body.lstrip().startswith(b"{") or sum(map(body.count, b"{[,:&%")) > most_parts:
         return None
     found = from_json(body.decode(errors="replace"))
     return found[0] if found else None

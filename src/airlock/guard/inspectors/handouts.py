@@ -24,7 +24,7 @@ from .fields import from_form
 from .heads import values
 
 MAX_ANSWER = 1 << 20
-MAX_ANSWER_PARTS = 50_000
+MAX_ANSWER_PARTS = 100_000
 
 _REALM = re.compile(r'Bearer\s(?:.*[\s,])?realm="([^"]+)"', re.IGNORECASE)
 _TOKEN_PARAMETERS = {"", "service", "scope", "account", "client_id", "offline_token"}  # none takes a secret
