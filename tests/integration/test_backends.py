@@ -165,7 +165,7 @@ def test_only_what_the_policy_names_is_reached(lab, name):
 
 
 def test_published_ports_reach_the_guests_loopback(lab, backend):
-    assert eventually(lambda: served(lab, PORTS[backend])) == "from-the-guest\n"
+    assert eventually(lambda: served(lab, PORTS[backend]) == "from-the-guest\n")
     echo = f"exec 3<>/dev/udp/127.0.0.1/{PORTS[backend]}; printf hello >&3; timeout 5 dd bs=99 count=1 status=none <&3"
     assert eventually(lambda: lab.host(echo, check=False).stdout) == "HELLO"
 
