@@ -136,6 +136,24 @@ def test_a_refused_policy_adds_nothing_and_takes_away_what_it_drops(lab, declare
     assert "verification_failed" in lab.host(f"airlock logs --json {NAME}").stdout
 
 
+def test_the_guests_own_command_shows_a_denial_and_asks_for_the_host(lab):
+    fetch = f"{TRUSTING} https://short.lab.test/1k"
+    assert is_refused(lab.guest(NAME, fetch, check=False), NOT_RESOLVED)
+    user, denials = lab.guest(NAME, "id -un && airlock denials").stdout.split("\n", 1)
+    last = denials.rpartition("Refused: ")[2]
+    assert user == "agent" and last.startswith("short.lab.test")
+
+    lab.guest(NAME, last.partition("To ask for it: ")[2].replace("WHY", "to read a page"))
+    [proposal] = eventually(lambda: lab.host(f"airlock proposals {NAME} --json").json())
+    assert (proposal["entries"], proposal["reason"]) == (["short.lab.test:443"], "to read a page")
+    assert is_refused(lab.guest(NAME, fetch, check=False), NOT_RESOLVED)
+    with ExitStack() as stack:
+        lab.host(f"airlock approve {proposal['id']}")
+        stack.callback(lab.host, f"airlock revoke {proposal['id']}")
+        lab.guest(NAME, fetch)
+        assert "short.lab.test" in lab.guest(NAME, "airlock status").stdout.partition("Granted")[2]
+
+
 def test_a_host_service_is_reached_by_its_name_alone(lab):
     lab.host(f"systemd-run --unit={SERVICE} python3 -m http.server --bind=127.0.0.1 --directory=/etc 8099")
     try:
