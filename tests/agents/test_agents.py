@@ -1,11 +1,10 @@
-"""Each of the other agents that npm offers, one after another in one sandbox. `make test-agents` runs these."""
+"""The agents with no terminal, one after another in one sandbox. `make test` does the same for Claude Code."""
 
 import json
 
 import pytest
 
-from tests.lab.driver import Lab, eventually
-from tests.lab.labctl.layout import LAB
+from tests.lab.driver import eventually
 
 NAME = "agents"
 KEY = "lab-model-key"
@@ -20,13 +19,9 @@ AGENTS = {
 }
 
 
-@pytest.fixture(scope="module")
-def lab():
-    lab = Lab()
-    lab.command("up", "--all", timeout=1800)
-    lab.command("fill", "npm", LAB / "packages/npm-agents.list", timeout=1800)
-    lab.play({"sandbox_instances": []}, install=True)
-    yield lab
+@pytest.fixture(scope="module", autouse=True)
+def removal(lab):
+    yield
     lab.play({"sandbox_instances": [{"name": NAME, "state": "absent"}]})
 
 
