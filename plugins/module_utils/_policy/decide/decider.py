@@ -211,9 +211,8 @@ class Decider:
         if route.model and path == "/v1/alpha/search" and "web_search" in self.revision.model_tools:
             path = "/v1/responses"  # OpenAI's search is a call of its own, and goes wherever its model's calls may
         if route.model and method == "GET" and target in self.revision.agent_settings:
-            route = replace(
-                route, model=False, no_body=True, layers=tuple(filter(None, [tuple(self._http.find(host))]))
-            )
+            layers = tuple(filter(None, [tuple(self._http.find(host))]))
+            route = replace(route, rule="allow the agent's settings", model=False, no_body=True, layers=layers)
         read_only, rule, origin = False, route.rule, route.origin
         for layer in route.layers:
             here = [item for item in layer if paths.within(item.paths, path)]
