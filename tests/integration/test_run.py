@@ -211,7 +211,8 @@ def test_a_job_that_is_cancelled_is_removed(lab):
 
 def test_claude_code_takes_a_turn_outlives_its_terminal_and_its_work_is_fetched(lab):
     project(lab, ANN, "turn")
-    does(lab, ANN, "mkdir .claude && cat > .claude/settings.json", stdin='{"permissions": {"allow": ["Bash"]}}')
+    manual = {"permissions": {"allow": ["Bash"], "disableAutoMode": "disable"}}  # in auto mode the provider decides
+    does(lab, ANN, "mkdir .claude && cat > .claude/settings.json", stdin=json.dumps(manual))
     with Terminal(lab, ANN, ANTHROPIC_API_KEY=KEY) as terminal:
         terminal.enter("cd turn && airlock run coder")
         terminal.expect("mode on")
