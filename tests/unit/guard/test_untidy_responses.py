@@ -1,9 +1,13 @@
 """A response with one reading is mended, however it is divided, and one with two is refused."""
 
+import re
+from unittest import mock
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from airlock.guard.io.http1 import tidy
 from airlock.guard.io.http1.parser import MAX_HEAD, Parser
 from airlock.guard.io.http1.tidy import ResponseParser
 from tests.unit.guard.test_hostile_bytes import damaged
@@ -123,3 +127,13 @@ def test_a_damaged_response_reads_the_same_however_it_is_divided_and_breaks_no_l
     assert list(map(seen, whole.messages))[:1] == list(map(seen, divided.messages))[:1]
     for message in whole.messages:
         assert not any(set(name + value) & set(b"\r\n\0") for name, value in message.fields.headers + message.trailers)
+
+
+@settings(max_examples=300)
+@given(damaged([OK + b"X-Note: a b\r\nContent-Encoding: br\r\n" + end for end in (SIZED, CHUNKED + b"0\r\n\r\n")]))
+def test_a_head_that_is_passed_as_it_is_reads_as_it_would_if_it_were_rewritten(data):
+    passed = parsed(data)
+    with mock.patch.object(tidy, "_PLAIN_HEAD", re.compile(b"(?!)")):
+        rewritten = parsed(data)
+    assert list(map(seen, passed.messages)) == list(map(seen, rewritten.messages))
+    assert bool(passed.error) == bool(rewritten.error)

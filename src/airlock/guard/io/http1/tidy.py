@@ -21,6 +21,13 @@ _FOLD = re.compile(rb"\r?\n[ \t]+")
 _NEWLINE, _NEWLINES, _EMPTY_LINE = re.compile(rb"\r?\n"), re.compile(rb"[\r\n]+"), re.compile(rb"\n\r?\n")
 _STATUS_LINE = re.compile(rb"(HTTP/1\.[01])[ \t]+(\d{3})(?:[ \t][^\0\r]*)?\r?")
 _SIZE_LINE = re.compile(rb"(\r?\n)?([0-9A-Fa-f]+)[ \t]*(?:;[^\0\r\n]*)?\r?\n")  # with the end of the chunk before it
+# Nearly every head has nothing to mend, and rewriting one takes three times as long as parsing it.
+_PLAIN_FIELDS = rb"(?:(?![-\w]*-(?:length|encoding))[-\w]+: [ -~]*\r\n|content-encoding: \w+\r\n)*"
+_PLAIN_HEAD = re.compile(
+    rb"(?-i:HTTP)/1\.1 \d{3} [ -~]*\r\n%s(?:(?:content-length: (\d{1,18})|transfer-encoding: chunked)\r\n%s)?\r\n"
+    % (_PLAIN_FIELDS, _PLAIN_FIELDS),
+    re.IGNORECASE,
+)
 
 
 def tidy_fields(given: Iterable[tuple[bytes, bytes]]) -> Headers:
@@ -104,6 +111,9 @@ class ResponseParser(Parser):
             raise Malformed("not HTTP/1.0 or HTTP/1.1")
         if len(self.messages) >= _MAX_WAITING:
             raise Malformed("too many responses at once")
+        if plain := _PLAIN_HEAD.match(data, at, at + MAX_HEAD):
+            self._left = int(plain[1] or 0)
+            return plain[0], plain.end()
         if not (empty := _EMPTY_LINE.search(data, at, at + MAX_HEAD)):
             return None
         first_line, _, lines = data[at : empty.end()].partition(b"\n")
