@@ -8,9 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pytest
+import yaml
 
 from airlock.library.agents import AGENTS
 from tests.lab.driver import eventually
+from tests.lab.labctl.layout import CHECKOUT
 from tests.lab.terminal import Terminal
 
 USER = "agents-ann"
@@ -23,6 +25,7 @@ git init --quiet project && cd project && echo needle-in-hay > haystack.txt && g
 git -c user.name=user -c user.email=user@lab.test commit --quiet --message=first
 """
 COMPLAINT = re.compile(r"⚠|warn|error|fail|unable|could ?n.?o?t|not ?found|denied|trust|download", re.IGNORECASE)
+SHIPPED = yaml.safe_load((CHECKOUT / "inventory/group_vars/sandbox_hosts.yml").read_text())["agent_guard"]
 SLOW = 180  # seconds, on a busy machine
 
 
@@ -62,20 +65,24 @@ def templates(lab):
     lab.host(f"useradd -m {USER} && runuser -l {USER}", stdin=PROJECT)
     lab.world(f"echo 'SAY[fetched-page]' > /srv/files/{PAGE}")  # Claude Code has a model read it
     common = {"image": "lab/debian", "users": [USER], "overrides": {"network": {"allow": [f"{HOST}:443"]}}}
-    lab.play({"sandbox_instances": [], "sandbox_templates": [common | {"name": a, "agent": a} for a in SESSIONS]})
+    reach = {"network": {"allow": [f"{HOST}:443"], "allowPresets": SHIPPED["download_only"]}}
+    kinds = {"": common, "-shipped": common | {"overrides": reach, "guard": SHIPPED}}
+    offered = [kind | {"name": agent + end, "agent": agent} for agent in SESSIONS for end, kind in kinds.items()]
+    lab.play({"sandbox_instances": [], "sandbox_templates": offered})
     yield
     lab.world(f"rm /srv/files/{PAGE}")
     lab.host(f"userdel -rf {USER}")
 
 
 @contextmanager
-def started(lab, agent, command=""):
+def started(lab, agent, command="", shipped=False):
     """Gives the terminal and the sandbox's name. Once the block ends, nothing unexpected may have been refused."""
     name, session = f"{agent}-{secrets.token_hex(3)}", SESSIONS[agent]
+    template, expected = (f"{agent}-shipped", ()) if shipped else (agent, session.denied)
     try:
         with Terminal(lab, USER, COLORTERM="truecolor", **{AGENTS[agent].api_key: "lab-model-key"}) as terminal:
             terminal.resize(50, 200)
-            terminal.enter(f"cd project && airlock run {agent} --name {name} {command}")
+            terminal.enter(f"cd project && airlock run {template} --name {name} {command}")
             terminal.expect(session.ready, SLOW)
             # A question would take these keys, and a late warning has shown by the time of the answer.
             say(terminal, f"QUOTE[{HOST}]")
@@ -84,7 +91,7 @@ def started(lab, agent, command=""):
             yield terminal, name
             lab.guest(name, f"! getent hosts {LAST}")
             denied = eventually(lambda: LAST in (hosts := denied_hosts(lab, name)) and hosts)
-            assert denied == {*session.denied, LAST}
+            assert denied == {*expected, LAST}
     finally:
         lab.host(f"incus --project airlock delete --force {name}; airlock rm {name}")
 
@@ -120,6 +127,13 @@ def test_it_starts_quietly_knows_of_its_sandbox_and_its_tools_work(lab, agent):
             terminal.enter("")
         terminal.expect("fetched-page", SLOW)
         assert lab.guest(name, "git status --porcelain --ignored").stdout == ""
+
+
+@pytest.mark.parametrize("agent", SESSIONS)
+def test_under_the_policy_of_the_shipped_templates_nothing_is_refused(lab, agent):
+    with started(lab, agent, shipped=True) as (terminal, _):
+        say(terminal, "QUOTE[codeload]")
+        terminal.expect("codeload.github.com:443 (download only)", SLOW)
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex", "gemini"])
