@@ -14,6 +14,7 @@ from airlock.library.profile import Registry
 from .shell import HOME, Call
 
 GITCONFIG = "/etc/airlock/gitconfig"
+GIT_USER = "x-access-token"
 NPMRC = "/etc/airlock/npmrc"
 YARNRC = "/etc/airlock/yarnrc.yml"
 APT_AUTH = "/etc/apt/auth.conf.d/airlock.conf"
@@ -66,7 +67,7 @@ def _node_files(revision: Revision, registry: Registry | None, placeholders: Map
     yield ("put", NPMRC, "644", text)
     # A file that is the same as the one in /etc/skel gives way to the owner's `home_files`.
     for home, owner in ((HOME, GUEST_ID), ("/root", 0), ("/etc/skel", 0)):
-        yield ("unless_mounted", home, "share", f"{home}/.npmrc", f"{owner}:{owner}", text)
+        yield ("if_plain", f"{home}/.npmrc", "share", f"{home}/.npmrc", f"{owner}:{owner}", text)
     yield ("put", YARNRC, "644", yarnrc(revision, registry, placeholders))
     yield ("offer", "/.yarnrc.yml", YARNRC)  # Yarn looks in each folder above a project
     if registry and registry.credential:
@@ -87,7 +88,7 @@ def gitconfig(credentials: Iterable[Credential], placeholders: Mapping[str, str]
     """The empty helper clears any other, so that git neither asks one for a password nor stores this one."""
     return _GIT_OVER_HTTP1 + "".join(
         f'[credential "https://{hosts.destination(host, credential.port)}"]\n'
-        "\tusername = x-access-token\n"
+        f"\tusername = {GIT_USER}\n"
         "\thelper =\n"
         f'\thelper = "!f() {{ echo password={placeholders[credential.from_env]}; }}; f"\n'
         for credential in credentials

@@ -91,9 +91,15 @@ seed() {
     chown "$2" "$1"
 }
 
-# unless_mounted FOLDER CALL...: a folder of the host's may be read-only, and is not for Airlock to fill.
-unless_mounted() {
-    if grep -qsF " $1 " /proc/mounts; then return; fi
+# if_plain PATH CALL...: for each write to a home that a sandbox can do without. The way to PATH must be plain folders,
+# or not there yet: a mount is the host's and may be read-only, and a link may lead into one, or nowhere.
+if_plain() {
+    part=$1
+    while [ -n "$part" ]; do
+        if [ -L "$part" ] || grep -qsF " $part " /proc/mounts; then return; fi
+        part=${part%/*}
+        if [ -e "$part" ] && [ ! -d "$part" ]; then return; fi
+    done
     shift
     "$@"
 }
