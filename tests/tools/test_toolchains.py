@@ -99,6 +99,19 @@ def test_the_client_builds_with_a_package_from_the_registry_that_was_found(guest
     assert f"hello from {preset}" in guest(BUILDS[preset]).output
 
 
+@pytest.mark.parametrize(
+    ("guest", "index"),
+    [
+        (mirrors_on_the_host, "sparse+https://crates.lab.test/"),
+        (private_registries_that_are_set, "https://git.lab.test/crates.git"),
+    ],
+    indirect=["guest"],
+)
+def test_cargo_builds_a_project_that_has_a_source_for_the_same_mirror(guest, index):
+    own = f"""mkdir .cargo && echo 'source.own.registry = "{index}"' >.cargo/config.toml"""
+    assert "hello from cargo" in guest(f"{own} && {BUILDS['cargo']}").output
+
+
 @pytest.mark.parametrize("guest", [mirrors_on_the_host, stand_ins_for_the_defaults], indirect=True)
 def test_gos_checksum_database_is_allowed(lab, guest):
     database = guest("go env GOSUMDB").stdout.strip()

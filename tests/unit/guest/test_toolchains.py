@@ -69,10 +69,12 @@ def written(preset, registry):
 
 
 @pytest.mark.parametrize(
-    ("url", "index"), [("https://m.test/i", "sparse+https://m.test/i/"), ("https://m.test/i.git",) * 2]
+    ("url", "index"),
+    [("https://m.test/i", "sparse+https://M.TEST/i/"), ("https://m.test/i.git", "https://x-access-token@m.test/i.git")],
 )
 def test_cargo_is_pointed_at_a_sparse_index_or_one_in_git(url, index):
     assert tomllib.loads(*written("cargo", Registry((url,))))["source"]["airlock"] == {"registry": index}
+    assert found("cargo", *written("cargo", Registry((url,)))).rules == Registry((url,)).rules
 
 
 def test_cargo_is_not_pointed_at_its_own_registry():

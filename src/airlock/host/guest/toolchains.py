@@ -3,10 +3,11 @@
 import base64
 from collections.abc import Iterator, Mapping
 from html import escape
+from urllib.parse import urlsplit
 
 from airlock.library.profile import Registry
 
-from .clients import index_url
+from .clients import GIT_USER, index_url
 from .shell import Call
 
 PRESETS = ("cargo", "go", "maven")
@@ -54,9 +55,22 @@ def calls(registries: Mapping[str, Registry], placeholders: Mapping[str, str]) -
         yield ("offer", "/etc/mavenrc", _MAVENRC)
 
 
+def _cargo_index(registry: Registry, placeholders: Mapping[str, str]) -> str:
+    """Cargo aborts if two sources have one URL, and the image or a project may have a source for the same mirror.
+
+    So this is a spelling that cargo tells apart, and that makes the same requests. Naming a registry in place of a
+    source would also do, but Debian 12's cargo cannot.
+    """
+    url = urlsplit(registry.urls[0].rstrip("/"))
+    if not url.path.endswith(".git"):
+        return f"sparse+{url.scheme}://{url.netloc.upper()}{url.path}/"
+    if registry.credential in placeholders:
+        return index_url(registry, placeholders)
+    return f"{url.scheme}://{GIT_USER}@{url.netloc}{url.path}"  # git sends a name only if it is asked to log in
+
+
 def _cargo_config(registry: Registry, placeholders: Mapping[str, str]) -> str:
-    url = registry.urls[0].rstrip("/")
-    index = index_url(registry, placeholders) if url.endswith(".git") else f"sparse+{url}/"
+    index = _cargo_index(registry, placeholders)
     config = f'[source.crates-io]\nreplace-with = "airlock"\n[source.airlock]\nregistry = "{index}"\n'
     if placeholder := placeholders.get(registry.credential):
         basic = base64.b64encode(f"{registry.username}:{placeholder}".encode()).decode()
