@@ -27,8 +27,8 @@ for argument; do
 done
 
 for name in "${0##*/}" crun runc; do
-    for real in "/usr/local/bin/$name" "/usr/bin/$name" "/usr/sbin/$name"; do
-        if [ -x "$real" ]; then exec "$real" "$@"; fi
+    for real in "/usr/local/sbin/$name" "/usr/local/bin/$name" "/usr/bin/$name" "/usr/sbin/$name"; do
+        if [ -x "$real" ] && [ "$(readlink -f "$real")" != "$(readlink -f "$0")" ]; then exec "$real" "$@"; fi
     done
 done
 echo "no container runtime is installed; install crun or runc" >&2

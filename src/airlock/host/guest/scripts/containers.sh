@@ -1,4 +1,5 @@
 FOLDER=/etc/airlock/containers
+if [ -e $FOLDER/runc ]; then is_first=false; else is_first=true; fi
 
 # share NAME MODE TEXT: a file that every container sees.
 share() { put "$FOLDER/shared/$1" "$2" "$3"; }
@@ -30,11 +31,14 @@ install_runtime() {
 }
 
 # configure_dockerd UNIT_SETTINGS: a restart stops its containers, so only a change of the proxy causes one.
+# The first settings are no such change: a Docker that is in use already goes on as it is.
 configure_dockerd() {
     file=/etc/systemd/system/docker.service.d/airlock.conf
     [ "$(printf %s "$1")" != "$(cat $file 2>/dev/null || echo '[Service]')" ] || return 0
     put $file 644 "$1"
     [ -d /run/systemd/system ] || return 0
     systemctl daemon-reload
-    if systemctl --quiet is-active docker.service; then systemctl restart docker.service; fi
+    systemctl --quiet is-active docker.service || return 0
+    if "$is_first" && [ -n "$(docker ps --quiet 2>/dev/null)" ]; then return; fi
+    systemctl restart docker.service
 }
