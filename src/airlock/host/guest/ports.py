@@ -3,7 +3,7 @@
 For 127.0.0.1 the kernel has a setting. It has none for ::1, so a forwarder in the guest carries those connections.
 """
 
-from contextlib import suppress
+import sys
 from importlib.resources import files
 
 from airlock.protocol.forwarder import ADDRESS
@@ -28,15 +28,22 @@ User=nobody
 """
 
 
-def reach_loopback(shell: Shell) -> None:
-    """A guest in which this fails still serves on its own address, so it fails no play."""
-    with suppress(GuestError):
-        shell.run("open the guest's loopback to published ports", "ports", *calls())
+def reach_loopback(shell: Shell) -> bool:
+    """Whether both steps worked. A guest in which one fails still serves on its own address, so that fails no play."""
+    is_whole = True
+    for address, step in calls().items():
+        try:
+            shell.run(f"lead published ports to {address} in {shell.name}", "ports", *step)
+        except GuestError as error:
+            sys.stderr.write(f"airlock: {error}\n")
+            is_whole = False
+    return is_whole
 
 
-def calls() -> tuple[Call, ...]:
-    return (
-        ("reach_ipv4_loopback",),
-        ("put", _FORWARDER, "644", (files(__package__) / "scripts" / "forwarder.pl").read_text()),
-        ("start_socket", "airlock-forwarder", _SOCKET, _SERVICE),
-    )
+def calls() -> dict[str, tuple[Call, ...]]:
+    """By the address that they are for."""
+    forwarder = (files(__package__) / "scripts" / "forwarder.pl").read_text()
+    return {
+        "127.0.0.1": (("reach_ipv4_loopback",),),
+        "::1": (("put", _FORWARDER, "644", forwarder), ("start_socket", "airlock-forwarder", _SOCKET, _SERVICE)),
+    }

@@ -42,9 +42,9 @@ def read(store: Store, words: Iterable[str]) -> Entries:
     return Entries(rules, presets, {**known, **found}, found)
 
 
-def use_discovered(instance: Instance, entries: Entries) -> None:
-    """Point the guest's clients at the registries that were found: now if it runs, and else when it starts."""
-    if not entries.discovered:
+def point_clients(instance: Instance, entries: Entries) -> None:
+    """Point the guest's clients at the registries that are granted: now if it runs, and else when it starts."""
+    if not needed_registries(entries.presets):
         return
     instance.store.progress(discovered={**instance.store.record().guest.discovered, **entries.discovered})
     if instance.state() is not State.STOPPED:

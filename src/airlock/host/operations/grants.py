@@ -81,7 +81,7 @@ def allow(instance: Instance, words: Iterable[str], actor: str, seconds: int | N
         if changed:
             _grant(instance, approved)
         proposals.retire_covered(store, approved)
-        entries.use_discovered(instance, wanted)
+        entries.point_clients(instance, wanted)
     now = approved if changed and not check else replace(proposal, gains=gains)
     return Allowed(now, wanted, found.warnings, changed)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import sys
+from collections.abc import Mapping
 from contextlib import nullcontext
 
 from airlock.host import files
@@ -19,7 +20,9 @@ from airlock.host.state.store import Record, load_site
 from airlock.host.state.vault import Vault
 from airlock.library.compiler import unresolved
 from airlock.library.policy import Revision
-from airlock.library.profile import WORKSPACE
+from airlock.library.profile import WORKSPACE, Registry
+
+_IN_PART = "in part"  # equals no digest. An empty one would mean a guest that is still as its image made it
 
 
 def pending(record: Record, revision: Revision, vault: Vault) -> list[str]:
@@ -88,11 +91,10 @@ def _configure(instance: Instance, shell: Shell) -> None:
         files.save(instance.paths.entry, _entry(record, revision, vault))
     with instance.unlocked() if record.guest.handed_over else nullcontext():
         write_settings(shell, settings(record, revision, vault))
-        if revision.ports:
-            ports.reach_loopback(shell)
+        is_whole = not revision.ports or ports.reach_loopback(shell)
         if _runs_containers(record):
             containers.configure(shell, settings(record, revision, vault))
-    store.progress(settings=_digest(record, revision, vault))
+    store.progress(settings=_digest(record, revision, vault) if is_whole else _IN_PART)
 
 
 def write_settings(shell: Shell, wanted: Settings) -> None:
@@ -108,8 +110,9 @@ def _has_settings(record: Record, revision: Revision, vault: Vault) -> bool:
 
 
 def settings(record: Record, revision: Revision, vault: Vault) -> Settings:
-    # The image's own package sources are set up already, and a toolchain that the policy does not name is left alone.
-    pointed = {"npm", "pypi", *(name for name in unresolved(record.sandbox, {}) if name in toolchains.PRESETS)}
+    # The image's own package sources are set up already, and a toolchain that is not in use is left alone.
+    in_use = {*unresolved(record.sandbox, {}), *_granted(record.guest.discovered, revision)}
+    pointed = {"npm", "pypi", *in_use.intersection(toolchains.PRESETS)}
     found = {name: registry for name, registry in record.guest.discovered.items() if name in pointed}
     waits = private_copy.is_due(record)
     planted = (path for path in revision.canaries.files if not (waits and path.startswith(f"{WORKSPACE}/")))
@@ -123,6 +126,11 @@ def settings(record: Record, revision: Revision, vault: Vault) -> Settings:
         agent=record.sandbox.agent,
         planted={path: vault.canaries[path] for path in planted},
     )
+
+
+def _granted(registries: Mapping[str, Registry], revision: Revision) -> list[str]:
+    granted = {rule.domain for grant in revision.grants for rule in grant.rules}
+    return [name for name, registry in registries.items() if registry.rules[0].domain in granted]
 
 
 def _digest(record: Record, revision: Revision, vault: Vault) -> str:
