@@ -28,9 +28,12 @@ def system_files(name: str, revision: Revision, npm: Registry | None) -> Iterato
     context = Context(model_host, model_tools, partial(_reaches, revision), npm_host, instructions.text(revision))
     for path, content in AGENTS[name].system_files(context).items():
         ours = path if "airlock" in path else f"/etc/airlock/{name}/{posixpath.basename(path)}"
-        if (link := re.sub("^~", HOME, path)) != path:
-            yield ("make_folder", posixpath.dirname(link), f"{GUEST_ID}:{GUEST_ID}")
-        yield from (("put", ours, "644", content), ("offer", link, ours))
+        yield ("put", ours, "644", content)
+        if (link := re.sub("^~", HOME, path)) == path:
+            yield ("offer", link, ours)
+        else:
+            yield ("if_plain", link, "make_folder", posixpath.dirname(link), f"{GUEST_ID}:{GUEST_ID}")
+            yield ("if_plain", link, "offer", link, ours)
 
 
 def home_files(name: str, placeholders: Mapping[str, str]) -> Mapping[str, str]:
