@@ -99,16 +99,10 @@ def test_the_client_builds_with_a_package_from_the_registry_that_was_found(guest
     assert f"hello from {preset}" in guest(BUILDS[preset]).output
 
 
-@pytest.mark.parametrize(
-    ("guest", "index"),
-    [
-        (mirrors_on_the_host, "sparse+https://crates.lab.test/"),
-        (private_registries_that_are_set, "https://git.lab.test/crates.git"),
-    ],
-    indirect=["guest"],
-)
-def test_cargo_builds_a_project_that_has_a_source_for_the_same_mirror(guest, index):
-    own = f"""mkdir .cargo && echo 'source.own.registry = "{index}"' >.cargo/config.toml"""
+@pytest.mark.parametrize("guest", [private_registries_that_are_set], indirect=True)
+def test_cargo_builds_a_project_that_has_a_source_for_the_same_mirror(guest):
+    """In git only: this cargo's unstable support for sparse indexes takes every spelling of one for the same."""
+    own = """mkdir .cargo && echo 'source.own.registry = "https://git.lab.test/crates.git"' >.cargo/config.toml"""
     assert "hello from cargo" in guest(f"{own} && {BUILDS['cargo']}").output
 
 
