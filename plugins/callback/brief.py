@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from textwrap import indent
 from typing import Any
 
 from ansible.plugins.callback.default import CallbackModule as Default
@@ -21,7 +22,8 @@ requirements:
 """
 
 _EXPLAINED = ("airlock.sandbox.", "ansible.builtin.fail")  # the actions whose message is all that there is to say
-_KEPT = ("msg", "warnings", "deprecations", "censored", "stdout", "stderr")
+_KEPT = ("msg", "warnings", "deprecations")
+_BRIEF = "_ansible_airlock_brief"
 
 
 class CallbackModule(Default):
@@ -34,10 +36,24 @@ class CallbackModule(Default):
     def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
         # ansible-core 2.18 has only the private names.
         task, data = (result.task, result.result) if hasattr(result, "task") else (result._task, result._result)
-        if task.action.startswith(_EXPLAINED) and "msg" in data and not (task.loop or self._display.verbosity):
+        if task.action.startswith(_EXPLAINED) and _is_plain(data) and not (task.loop or self._display.verbosity):
             for key in [key for key in data if key not in _KEPT and not key.startswith("_ansible")]:
                 del data[key]
             host = self.host_label(result)
             if (first := self._first_to_say.setdefault((task._uuid, str(data["msg"])), host)) != host:
                 data["msg"] = f"the same as {first}"
+            data[_BRIEF] = True
         super().v2_runner_on_failed(result, ignore_errors)
+
+    def _dump_results(self, result: Any, *arguments: Any, **options: Any) -> str:
+        """As lines of text, since YAML would quote a message and fold it in mid-sentence."""
+        if result.get(_BRIEF):
+            return "\n" + indent(result["msg"], "    ")
+        return str(super()._dump_results(result, *arguments, **options))
+
+
+def _is_plain(data: dict[str, Any]) -> bool:
+    """A guest's output and control characters are left to YAML, which escapes them."""
+    message = data.get("msg")
+    has_output = data.get("stdout") or data.get("stderr")
+    return isinstance(message, str) and message.replace("\n", "").isprintable() and not has_output

@@ -28,6 +28,8 @@ COMPLAINT = re.compile(r"⚠|warn|error|fail|unable|could ?n.?o?t|not ?found|den
 SHIPPED = yaml.safe_load((CHECKOUT / "inventory/group_vars/sandbox_hosts.yml").read_text())["agent_guard"]
 SLOW = 180  # seconds, on a busy machine
 
+pytestmark = pytest.mark.timeout(1800)  # the first test also waits for five images to be prepared
+
 
 def use(tool, **arguments):
     return f"USE[{tool} {json.dumps(arguments)}]"

@@ -13,13 +13,15 @@ PLAY = {
     "gather_facts": False,
     "tasks": [
         {"ansible.builtin.assert": {"that": "1 == 2"}, "ignore_errors": True},
+        {"ansible.builtin.fail": {"msg": "\x1b[2Jcleared"}, "ignore_errors": True},
         {"airlock.sandbox.guard_config": {"sandboxes": MISTAKEN, "validate_only": True}},
     ],
 }
 
 
 def assert_is_brief(output):
-    assert output.count("ports: unknown field; it belongs at overrides.network.ports") == 1, output
+    assert output.count("unknown field") == 1, output
+    assert "\n    sandbox_instances[0].ports: unknown field; it belongs at overrides.network.ports\n" in output
     assert output.count("the same as ") == 1
     own = output.partition("TASK [airlock.sandbox.guard_config]")[2]
     assert "play.yml" not in own
@@ -32,3 +34,4 @@ def test_a_mistake_that_two_hosts_share_is_printed_once(tmp_path):
     done = subprocess.run(command, cwd=CHECKOUT, input="", stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     assert done.returncode == 2
     assert_is_brief(done.stdout)
+    assert "\n    \x1b" not in done.stdout
