@@ -134,8 +134,8 @@ def test_it_starts_quietly_knows_of_its_sandbox_and_its_tools_work(lab, agent):
 @pytest.mark.parametrize("agent", SESSIONS)
 def test_under_the_policy_of_the_shipped_templates_nothing_is_refused(lab, agent):
     with started(lab, agent, shipped=True) as (terminal, _):
-        say(terminal, "QUOTE[codeload]")
-        terminal.expect("codeload.github.com:443 (download only)", SLOW)
+        say(terminal, "RUN[expr 60000 + 42]")
+        terminal.expect("60042", SLOW)
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex", "gemini"])
