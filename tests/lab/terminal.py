@@ -7,6 +7,7 @@
 Leaving the block closes the terminal, as closing its window does.
 """
 
+import io
 import json
 import os
 import re
@@ -56,6 +57,8 @@ class Terminal:
     def __enter__(self) -> "Terminal":
         emulator = ("host", "python3", "-c", _EMULATOR, self._user, json.dumps(self._variables))
         self._process = self._stack.enter_context(self._lab.background(*emulator))
+        assert isinstance(self._process.stdout, io.TextIOWrapper)
+        self._process.stdout.reconfigure(errors="ignore")  # what is left unread at the end may begin in mid-character
         self.resize(30, 100)
         self.expect(PROMPT)
         return self
