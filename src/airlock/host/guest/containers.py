@@ -9,11 +9,10 @@ INSIDE is under /dev, which is in no layer, so nothing of the sandbox ends up in
 import json
 import shlex
 from collections.abc import Iterator
-from importlib.resources import files
 
 from . import clients
 from .settings import BUNDLE, Settings, client_environment
-from .shell import Call, Shell
+from .shell import Call, Shell, script_text
 
 FOLDER = "/etc/airlock/containers"
 INSIDE = "/dev/airlock"
@@ -46,7 +45,7 @@ def calls(settings: Settings) -> Iterator[Call]:
     yield from (("share_copy", path) for path in named)
     yield ("share", "apt.conf", "644", _APT)
     yield ("share", "apt-auth.conf", "644", clients.apt_auth(settings.registries.get("apt"), settings.placeholders))
-    yield ("share", "apt-method", "755", _script("container-apt.sh"))
+    yield ("share", "apt-method", "755", script_text("container-apt.sh"))
     yield ("share", "wgetrc", "644", f"ca_certificate = {INSIDE}/ca-bundle.pem\n")
     yield ("share_apt_mirrors",)
     yield ("install_runtime", _runtime(inside), _PODMAN)
@@ -57,9 +56,5 @@ def calls(settings: Settings) -> Iterator[Call]:
 def _runtime(variables: dict[str, str]) -> str:
     mount = {"destination": INSIDE, "type": "bind", "source": f"{FOLDER}/shared", "options": ["rbind", "ro"]}
     added = ",".join(json.dumps(f"{name}={value}") for name, value in variables.items())
-    script = _script("container-runtime.sh")
+    script = script_text("container-runtime.sh")
     return script.replace("@MOUNT@", shlex.quote(json.dumps(mount))).replace("@VARIABLES@", shlex.quote(added))
-
-
-def _script(name: str) -> str:
-    return (files(__package__) / "scripts" / name).read_text()

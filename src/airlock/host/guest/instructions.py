@@ -1,11 +1,9 @@
 """What an agent is told of its sandbox, and the `airlock` command with which it finds out more."""
 
-from importlib.resources import files
-
 from airlock import briefing
 from airlock.library.policy import Revision, link
 
-from .shell import Call
+from .shell import Call, script_text
 
 _COMMAND = "/etc/airlock/command.sh"
 _MOST_HOSTS = 40  # the text is part of every request to the model
@@ -38,6 +36,6 @@ def text(revision: Revision) -> str:
 
 def command(revision: Revision) -> tuple[Call, ...]:
     """Installs it, unless the image has a program of that name."""
-    script = (files(__package__) / "scripts" / "command.sh").read_text()
+    script = script_text("command.sh")
     script = script.replace("@GATE@", revision.link.gate).replace("@PORT@", str(link.PROXY_PORT))
     return ("put", _COMMAND, "755", script), ("offer", "/usr/local/bin/airlock", _COMMAND)

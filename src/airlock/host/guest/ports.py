@@ -4,11 +4,10 @@ For 127.0.0.1 the kernel has a setting. It has none for ::1, so a forwarder in t
 """
 
 import sys
-from importlib.resources import files
 
 from airlock.protocol.forwarder import ADDRESS
 
-from .shell import Call, GuestError, Shell
+from .shell import Call, GuestError, Shell, script_text
 
 _FORWARDER = "/etc/airlock/forwarder.pl"
 _SOCKET = f"""\
@@ -42,7 +41,7 @@ def reach_loopback(shell: Shell) -> bool:
 
 def calls() -> dict[str, tuple[Call, ...]]:
     """By the address that they are for."""
-    forwarder = (files(__package__) / "scripts" / "forwarder.pl").read_text()
+    forwarder = script_text("forwarder.pl")
     return {
         "127.0.0.1": (("reach_ipv4_loopback",),),
         "::1": (("put", _FORWARDER, "644", forwarder), ("start_socket", "airlock-forwarder", _SOCKET, _SERVICE)),

@@ -48,9 +48,13 @@ class Shell:
         raise GuestError(f"could not {purpose}.{cure} The guest said: {quoted(output)}")
 
 
+def script_text(name: str) -> str:
+    return (files(__package__) / "scripts" / name).read_text()
+
+
 def program(script: str, *calls: Call) -> str:
     """It travels on standard input, so that no value shows in a process list."""
-    parts = [(files(__package__) / "scripts" / f"{name}.sh").read_text() for name in ("common", script)]
+    parts = [script_text(f"{name}.sh") for name in ("common", script)]
     return "\n".join(["{", *parts, *map(shlex.join, calls), "} </dev/null\n"])
 
 

@@ -90,10 +90,11 @@ def _configure(instance: Instance, shell: Shell) -> None:
     if record.guest.handed_over:
         files.save(instance.paths.entry, _entry(record, revision, vault))
     with instance.unlocked() if record.guest.handed_over else nullcontext():
-        write_settings(shell, settings(record, revision, vault))
+        wanted = settings(record, revision, vault)
+        write_settings(shell, wanted)
         is_whole = not revision.ports or ports.reach_loopback(shell)
         if _runs_containers(record):
-            containers.configure(shell, settings(record, revision, vault))
+            containers.configure(shell, wanted)
     store.progress(settings=_digest(record, revision, vault) if is_whole else _IN_PART)
 
 
