@@ -273,7 +273,7 @@ def test_the_key_is_nowhere_and_the_same_search_finds_it_once_planted(lab, searc
     look("ECHO_KEY")
     assert search.found == set()
 
-    bait = search.secret = f"bait-{secrets.token_hex(16)}"
+    search.add(bait := f"bait-{secrets.token_hex(16)}")
     with search.watching_processes():
         planted = CLAUDE | {"env": {"BAIT": bait}}
         search.text("ansible output", play(lab, KEY, "-vvvv", "--diff", claude=planted).output)
