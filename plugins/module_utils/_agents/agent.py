@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 # Where a session starts. What their settings run, runs in the sandbox, so there is no call to ask about trust.
 TRUSTED = ("/workspace", "/home/agent")
@@ -34,6 +35,31 @@ ANTHROPIC = Api("api.anthropic.com", ("/v1/messages",))
 
 
 @dataclass(frozen=True)
+class Login:
+    """A subscription's login, whose tokens stay on the host. No path here may be one that makes an API key.
+
+    An answer is the token endpoint's JSON, with placeholders. One of another shape raises ValueError.
+    """
+
+    api: Api  # once logged in
+    token_host: str
+    token_paths: tuple[str, ...]  # path rules, for POST
+    command: tuple[str, ...]  # it must need no browser in the guest
+    # By path under the home: what that command would leave, given an answer and the time at which it came.
+    files: Callable[[Mapping[str, Any], float], Mapping[str, str]]
+    account: Callable[[Mapping[str, Any]], str]  # who logged in, in the provider's words
+
+
+def text_at(document: object, *keys: str) -> str:
+    """The text under those keys of nested JSON objects."""
+    for key in keys:
+        document = document.get(key) if isinstance(document, Mapping) else None
+    if not isinstance(document, str) or not document:
+        raise ValueError(f"the provider's answer has no {'.'.join(keys)}")
+    return document
+
+
+@dataclass(frozen=True)
 class Context:
     """What an agent's system files follow from, so that it does not try what Guard would refuse."""
 
@@ -61,6 +87,7 @@ class Agent:
     project_files: tuple[str, ...]  # names in a project that it obeys or runs unasked, in lower case
 
     token: str = ""  # the variable for a subscription's long-lived token, if it takes one
+    login: Login | None = None  # None: it logs in through a tunnel, and the guest holds the token
     preset_includes: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()  # packages that its own tools run, and that it would otherwise download
 

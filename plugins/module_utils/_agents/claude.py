@@ -5,10 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
-from .agent import ANTHROPIC, TRUSTED, Agent, Context, Npm
+from .agent import ANTHROPIC, TRUSTED, Agent, Context, Login, Npm, text_at
 
 _API_KEY, _TOKEN = "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"
+# An answer of Guard's own to these would hide an organisation's managed settings.
+_API = replace(ANTHROPIC, settings=("/api/claude_code/policy_limits", "/api/claude_code/settings"))
 _STATE = {"hasCompletedOnboarding": True, "projects": {folder: {"hasTrustDialogAccepted": True} for folder in TRUSTED}}
 
 
@@ -31,15 +34,35 @@ def _home_files(placeholders: Mapping[str, str]) -> dict[str, str]:
     return {".claude.json": json.dumps(_STATE)} if _TOKEN in placeholders else {}
 
 
+def _login_files(answer: Mapping[str, Any], received: float) -> dict[str, str]:
+    lifetime = answer.get("expires_in")
+    tokens = {
+        "accessToken": text_at(answer, "access_token"),
+        "refreshToken": text_at(answer, "refresh_token"),
+        "expiresAt": int(1000 * (received + (lifetime if isinstance(lifetime, int) else 0))),
+        "scopes": text_at(answer, "scope").split(),
+    }
+    return {".claude/.credentials.json": json.dumps({"claudeAiOauth": tokens})}
+
+
+_LOGIN = Login(
+    api=replace(_API, settings=(*_API.settings, "/api/oauth/profile", "/api/oauth/claude_cli/roles")),
+    token_host="platform.claude.com",
+    token_paths=("/v1/oauth/token",),
+    command=("claude", "auth", "login", "--claudeai"),
+    files=_login_files,
+    account=lambda answer: text_at(answer, "account", "email_address"),
+)
+
 AGENT = Agent(
     name="claude",
     title="Claude Code",
     command="claude",
     source=Npm("@anthropic-ai/claude-code"),
-    # An answer of Guard's own to these would hide an organisation's managed settings.
-    api=replace(ANTHROPIC, settings=("/api/claude_code/policy_limits", "/api/claude_code/settings")),
+    api=_API,
     api_key=_API_KEY,
     token=_TOKEN,
+    login=_LOGIN,
     preset_hosts=(
         *("api.anthropic.com", "claude.ai", "downloads.claude.ai", "platform.claude.com"),
         "statsig.anthropic.com",

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import base64
 import json
+import time
 from collections.abc import Mapping
+from typing import Any
 
-from .agent import TRUSTED, Agent, Api, Context, Npm
+from .agent import TRUSTED, Agent, Api, Context, Login, Npm, text_at
 
 _API = Api("api.openai.com", ("/v1/responses",))
 _API_KEY = "CODEX_API_KEY"
@@ -41,6 +44,27 @@ def _home_files(placeholders: Mapping[str, str]) -> dict[str, str]:
     return files
 
 
+def _claim(answer: Mapping[str, Any], *keys: str) -> str:
+    payload = text_at(answer, "id_token").partition(".")[2].partition(".")[0]
+    return text_at(json.loads(base64.urlsafe_b64decode(payload + "==")), *keys)
+
+
+def _login_files(answer: Mapping[str, Any], received: float) -> dict[str, str]:
+    tokens = {name: text_at(answer, name) for name in ("id_token", "access_token", "refresh_token")}
+    tokens["account_id"] = _claim(answer, "https://api.openai.com/auth", "chatgpt_account_id")
+    refreshed = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(received))
+    return {".codex/auth.json": json.dumps({"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": refreshed})}
+
+
+_LOGIN = Login(
+    api=Api("chatgpt.com", ("/backend-api/codex/responses",), ("/backend-api/wham/accounts/check",)),
+    token_host="auth.openai.com",
+    token_paths=("/api/accounts/deviceauth/token", "/api/accounts/deviceauth/usercode", "/oauth/token"),
+    command=("codex", "login", "--device-auth"),
+    files=_login_files,
+    account=lambda answer: _claim(answer, "email"),
+)
+
 AGENT = Agent(
     name="codex",
     title="Codex CLI",
@@ -48,6 +72,7 @@ AGENT = Agent(
     source=Npm("@openai/codex", oldest_node="16.0"),
     api=_API,
     api_key=_API_KEY,
+    login=_LOGIN,
     preset_hosts=("api.openai.com", "auth.openai.com", "chatgpt.com", "releases.openai.com"),
     model_hosts=("api.openai.com", "auth.openai.com", "chatgpt.com"),
     login_folders=("~/.codex",),
