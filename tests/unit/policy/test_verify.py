@@ -203,7 +203,7 @@ def test_a_counterexample_replays_through_the_decision_function(kind, options, r
     draft = Assembly(guard, network, registries).revision(boundary)
     assert found.kind is kind
     assert isinstance(found.counterexample, Question)
-    assert Decider(draft, NO_HOST).decide(found.counterexample).reason is reason
+    assert found.counterexample.put_to(Decider(draft, NO_HOST)).reason is reason
 
 
 @pytest.mark.parametrize(("kind", "options", "value"), cases(VALUES))

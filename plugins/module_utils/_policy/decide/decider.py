@@ -7,7 +7,6 @@ then each of egress, `model` and `l7` that names the host.
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
 from dataclasses import replace
 from ipaddress import ip_address
 from typing import TypeVar
@@ -18,16 +17,16 @@ from ..schema.hosts import HostIndex
 from ..schema.l7 import DOWNLOAD_ONLY, Scoped
 from ..schema.policy import Egress, Model
 from ..schema.revision import Revision
+from . import denials
 from .addresses import AddressClass, AddressMap, Ranges
-from .decision import Decision, RequestRule
+from .decision import Decision
+from .denials import BOUNDARY
 from .downloads import download_kind
 from .l7 import is_git_request
-from .question import Question
 from .reasons import Reason
 
 SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 _ALWAYS_BLOCKED = ("*.localhost", "metadata.google.internal", "metadata.goog", "instance-data.ec2.internal")
-_BOUNDARY = "guard_boundary"
 _BAD_NAME = Decision(Reason.BAD_NAME, "that is not a host name or an address")
 _SPARE_ROUTES = 4096  # remembered besides one for each rule; a guest can ask for any number
 
@@ -79,14 +78,6 @@ class Decider:
         route, host = self.connect(name, port), hosts.canonical_host(name)
         return self._for_request(route, host, scheme == "http", method, target) if host and route.allowed else route
 
-    def decide(self, asked: Question) -> Decision:
-        if asked.port is None:
-            return self.resolve(asked.host)
-        route = self.dial(asked.host, asked.port, asked.address)
-        if route.allowed and asked.method:
-            return self.request(asked.host, asked.port, asked.scheme, asked.method, asked.target)
-        return route
-
     def _look_up(self, name: str) -> Decision:
         policy = self.revision.policy
         if settled := self._settled_by_name(name):
@@ -109,12 +100,12 @@ class Decider:
         if not decision.allowed:
             return decision
         if self.revision.boundary.allowed_hosts and not self._ceiling.find(host, port):
-            return Decision(Reason.OUTSIDE_ALLOWED_HOSTS, f"allowed_hosts does not include {where}", _BOUNDARY)
+            return Decision(Reason.OUTSIDE_ALLOWED_HOSTS, f"allowed_hosts does not include {where}", BOUNDARY)
         model, service = self._model_at(host), self.revision.boundary.host_services.get(host)
         if model and port != model.port:
             return Decision(Reason.PORT_NOT_ALLOWED, f"{host} is kept for {model}", model.origin)
         if service and port != service.port:
-            return Decision(Reason.PORT_NOT_ALLOWED, f"the host service {host} is on port {service.port}", _BOUNDARY)
+            return Decision(Reason.PORT_NOT_ALLOWED, f"the host service {host} is on port {service.port}", BOUNDARY)
         # A grant or an open window adds destinations. Neither lifts the methods and paths of one that is allowed.
         decision = self._carriage(decision, host, port, tuple(own))
         return self._at_address(decision, host, port, host) if hosts.is_address(host) else decision
@@ -126,9 +117,9 @@ class Decider:
             return Decision(Reason.CANARY_HOSTNAME, f"{canary[0]} is a canary", self.revision.canaries.origin)
         exempt = _ALWAYS_BLOCKED if host in self.revision.boundary.host_services else ()
         if blocked := [pattern for pattern in self._blocked.find(host) if pattern not in exempt]:
-            return Decision(Reason.BLOCKED_HOST, f"the boundary blocks {blocked[0]}", _BOUNDARY)
+            return Decision(Reason.BLOCKED_HOST, f"the boundary blocks {blocked[0]}", BOUNDARY)
         if self.revision.boundary.allowed_hosts and not self._ceiling.on_some_port(host):
-            return Decision(Reason.OUTSIDE_ALLOWED_HOSTS, f"allowed_hosts does not include {host}", _BOUNDARY)
+            return Decision(Reason.OUTSIDE_ALLOWED_HOSTS, f"allowed_hosts does not include {host}", BOUNDARY)
         kept_outside = self.revision.topology == "outside" and self._model_at(host) is not None
         if kept_outside and not self._outside:
             return Decision(Reason.MODEL_OUTSIDE, f"topology is outside, so the guest has no route to {host}")
@@ -145,10 +136,7 @@ class Decider:
         public = ("." in host or ":" in host) and host not in self.revision.boundary.host_services
         if self.revision.opened is not None and public:
             return Decision(Reason.OPENED, "the sandbox is open for a while", "airlock open")
-        if near := self._egress.on_some_port(host) or self._granted.on_some_port(host):
-            rule = f"no rule allows {where}; the nearest is {near[0]}"
-            return Decision(Reason.PORT_NOT_ALLOWED, rule, near[0].origin)
-        return Decision(Reason.HOST_NOT_ALLOWED, f"no rule allows {where}")
+        return denials.no_rule(where, self._egress.on_some_port(host) or self._granted.on_some_port(host))
 
     def _model_at(self, host: str) -> Model | None:
         model = self.revision.policy.model
@@ -180,17 +168,15 @@ class Decider:
         if decision.service and address == decision.service.address:
             return decision
         if decision.service or decision.reason is Reason.INTERNAL:
-            return Decision(Reason.BLOCKED_ADDRESS, f"{host} is never dialled at {address}", _BOUNDARY)
+            return Decision(Reason.BLOCKED_ADDRESS, f"{host} is never dialled at {address}", BOUNDARY)
         if self._download_only.find(address) and not decision.download_only:
             return Decision(Reason.DOWNLOAD_ONLY, f"{host} is another name for {address}", DOWNLOAD_ONLY)
         kind, words = self._addresses.classify(ip_address(address))
-        fact = f"{host} is in {words}" if host == address else f"{host} resolves to {address}, in {words}"
         if kind is AddressClass.BLOCKED:
-            return Decision(Reason.BLOCKED_ADDRESS, fact, _BOUNDARY)
+            return denials.blocked_address(host, address, words)
         opened = decision.reason is Reason.OPENED
         if kind is AddressClass.PRIVATE and (opened or not self._may_be_private(host, port, address)):
-            cure = "give the entry its ports" if host == address else "list the name under private_hosts"
-            return Decision(Reason.PRIVATE_ADDRESS, f"{fact}; {cure}, or set denyLAN: false", _BOUNDARY)
+            return denials.private_address(host, address, words)
         return decision
 
     def _may_be_private(self, host: str, port: int, address: str) -> bool:
@@ -218,7 +204,7 @@ class Decider:
             here = [item for item in layer if paths.within(item.paths, path)]
             passed = next((item for item in here if not item.methods or method in item.methods), None)
             if passed is None:
-                return _request_denial(layer, here, method, path)
+                return denials.outside_rules(layer, here, method, path)
             read_only |= all(item.methods and SAFE_METHODS.issuperset(item.methods) for item in here)
             rule, origin = f"allow {passed}", passed.origin
         mcp, graphql = self._in_scope(l7.mcp, host, path), self._in_scope(l7.graphql, host, path)
@@ -251,12 +237,3 @@ def may_write(decision: Decision, method: str, path: str) -> bool:
     graphql = decision.graphql
     queries_only = graphql and not graphql.allow_mutations and any(paths.matches(rule, path) for rule in graphql.paths)
     return method not in SAFE_METHODS and not queries_only
-
-
-def _request_denial(layer: Sequence[RequestRule], here: Sequence[RequestRule], method: str, path: str) -> Decision:
-    nearest = (here or layer)[0]
-    if here:
-        return Decision(Reason.METHOD_NOT_ALLOWED, f"{method} is outside {nearest}", nearest.origin)
-    if paths.is_ambiguous(path):
-        return Decision(Reason.AMBIGUOUS_PATH, f"the path could lead outside {nearest}", nearest.origin)
-    return Decision(Reason.PATH_NOT_ALLOWED, f"the path is outside {nearest}", nearest.origin)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from ..._profile.allow import SCHEME_PORTS
 from ..schema import hosts
+from .decider import Decider
+from .decision import Decision
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,14 @@ class Question:
     method: str = ""
     target: str = ""
     address: str = ""
+
+    def put_to(self, decider: Decider) -> Decision:
+        if self.port is None:
+            return decider.resolve(self.host)
+        route = decider.dial(self.host, self.port, self.address)
+        if route.allowed and self.method:
+            return decider.request(self.host, self.port, self.scheme, self.method, self.target)
+        return route
 
     def __str__(self) -> str:
         if self.method:

@@ -34,7 +34,7 @@ def attempts(decider: Decider, rules: list[Egress], label: str) -> list[tuple[Qu
         questions += _on_route(decider, host, rule.port or revision.only_port(host) or 443, label)
         if None not in (named := ports.on_some_port(host)):
             questions.append(Question(host, samples.spare_port([*named, 443]), "http", "HEAD", "/"))
-    decided = ((question, decider.decide(question)) for question in dict.fromkeys(questions))
+    decided = ((question, question.put_to(decider)) for question in dict.fromkeys(questions))
     return [(question, decision) for question, decision in decided if _is_useful(decider, question, decision)]
 
 
@@ -47,7 +47,7 @@ def _on_route(decider: Decider, host: str, port: int, label: str) -> Iterator[Qu
     by_reason: dict[Reason, Question] = {}
     for path, method in product((*samples.path_examples(route), f"/{label}"), _METHODS):
         request = Question(host, port, samples.likely_scheme(route, port), method, path)
-        decision = decider.decide(request)
+        decision = request.put_to(decider)
         if not (decision.model or any(block and block.explicit for block in (decision.mcp, decision.graphql))):
             by_reason.setdefault(decision.reason, request)
     yield from by_reason.values()

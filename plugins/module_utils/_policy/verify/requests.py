@@ -157,7 +157,7 @@ def _dead_http(decider: Decider, reach: Reach, rule: HttpRule) -> Iterator[Contr
         return  # nothing but l7.http narrows it there
     for path in rule.paths or ("/",):
         if denied := _always_denied(decider, destinations, path, rule.methods):
-            message = f"{rule} can never match under {path}: {decider.decide(denied).rule}; make the two agree"
+            message = f"{rule} can never match under {path}: {denied.put_to(decider).rule}; make the two agree"
             yield Contradiction(Kind.PATH_NEVER_MATCHES, message, denied, rule.origin)
 
 
@@ -165,7 +165,7 @@ def _dead_scope(decider: Decider, reach: Reach, name: str, block: Scoped) -> Ite
     destinations = [destination for pattern in block.hosts for destination in reach(pattern, None)]
     for path in block.paths:
         if denied := _always_denied(decider, destinations, path, ("POST", "GET")):
-            message = f"the path {path} of {name} can never match: {decider.decide(denied).rule}; make the two agree"
+            message = f"the path {path} of {name} can never match: {denied.put_to(decider).rule}; make the two agree"
             yield Contradiction(Kind.PATH_NEVER_MATCHES, message, denied, block.origin)
 
 
@@ -173,7 +173,7 @@ def _dead_push(decider: Decider, reach: Reach, git: GitRule) -> Iterator[Contrad
     targets = (f"/{git.repository}{suffix}/git-receive-pack" for suffix in (".git", ""))
     denials = [_always_denied(decider, reach(git.host, None), target, ("POST",)) for target in targets]
     if git.push and denials[0] and denials[1]:
-        message = f"{git} can never match: {decider.decide(denials[0]).rule}; allow that request"
+        message = f"{git} can never match: {denials[0].put_to(decider).rule}; allow that request"
         yield Contradiction(Kind.PATH_NEVER_MATCHES, message, denials[0], git.origin)
 
 
@@ -185,7 +185,7 @@ def _always_denied(
     for host, port in [] if path_rules.flaw(rule) else destinations:
         route = decider.connect(host, port)
         for request in samples.requests_under(rule, methods, host, port, route):
-            if decider.decide(request).reason not in _OUTSIDE_RULE:
+            if request.put_to(decider).reason not in _OUTSIDE_RULE:
                 return None
             denied = denied or request
     return denied
@@ -230,7 +230,7 @@ def _api_bypass(decider: Decider, reach: Reach, git: GitRule) -> Iterator[Contra
 def _write_at(decider: Decider, host: str, port: int) -> Question | None:
     route = decider.connect(host, port)
     for request in samples.requests(host, port, route):
-        decision = decider.decide(request)
+        decision = request.put_to(decider)
         if not route.git and decision.allowed and may_write(decision, request.method, paths.path_of(request.target)):
             return request
         # On a git host the Decider refuses such writes, which contradicts only a rule that asks for them by path.
