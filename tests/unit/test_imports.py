@@ -23,8 +23,8 @@ LAYERS = {
         "cli",
     ],
     "airlock.guard": [
-        *("issued messages patterns", "refusal", "inspectors keyring counters", "canaries", "config records", "flow"),
-        *("checks server", "io", "explain"),
+        *("issued messages patterns", "refusal", "inspectors keyring counters", "canaries", "config", "flow"),
+        *("records", "checks server", "io", "explain"),
     ],
     "airlock.host": [
         *("layout", "files handles guest_process progress", "owner", "unprivileged", "journal", "network", "backends"),

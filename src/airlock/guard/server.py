@@ -11,16 +11,16 @@ import gc
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
 from pathlib import Path
 
 from airlock.library.policy import DEFAULT_LIMITS, Decision, HostNetwork, Reason, Revision
-from airlock.protocol.control import Configure, Status, Usage
+from airlock.protocol.control import Configure, Status
 from airlock.protocol.events import Event, Kind, Verdict
 
 from .config import Config
-from .counters import BYTES_IN, BYTES_OUT, MODEL_REQUESTS, Counters, Share
+from .counters import Counters, Share
 from .flow import Flow
+from .records import reports
 from .records.ledger import Ledger
 from .records.names import Names
 from .records.reporter import Reporter
@@ -78,9 +78,7 @@ class Guard:
         self.reporter.flush()
 
     def status(self, error: str = "") -> Status:
-        counters, cells, budget = self.counters, self.counters.cells, self.config.revision.budget
-        tokens = counters.tokens(budget.per if budget else "day", datetime.now(UTC).date())
-        usage = Usage(cells[BYTES_IN], cells[BYTES_OUT], cells[MODEL_REQUESTS], tokens, counters.active)
+        usage = reports.usage(self.counters, self.config.revision)
         if self._tripped:
             error = error or "a canary was touched; Guard carries nothing until it has been cut"
         elif self.reporter.stalled:
@@ -123,23 +121,11 @@ class Guard:
         finally:
             del self._flows[flow]
             flow.close()
-            quota, (host, port, _) = flow.quota, flow.to
-            if quota.admitted and (quota.bytes_in or quota.bytes_out or not refused):
-                self.reporter.transfer(
-                    (host, port, flow.status, flow.model), quota.bytes_in, quota.bytes_out, flow.spent
-                )
-            if quota.admitted and ended:
-                self.reporter.record(Event(Kind.TRANSFER, Verdict.DENY, ended, host, port))
+            reports.record_flow(self.reporter, flow, refused, ended)
 
     def refused(self, attempt: Event, refusal: Refusal) -> None:
         """Record why `attempt` failed. A canary also stops every other flow, without waiting for the watchdog."""
-        event = attempt._replace(
-            verdict=Verdict.ERROR if refusal.status in (500, 502) else Verdict.DENY,
-            reason=refusal.reason,
-            rule=refusal.rule,
-            detail=refusal.detail,
-            address=refusal.address or attempt.address,
-        )
+        event = reports.refused_event(attempt, refusal)
         if not refusal.reason.is_canary:
             self.reporter.record(event)
         elif not self._tripped:
