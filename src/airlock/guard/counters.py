@@ -10,17 +10,14 @@ import enum
 import time
 from collections import deque
 from collections.abc import Callable
-from datetime import date
 
 from airlock.library.policy import DEFAULT_LIMITS, Limits, Reason
+from airlock.protocol.guard_state import Spending
 
 from .issued import Issued
 from .refusal import Refusal
 
-# The cells' order is a stored format. Each period has two: the day on which it began, and its tokens.
-BYTES_IN, BYTES_OUT, MODEL_REQUESTS, CELLS = 0, 1, 2, 7
-_PERIODS = {"day": 3, "month": 5}
-_MOST = 2**62
+BYTES_IN, BYTES_OUT, MODEL_REQUESTS = range(3)  # the cells of the lifetime totals
 # Of request bodies that wait for a check: the model's together, and all others together.
 MAX_HELD_FOR_MODEL, MAX_HELD = 64 * 1024 * 1024, 32 * 1024 * 1024
 
@@ -63,32 +60,16 @@ class Window:
         return 0
 
 
-class Counters:
+class Counters(Spending):
     def __init__(self, limits: Limits, cells: memoryview | None = None, issued: Issued | None = None) -> None:
-        """`cells` are the stored totals. Without them, nothing has been spent and nothing is kept."""
+        super().__init__(cells)
         self.limits, self.issued = limits, issued or Issued()
-        self.cells = cells or memoryview(bytearray(8 * CELLS)).cast("Q")
         self.requests, self.lookups, self.proposals = Window(), Window(), Window()
         self.active = self.held = self.held_for_model = 0
 
     def limit(self, name: str, share: Share) -> int | None:
         limit: int | None = getattr(self.limits, name)
         return limit and share.of(limit, DEFAULT_LIMITS[name])
-
-    def tokens(self, per: str, today: date) -> int:
-        cell = _PERIODS[per]
-        return self.cells[cell + 1] if self.cells[cell] >= _first_day(per, today) else 0
-
-    def add_tokens(self, tokens: int, day: date) -> None:
-        """Charge the periods that hold `day`, or with a negative number give back what was reserved on it."""
-        for per, cell in _PERIODS.items():
-            start = _first_day(per, day)
-            if start > self.cells[cell]:
-                self.cells[cell + 1] = 0
-                self.cells[cell] = start
-            # What belongs to a period that is over is charged to this one, but never given back to it.
-            if tokens > 0 or start == self.cells[cell]:
-                self.cells[cell + 1] = min(max(self.cells[cell + 1] + tokens, 0), _MOST)
 
     def over(self, reason: Reason, retry_after: int = 0, share: Share = Share.ALL) -> Refusal:
         limit = getattr(self.limits, name := _SETTINGS[reason])
@@ -154,7 +135,3 @@ class Quota:
     def _check(self, reason: Reason, wanted: int) -> None:
         if (limit := getattr(self._counters.limits, _SETTINGS[reason])) is not None and wanted > limit:
             raise self._counters.over(reason)
-
-
-def _first_day(per: str, day: date) -> int:
-    return (day if per == "day" else day.replace(day=1)).toordinal()

@@ -12,7 +12,9 @@ from ipaddress import IPv4Address, IPv4Network
 
 SPENT, NAMES = "spent", "names"
 SPENT_HEADER, NAMES_HEADER = b"airlock-spent 1\n", b"airlock-names 1\n"
-_CELLS = struct.Struct("=7Q")  # in the order of guard/counters.py
+# Bytes in, bytes out and model requests. Then two cells for each period: the day on which it began, and its tokens.
+_CELLS = struct.Struct("=7Q")
+_PERIODS = {"day": 3, "month": 5}
 SPENT_SIZE = len(SPENT_HEADER) + _CELLS.size
 _MOST = 2**62
 SHARED = ""  # stands for the names that found no room. They share an address, and their clients must say which is meant
@@ -32,16 +34,43 @@ class Totals:
     tokens_this_month: int = 0
 
 
+class Spending:
+    """The cells of the `spent` file, with the tokens kept by day and by month."""
+
+    def __init__(self, cells: memoryview | None = None) -> None:
+        """`cells` are the stored totals. Without them, nothing has been spent and nothing is kept."""
+        self.cells = cells or memoryview(bytearray(_CELLS.size)).cast("Q")
+
+    def tokens(self, per: str, today: date) -> int:
+        cell = _PERIODS[per]
+        return self.cells[cell + 1] if self.cells[cell] >= _first_day(per, today) else 0
+
+    def add_tokens(self, tokens: int, day: date) -> None:
+        """Charge the periods that hold `day`, or with a negative number give back what was reserved on it."""
+        for per, cell in _PERIODS.items():
+            start = _first_day(per, day)
+            if start > self.cells[cell]:
+                self.cells[cell + 1] = 0
+                self.cells[cell] = start
+            # What belongs to a period that is over is charged to this one, but never given back to it.
+            if tokens > 0 or start == self.cells[cell]:
+                self.cells[cell + 1] = min(max(self.cells[cell + 1] + tokens, 0), _MOST)
+
+
+def _first_day(per: str, day: date) -> int:
+    return (day if per == "day" else day.replace(day=1)).toordinal()
+
+
 def spent_file(totals: Totals, today: date) -> bytes:
     lifetime = (totals.bytes_in, totals.bytes_out, totals.model_requests)
-    periods = (today.toordinal(), totals.tokens_today, today.replace(day=1).toordinal(), totals.tokens_this_month)
+    periods = (_first_day("day", today), totals.tokens_today, _first_day("month", today), totals.tokens_this_month)
     return SPENT_HEADER + _CELLS.pack(*(min(cell, _MOST) for cell in (*lifetime, *periods)))
 
 
 def spent_totals(content: bytes, today: date) -> Totals:
-    bytes_in, bytes_out, model_requests, day, tokens, month, monthly = _CELLS.unpack(content[len(SPENT_HEADER) :])
-    is_today, is_this_month = day >= today.toordinal(), month >= today.replace(day=1).toordinal()
-    return Totals(bytes_in, bytes_out, model_requests, tokens * is_today, monthly * is_this_month)
+    spent = Spending(memoryview(content)[len(SPENT_HEADER) :].cast("Q"))
+    bytes_in, bytes_out, model_requests, *_ = spent.cells
+    return Totals(bytes_in, bytes_out, model_requests, spent.tokens("day", today), spent.tokens("month", today))
 
 
 def spent_fault(content: bytes) -> str:
