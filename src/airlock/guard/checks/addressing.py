@@ -2,14 +2,14 @@
 
 import re
 
-from airlock.library.policy import SCHEME_PORTS, Reason, hosts
+from airlock.library.policy import Reason, hosts
 
+from ..inspectors.authority import split_authority, take_url
 from ..messages import Destination, Request
 from ..refusal import Refusal
-from .connection import check_name, check_server_name, split_authority
+from .connection import check_name, check_server_name
 from .stage import Listener, Stage
 
-_URL = re.compile(r"(?P<scheme>https?)://(?P<authority>[^/?#]*)(?P<rest>.*)", re.IGNORECASE | re.ASCII)
 _TARGET = re.compile(r"/[^\x00-\x20\x7f]*|\*")
 _USUAL_KEY_HEADER = {"api.anthropic.com": b"x-api-key", "generativelanguage.googleapis.com": b"x-goog-api-key"}
 
@@ -17,7 +17,7 @@ _USUAL_KEY_HEADER = {"api.anthropic.com": b"x-api-key", "generativelanguage.goog
 class Addressing(Stage):
     def request_head(self, head: Request) -> None:
         exchange = self.exchange
-        url = None if head.target.startswith("/") else _take_url(head)
+        url = None if head.target.startswith("/") else take_url(head)
         if exchange.listener is Listener.SHARED:
             exchange.to = exchange.to._replace(host=split_authority(head.authority)[0])
         elif exchange.listener is Listener.PROXY:
@@ -52,13 +52,3 @@ class Addressing(Stage):
                 usual = _USUAL_KEY_HEADER.get(model.host, b"authorization")
                 head.headers = config.keyring.present(head.headers, credential, usual)
         return Destination(model.host, model.port, model.scheme)
-
-
-def _take_url(head: Request) -> Destination | None:
-    """Where a request with a whole URL for its target is going. The request keeps the path and the query."""
-    if not (url := _URL.fullmatch(head.target)):
-        return None
-    (host, port), scheme = split_authority(url["authority"]), url["scheme"].lower()
-    head.target = url["rest"] if url["rest"].startswith("/") else "/" + url["rest"]
-    head.authority = head.authority or url["authority"]
-    return Destination(host, port or SCHEME_PORTS[scheme], scheme)

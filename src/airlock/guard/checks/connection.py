@@ -5,7 +5,6 @@ speaks HTTP in the clear, or is decrypted, goes through the pipeline, one reques
 """
 
 import enum
-import re
 from collections.abc import Callable, Sequence
 
 from airlock.library.policy import Decision, Reason, hosts
@@ -13,13 +12,10 @@ from airlock.library.policy import Decision, Reason, hosts
 from ..config import Config
 from ..counters import Counters
 from ..flow import Flow
+from ..inspectors.authority import split_authority
 from ..inspectors.first_bytes import MAX_FIRST_BYTES, FirstBytes, Protocol, classify
 from ..messages import Destination, Request
 from ..refusal import Refusal, require
-
-_AUTHORITY = re.compile(
-    r"(?:\[(?P<v6>[0-9A-Fa-f.]*:[0-9A-Fa-f:.]+)\]|(?P<name>[\w.-]+))(?::(?P<port>[0-9]{0,5}))?", re.ASCII
-)
 
 
 class Handling(enum.Enum):
@@ -98,15 +94,6 @@ def check_server_name(config: Config, name: str, to: Destination, inspected: boo
         require(by_name)
     if by_name.inspected:
         raise Refusal(Reason.NAME_MISMATCH, f"{name} has rules on its requests, so is reached only by name")
-
-
-def split_authority(authority: str) -> tuple[str, int | None]:
-    parts = _AUTHORITY.fullmatch(authority)
-    host = hosts.canonical_host(parts["v6"] or parts["name"]) if parts else None
-    port = int(parts["port"]) if parts and parts["port"] else None
-    if host is None or not (port is None or 0 < port < 65536):
-        raise Refusal(Reason.BAD_REQUEST, detail="The request does not name one host and port.")
-    return host, port
 
 
 class Decrypted(Flow):
