@@ -66,6 +66,7 @@ class SandboxPaths:
         self.proposals = self.state / "proposals.json"
         self.quarantine = self.state / "quarantine.json"
         self.entry = self.state / "entry.json"
+        self.renewals = self.state / "renewals.json"
         self.watcher_progress = self.state / "watcher.json"
         self.guard_state = STATE.parent / "private/airlock-guard" / name  # Guard's StateDirectory
         self.spent = self.guard_state / "spent"

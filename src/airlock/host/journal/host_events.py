@@ -41,6 +41,8 @@ class EventType(enum.StrEnum):
     THRESHOLD_EXCEEDED = "threshold_exceeded"
     WATCHER_FLAGGED = "watcher_flagged"
     WATCHER_FAILED = "watcher_failed"
+    RENEWAL_FAILED = "renewal_failed"
+    RENEWAL_RESUMED = "renewal_resumed"
     PAUSED = "paused"
     QUARANTINED = "quarantined"
     RELEASED = "released"
