@@ -35,7 +35,7 @@ LAYERS = {
 }
 NO_IO = (
     *(f"airlock.guard.{name}" for name in ("checks", "inspectors", "canaries", "keyring", "counters", "flow")),
-    *("airlock.protocol", "airlock.watchdog.machine", f"{LIBRARY}._policy.decide"),
+    *("airlock.protocol", "airlock.watchdog.machine", "airlock.watchdog.signals", f"{LIBRARY}._policy.decide"),
 )
 IO = ("asyncio", "io", "os", "pathlib", "select", "socket", "ssl", "subprocess", "airlock.host")
 

@@ -6,7 +6,7 @@ import pytest
 
 from airlock.protocol.quarantine import QuarantineRecord
 from airlock.watchdog import machine
-from airlock.watchdog.machine import AlarmRaised, Do, On
+from airlock.watchdog.signals import AlarmRaised, Do, On
 from tests.unit.watchdog.world import World
 
 SEQUENCES, MOVES = 10_000, 24

@@ -9,7 +9,8 @@ from collections import deque
 
 from airlock.protocol.quarantine import QuarantineRecord
 from airlock.watchdog import machine
-from airlock.watchdog.machine import AlarmRaised, Do, Facts, Failed, On
+from airlock.watchdog.machine import Facts
+from airlock.watchdog.signals import AlarmRaised, Do, Failed, On
 
 TIMEOUT = 4
 FAULTS = ("disk full", "run full", "journal", "silent", "refusing", "damaged config", "nft fails", "link gone")
