@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from airlock.host.network import namespace
+from airlock.host.network import netns
 from airlock.host.operations import port
 from airlock.library.backend import Failure
 from tests.lab.driver import eventually
@@ -19,7 +19,7 @@ NOBODY = 65534
 
 @pytest.fixture
 def server(gate):  # noqa: F811
-    with namespace.entered(GUEST):
+    with netns.entered(GUEST):
         listener = socket.create_server(("127.0.0.1", 0))
     with listener:
         listener.settimeout(60)

@@ -13,7 +13,7 @@ from importlib.resources import files
 import pytest
 
 from airlock.host.layout import SandboxPaths
-from airlock.host.network import namespace
+from airlock.host.network import namespace, netns
 from airlock.host.network.gate import Gate
 from airlock.protocol.forwarder import ADDRESS
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile.ruleset import ruleset
@@ -36,9 +36,9 @@ def gate():
         subprocess.run(
             ["ip", "-batch", "-"], input=f"netns add {guest}\nlink set {wire} netns {guest}", text=True, check=True
         )
-        with namespace.entered(GUEST):
+        with netns.entered(GUEST):
             subprocess.run(["ip", "-batch", "-"], input=steps, text=True, check=True)
-            namespace.tune({"ipv4/conf/all/route_localnet": 1})
+            netns.tune({"ipv4/conf/all/route_localnet": 1})
         gate = stack.enter_context(closing(Gate(AIRLOCK)))
         gate.load(ruleset(LINK, 60_000, published=True))
         gate.set_up(True)
@@ -49,7 +49,7 @@ def gate():
 @pytest.fixture
 def forwarder(gate):
     """As the guest's systemd starts it."""
-    with namespace.entered(GUEST), socket.create_server(ADDRESS) as listener:
+    with netns.entered(GUEST), socket.create_server(ADDRESS) as listener:
         process = subprocess.Popen(["perl", files("airlock.host.guest") / "scripts/forwarder.pl"], stdin=listener)
     with process:
         yield
@@ -63,7 +63,7 @@ def publish(forwarder):
 
         def published(protocol, address, listens=True):
             kind = socket.SOCK_STREAM if protocol == "tcp" else socket.SOCK_DGRAM
-            with namespace.entered(GUEST):
+            with netns.entered(GUEST):
                 server = stack.enter_context(socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, kind))
             listener, client = (stack.enter_context(socket.socket(type=kind)) for _ in range(2))
             for end, where in ((server, address), (listener, "127.0.0.1")):
@@ -82,7 +82,7 @@ def publish(forwarder):
                 LINK.guest,
                 route,
             ]
-            with namespace.entered(AIRLOCK):
+            with netns.entered(AIRLOCK):
                 relay = stack.enter_context(subprocess.Popen(command, stdin=listener))
             stack.callback(relay.kill)
             client.connect(listener.getsockname())
@@ -163,7 +163,7 @@ def test_without_the_lease_an_open_connection_is_reset_and_no_unmarked_datagram_
         guest.sendall(b"before")
         assert client.recv(99) == b"before"
         gate.revoke()
-        with namespace.entered(AIRLOCK), socket.socket(type=socket.SOCK_DGRAM) as forger:
+        with netns.entered(AIRLOCK), socket.socket(type=socket.SOCK_DGRAM) as forger:
             forger.sendto(b"", ("127.0.0.1", 9))
         guest.sendall(b"after")
         client.sendall(b"hello?")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from ipaddress import IPv6Network
 
 from airlock.host.layout import SandboxPaths
-from airlock.host.network import namespace
+from airlock.host.network import netns
 from airlock.library.policy import GATE, Link
 
 _ROUTE_SECONDS = 600
@@ -19,7 +19,7 @@ def send(paths: SandboxPaths, link: Link) -> None:
     prefix = struct.pack("!BBBBIII", 3, 4, 64, 0xC0, _ROUTE_SECONDS, _ROUTE_SECONDS, 0)
     network = IPv6Network(link.cidr6)[0].packed
     with (
-        namespace.entered(paths),
+        netns.entered(paths),
         socket.socket(socket.AF_INET6, socket.SOCK_RAW | socket.SOCK_NONBLOCK, socket.IPPROTO_ICMPV6) as sender,
         suppress(OSError),  # the guest's end is not up yet
     ):

@@ -1,33 +1,30 @@
 """The kernel's side of one airlock: its lease, its ruleset and its link. Only loading a ruleset forks."""
 
-import fcntl
 import socket
 import struct
 from contextlib import suppress
 
 from airlock.host.layout import SandboxPaths
-from airlock.host.network import advertisement, namespace
+from airlock.host.network import netns
+from airlock.host.network.interface import Interface
 from airlock.library.backend import Failure, call
-from airlock.library.policy import GATE, Link, link
+from airlock.library.policy import link
 
 _NETLINK_NETFILTER = 12
 _GET_GENERATION = struct.pack("=IHHII4x", 20, 0x0A10, 1, 0, 0)  # NFT_MSG_GETGEN
-_SIOCGIFFLAGS, _SIOCSIFFLAGS, _IFF_UP = 0x8913, 0x8914, 1
-_IFREQ = struct.Struct("16sH22x")
 
 # Closed connections would otherwise let a flood fill the table that the whole host shares.
 _SHORT_MEMORY = {"netfilter/nf_conntrack_tcp_timeout_time_wait": 5, "netfilter/nf_conntrack_udp_timeout": 10}
 
 
-class Gate:
+class Gate(Interface):
     def __init__(self, paths: SandboxPaths) -> None:
-        self._paths = paths
-        with namespace.entered(paths):
-            self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+        super().__init__(paths)
+        with netns.entered(paths):
             self._netfilter = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_NETFILTER)
 
     def close(self) -> None:
-        self._socket.close()
+        super().close()
         self._netfilter.close()
 
     def renew(self) -> None:
@@ -45,27 +42,12 @@ class Gate:
     def load(self, ruleset: str) -> int:
         """The generation of this ruleset, for which nobody else's edit can be mistaken."""
         expected = self.generation() + 1
-        with namespace.entered(self._paths):
+        with netns.entered(self._paths):
             call("nft", "--file", "-", stdin=ruleset, timeout=30)
-            namespace.tune(_SHORT_MEMORY)
+            netns.tune(_SHORT_MEMORY)
         if self.generation() != expected:
             raise Failure("something else edits the airlock's ruleset")
         return expected
-
-    def has_link(self) -> bool:
-        try:
-            self._flags()
-        except OSError:
-            return False
-        return True
-
-    def is_up(self) -> bool:
-        """OSError when the link is gone."""
-        return bool(self._flags() & _IFF_UP)
-
-    def set_up(self, up: bool) -> None:
-        flags = self._flags() & ~_IFF_UP | (_IFF_UP if up else 0)
-        fcntl.ioctl(self._socket, _SIOCSIFFLAGS, _IFREQ.pack(GATE.encode(), flags))
 
     def seal(self) -> None:
         """Cut the guest off whatever the ruleset says."""
@@ -73,12 +55,6 @@ class Gate:
             self.set_up(False)
         self.revoke()
 
-    def advertise(self, addresses: Link) -> None:
-        advertisement.send(self._paths, addresses)
-
     def _signal(self, mark: int) -> None:
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_MARK, mark)
         self._socket.sendto(b"", ("127.0.0.1", link.LEASE_PORT))
-
-    def _flags(self) -> int:
-        return int(_IFREQ.unpack(fcntl.ioctl(self._socket, _SIOCGIFFLAGS, _IFREQ.pack(GATE.encode(), 0)))[1])

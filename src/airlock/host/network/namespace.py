@@ -1,17 +1,13 @@
 """The airlock itself: a network namespace with no route out, and the guest's only link."""
 
-import ctypes
 import hashlib
-import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 
 from airlock.host.layout import SandboxPaths
+from airlock.host.network.netns import entered, has_ipv6, tune
 from airlock.library.backend import call
 from airlock.library.policy import GATE, GATE_MAC, Link
 
-_CLONE_NEWNET = 0x40000000
 _SETTINGS = {
     "ipv4/ip_forward": 0,
     "ipv4/ip_unprivileged_port_start": 0,  # dnsmasq runs with no capability
@@ -35,10 +31,6 @@ _SETTINGS_6 = {
 def short_name(paths: SandboxPaths) -> str:
     """Names the guest's end of the link and Guard's user, for which a sandbox's own name is too long."""
     return "airlock" + hashlib.sha256(paths.name.encode()).hexdigest()[:8]
-
-
-def has_ipv6() -> bool:
-    return Path("/proc/sys/net/ipv6").exists()
 
 
 def build(paths: SandboxPaths, link: Link, virtual: bool) -> None:
@@ -68,27 +60,3 @@ def delete(paths: SandboxPaths) -> None:
     for namespace in (paths.vm_namespace, paths.namespace):
         if namespace.exists():
             call("ip", "netns", "delete", namespace.name)
-
-
-def tune(settings: Mapping[str, int]) -> None:
-    """Set sysctls of the namespace that this thread is in."""
-    for name, value in settings.items():
-        Path("/proc/sys/net", name).write_text(str(value))
-
-
-@contextmanager
-def entered(paths: SandboxPaths) -> Iterator[None]:
-    """Sockets and processes that this thread makes meanwhile belong to the airlock."""
-    # A unit with mounts of its own may not see a namespace that was made after it started. systemd does.
-    path = paths.namespace if os.path.ismount(paths.namespace) else Path(f"/proc/1/root{paths.namespace}")
-    with Path("/proc/thread-self/ns/net").open() as home, path.open() as airlock:
-        _join(airlock.fileno())
-        try:
-            yield
-        finally:
-            _join(home.fileno())
-
-
-def _join(descriptor: int) -> None:
-    if ctypes.CDLL(None, use_errno=True).setns(descriptor, _CLONE_NEWNET):
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

@@ -11,7 +11,7 @@ from airlock.host.backends.interface import Power
 from airlock.host.backends.lima import config
 from airlock.host.backends.lima.config import HOME, SHARE, TAP, Settings
 from airlock.host.layout import SandboxPaths
-from airlock.host.network import namespace
+from airlock.host.network import netns
 from airlock.library.backend import Failure, call
 
 _KVM = Path("/dev/kvm")
@@ -84,7 +84,7 @@ def _connect(paths: SandboxPaths, settings: Settings) -> None:
         "link set lo up",
         "link add bridge0 type bridge mcast_snooping 0",
         f"tuntap add {TAP} mode tap user {settings.uid}",
-        *(f"link set {link} addrgenmode none" for link in ("bridge0", TAP, settings.wire) if namespace.has_ipv6()),
+        *(f"link set {link} addrgenmode none" for link in ("bridge0", TAP, settings.wire) if netns.has_ipv6()),
         *(f"link set {link} master bridge0 up" for link in (TAP, settings.wire)),
         "link set bridge0 up",
     ]
