@@ -27,8 +27,9 @@ from airlock.watchdog.config import Config, ConfigCache
 from airlock.watchdog.guard_client import GuardClient
 from airlock.watchdog.jobs import start_due_jobs
 from airlock.watchdog.lease import Lease
-from airlock.watchdog.machine import AlarmRaised, Do, Facts, Failed, On
+from airlock.watchdog.machine import Facts
 from airlock.watchdog.recorder import Recorder
+from airlock.watchdog.signals import AlarmRaised, Do, Failed, On
 from airlock.watchdog.thresholds import Alarm, LastMinute
 
 BEATS_PER_TIMEOUT = 4

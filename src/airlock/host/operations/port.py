@@ -20,7 +20,7 @@ from airlock.host.guest import ports
 from airlock.host.guest.shell import Shell
 from airlock.host.journal import EventType, HostEvent, JournalError
 from airlock.host.layout import SandboxPaths
-from airlock.host.network import lease_status, namespace
+from airlock.host.network import lease_status, netns
 from airlock.host.operations import lifecycle
 from airlock.host.operations.instance import Instance
 from airlock.host.state.states import Step
@@ -94,7 +94,7 @@ def relay(paths: SandboxPaths, listener: socket.socket, guest: str, guest_port: 
     with ours:
         given = [(os.POSIX_SPAWN_DUP2, end.fileno(), number) for end, number in ((its, 0), (its, 1), (listener, 3))]
         actions = [*given, (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)]
-        with its, namespace.entered(paths):
+        with its, netns.entered(paths):
             child = os.posix_spawn(command[0], command, {"LISTEN_FDS": "1"}, file_actions=actions, setsid=True)
         try:
             yield ours
