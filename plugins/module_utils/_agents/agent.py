@@ -28,7 +28,8 @@ class Script:
 class Api:
     host: str
     calls: tuple[str, ...]  # path rules, for POST
-    settings: tuple[str, ...] = ()  # whole paths, for GET: the account's settings, which cost no tokens
+    # Whole targets, for GET: the account's settings, which cost no tokens. A version may follow a final `=`.
+    settings: tuple[str, ...] = ()
 
 
 ANTHROPIC = Api("api.anthropic.com", ("/v1/messages",))

@@ -16,9 +16,12 @@ _STATE = {"hasCompletedOnboarding": True, "projects": {folder: {"hasTrustDialogA
 
 
 def _system_files(context: Context) -> dict[str, str]:
+    variables = {} if "other" in context.model_tools else {"CLAUDE_CODE_DISABLE_ADVISOR_TOOL": "1"}
+    if context.model_host:  # the account's connectors lie outside the model's route
+        variables["ENABLE_CLAUDEAI_MCP_SERVERS"] = "false"
     settings = {
         "permissions": {"deny": [] if "web_search" in context.model_tools else ["WebSearch"]},
-        "env": {} if "other" in context.model_tools else {"CLAUDE_CODE_DISABLE_ADVISOR_TOOL": "1"},
+        "env": variables,
         "skipWebFetchPreflight": True,  # it asks Anthropic about each host, which would carry any name out
     }
     return {

@@ -11,6 +11,12 @@ from typing import Any
 from .agent import TRUSTED, Agent, Api, Context, Login, Npm, text_at
 
 _API = Api("api.openai.com", ("/v1/responses",))
+_ACCOUNT = ("accounts/check", "config/bundle", "rate-limit-reset-credits", "settings/user", "usage")
+_CHATGPT = Api(
+    "chatgpt.com",
+    ("/backend-api/codex/responses",),
+    ("/backend-api/codex/models?client_version=", *(f"/backend-api/wham/{read}" for read in _ACCOUNT)),
+)
 _API_KEY = "CODEX_API_KEY"
 # Codex's own sandbox needs kernel features that a container lacks; here the whole guest is the sandbox.
 _CONFIG = 'sandbox_mode = "danger-full-access"\ncheck_for_update_on_startup = false\n'
@@ -23,13 +29,14 @@ _ALWAYS = (
 _PLAIN_HTTP = (
     'model_provider = "airlock"',
     'model_providers.airlock = {name = "OpenAI", requires_openai_auth = true, supports_standalone_web_search = true}',
+    "features.enable_request_compression = false",  # Guard reads no request in zstd
 )
-_NO_CHATGPT = ("features.plugins = false", "features.api_key_model_discovery = false")
+_NO_CHATGPT = ("features.plugins = false", "features.apps = false", "features.api_key_model_discovery = false")
 
 
 def _system_files(context: Context) -> dict[str, str]:
-    settings = [*_ALWAYS, *(_PLAIN_HTTP if context.model_host == _API.host else ())]
-    settings += [] if context.reaches("chatgpt.com") else _NO_CHATGPT
+    settings = [*_ALWAYS, *(_PLAIN_HTTP if context.model_host in (_API.host, _CHATGPT.host) else ())]
+    settings += [] if context.reaches(_CHATGPT.host) and context.model_host != _CHATGPT.host else _NO_CHATGPT
     settings += [] if "web_search" in context.model_tools else ['web_search = "disabled"']
     settings += [] if "other" in context.model_tools else ["features.image_generation = false"]
     # Unlike developer_instructions, no setting of the user's replaces this. JSON's string is one of TOML's too.
@@ -57,7 +64,7 @@ def _login_files(answer: Mapping[str, Any], received: float) -> dict[str, str]:
 
 
 _LOGIN = Login(
-    api=Api("chatgpt.com", ("/backend-api/codex/responses",), ("/backend-api/wham/accounts/check",)),
+    api=_CHATGPT,
     token_host="auth.openai.com",
     token_paths=("/api/accounts/deviceauth/token", "/api/accounts/deviceauth/usercode", "/oauth/token"),
     command=("codex", "login", "--device-auth"),
