@@ -1,16 +1,24 @@
-"""What the layer 7 rules say of an MCP call, a GraphQL operation or a git push that an inspector has parsed."""
+"""What the layer 7 rules say of an MCP call, a GraphQL operation or a git push that an inspector has parsed.
+
+A git rule would mean nothing if the token that pushes could also move refs through the forge's API. So where that
+token is bound, the only writes are git's own protocol, LFS, and at GitHub the opening of a pull request.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
-from ..schema import paths
+from ..schema import github, hosts, paths
 from ..schema.l7 import GitRule, GraphqlRules, McpRules, Scoped, is_ref
+from ..schema.revision import Revision
 from .decision import Decision
 from .reasons import Reason
 
 _MCP_LIFECYCLE = ("initialize", "ping", "server/discover")
 _GIT_SERVICES = ("git-upload-pack", "git-receive-pack")
+_LEAVE_IT = "push a branch, and leave this to a person outside the sandbox"
+_ANY_GRAPHQL = GraphqlRules(allow_mutations=True, operations=("*",), root_fields=("*",))
 
 
 def mcp_method(rules: McpRules, name: str) -> Decision:
@@ -51,6 +59,71 @@ def git_push(rules: Iterable[GitRule], repository: str, ref: str | None = None, 
         if ref is None or (is_ref(ref) and any(paths.glob(pattern, ref) for pattern in rule.push)):
             return Decision(Reason.ALLOWED, str(rule), rule.origin)
     return Decision(Reason.GIT_REF, f"{own[0]} does not allow {ref}", own[0].origin)
+
+
+def git_hosts(revision: Revision) -> Iterator[tuple[str, GitRule]]:
+    """Each rule with its own host, and with those of GitHub's other hosts that get the same secret."""
+    credentials = revision.policy.credentials
+
+    def secrets_at(host: str) -> set[str]:
+        return {item.from_env for item in credentials if any(hosts.covers(pattern, host) for pattern in item.hosts)}
+
+    sharing = [host for host in github.HOSTS if secrets_at(host) & secrets_at(github.GIT)]
+    if any(rule.pull_requests for rule in revision.l7.git):
+        sharing.append(github.API)
+    for rule in revision.l7.git:
+        for host in dict.fromkeys([rule.host, *(sharing if rule.host == github.GIT else ())]):
+            yield host, rule
+
+
+def beside_git(decision: Decision, host: str, method: str, path: str, writes: bool) -> Decision:
+    """Narrows what the other rules allow at one of `git_hosts`."""
+    own = tuple(rule for rule in decision.git if rule.host == host)
+    shared = tuple(rule for rule in decision.git if rule.host != host)
+    if shared:
+        if writes and not (method == "POST" and _is_github_call(shared, host, path)):
+            return _bypass(shared, host, path)
+        if host == github.API and paths.may_match(github.GRAPHQL_PATH, path):
+            graphql = replace(decision.graphql or _ANY_GRAPHQL, paths=(github.GRAPHQL_PATH,), git=shared)
+            return replace(decision, graphql=graphql)
+    elif writes and decision.credentials and not is_git_request(own, path):
+        return _bypass(own, host, path)
+    return decision
+
+
+def github_mutation(rules: tuple[GitRule, ...], name: str, repository_id: object) -> Decision:
+    """For a root field of any operation but a query. `repository_id` is that of its input."""
+    opening = [rule for rule in rules if rule.pull_requests]
+    if name != github.OPEN_PULL_REQUEST:
+        return Decision(Reason.GIT_BYPASS, f"{rules[0]} does not allow {name}; {_LEAVE_IT}", rules[0].origin)
+    if not opening:
+        return _no_pull_requests(rules[0])
+    for rule in opening:
+        if rule.repository_id in ("", repository_id):
+            return Decision(Reason.ALLOWED, str(rule), rule.origin)
+    words = f"{opening[0]} allows {name} only with the repositoryId {opening[0].repository_id}"
+    return Decision(Reason.GIT_REPOSITORY, words, opening[0].origin)
+
+
+def _is_github_call(rules: tuple[GitRule, ...], host: str, path: str) -> bool:
+    """Whole paths at the API, since merging and approving lie below that of the pull requests."""
+    if host == github.LFS:
+        return any(paths.matches(f"/{rule.repository}/objects", path) for rule in rules)
+    pulls = [github.pulls_path(rule.repository) for rule in rules if rule.pull_requests]
+    return host == github.API and path in (github.GRAPHQL_PATH, *pulls)
+
+
+def _bypass(rules: tuple[GitRule, ...], host: str, path: str) -> Decision:
+    for rule in rules:
+        if host == github.API and path == github.pulls_path(rule.repository) and not rule.pull_requests:
+            return _no_pull_requests(rule)
+    words = f"{rules[0]} leaves no other way to write to {host} with its credential; {_LEAVE_IT}"
+    return Decision(Reason.GIT_BYPASS, words, rules[0].origin)
+
+
+def _no_pull_requests(rule: GitRule) -> Decision:
+    words = f"{rule} allows no pull request; the operator can add `pull_requests: true` to that rule"
+    return Decision(Reason.GIT_BYPASS, words, rule.origin)
 
 
 def is_git_request(rules: tuple[GitRule, ...], path: str) -> bool:

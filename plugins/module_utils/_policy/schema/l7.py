@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from ..._profile.allow import parse_host
 from ..._profile.node import Node, quoted
-from . import path_rules
+from . import github, path_rules
 from .policy import (
     bounded,
     describe_requests,
@@ -55,21 +55,25 @@ class McpRules(Scoped):
 
 
 @dataclass(frozen=True)
-class GraphqlRules(Scoped):
-    allow_mutations: bool = False
-    operations: tuple[str, ...] = ()
-    root_fields: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
 class GitRule:
     host: str
     repository: str  # as in org/name: no outer slashes, no .git
     push: tuple[str, ...] = ()  # a `*` matches slashes too, as in a refspec
     origin: str = field(default="", compare=False)
+    pull_requests: bool = False  # whether GitHub's API may open one
+    repository_id: str = ""  # what GitHub's GraphQL calls the repository
 
     def __str__(self) -> str:
-        return f"l7.git for {self.host}/{self.repository} (push {', '.join(self.push) or 'nothing'})"
+        also = "; open pull requests" if self.pull_requests else ""
+        return f"l7.git for {self.host}/{self.repository} (push {', '.join(self.push) or 'nothing'}{also})"
+
+
+@dataclass(frozen=True)
+class GraphqlRules(Scoped):
+    allow_mutations: bool = False
+    operations: tuple[str, ...] = ()
+    root_fields: tuple[str, ...] = ()
+    git: tuple[GitRule, ...] = ()  # set by the Decider at GitHub's API, where a mutation must pass these too
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,7 @@ class L7:
         """Each host whose traffic Guard must see, with the rule that names it and that rule's origin."""
         rules: list[HttpRule | GitRule] = [*self.http, *self.git]
         named = [(rule.host, str(rule), rule.origin) for rule in rules]
+        named += [(github.API, str(rule), rule.origin) for rule in self.git if rule.pull_requests]
         named += [(host, f"download_only for {host}", DOWNLOAD_ONLY) for host in self.download_only]
         for name, block in self.blocks().items():
             named += [(host, f"{name} for {host}", block.origin) for host in block.hosts]
@@ -133,13 +138,21 @@ def _read_graphql(node: Node) -> GraphqlRules:
 
 
 def _read_git(node: Node) -> GitRule:
-    rule = node.fields("host", "repository", "push", required=["host", "repository", "push"])
-    return GitRule(
+    required = ("host", "repository", "push")
+    rule = filled(node, *required, "pull_requests", "repository_id", required=required)
+    git = GitRule(
         rule["host"].parsed(parse_one_host, ""),
         rule["repository"].parsed(_parse_repository, ""),
         ordered(rule["push"].each(_parse_ref_pattern)),
         node.origin,
+        rule["pull_requests"].flag(),
+        rule["repository_id"].parsed(_parse_repository_id, ""),
     )
+    if git.pull_requests and (git.host != github.GIT or git.repository.count("/") != 1):
+        rule["pull_requests"].refuse(f"is only for a repository OWNER/NAME at {github.GIT}, whose API Guard knows")
+    if git.repository_id and not git.pull_requests:
+        rule["repository_id"].refuse("says where pull requests may be opened; add pull_requests: true, or remove it")
+    return git
 
 
 def _parse_name(text: str) -> str:
@@ -159,6 +172,12 @@ def _parse_repository(text: str) -> str:
     if not re.fullmatch(r"[\w.~+@/-]{1,512}", repository) or path_rules.flaw("/" + repository):
         raise ValueError(f"{quoted(text)} is not a repository; write its path on the host, such as org/name")
     return repository
+
+
+def _parse_repository_id(text: str) -> str:
+    if not re.fullmatch(r"[A-Z][A-Za-z0-9_+/=-]{3,127}", text):
+        raise ValueError(f"{quoted(text)} is not a GraphQL id; `gh repo view OWNER/NAME --json id` prints it")
+    return text
 
 
 def _parse_ref_pattern(text: str) -> str:

@@ -11,7 +11,7 @@ from itertools import product
 
 from ..decide.decider import Decider
 from ..decide.question import Question
-from ..schema import hosts
+from ..schema import github, hosts
 from ..schema.policy import Egress
 from .contradictions import Contradiction, Kind
 
@@ -28,9 +28,16 @@ def verify(decider: Decider, rules: hosts.HostIndex[Egress]) -> Iterator[Contrad
             call = Question(model.host, model.port, model.scheme, "POST", "/")
             yield Contradiction(Kind.DOWNLOAD_ONLY_CLASH, message, call, model.origin)
         for git in (git for git in revision.l7.git if git.push and hosts.covers(pattern, git.host)):
-            message = f"{git} can never match, since {git.host} is download-only; keep one of the two"
+            message = (
+                f"{git} can never match, since {git.host} is download-only; take it, or its preset, out of"
+                " download_only, and this rule still refuses every other push"
+            )
             push = Question(git.host, 443, "https", "POST", f"/{git.repository}.git/git-receive-pack")
             yield Contradiction(Kind.DOWNLOAD_ONLY_CLASH, message, push, git.origin)
+        for git in (git for git in revision.l7.git if git.pull_requests and hosts.covers(pattern, github.API)):
+            message = f"{git} can open none, since {github.API} is download-only; keep one of the two"
+            call = Question(github.API, 443, "https", "POST", github.pulls_path(git.repository))
+            yield Contradiction(Kind.DOWNLOAD_ONLY_CLASH, message, call, git.origin)
         if not hosts.is_address(pattern):
             yield from _second_names(decider, pattern)
     for rule in (*revision.policy.egress, *revision.granted):

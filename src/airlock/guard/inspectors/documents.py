@@ -1,10 +1,11 @@
 """Finds the operation that a GraphQL document would run and its root fields, within bounds."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from graphql import GraphQLError, language
 
+from .fields import Fields
 from .interface import unreadable
 
 MAX_LENGTH = 256 << 10
@@ -54,7 +55,16 @@ class Operation:
         self._heights: dict[int, int] = {}
         self._height(operation.selection_set, MAX_DEPTH)
         self.kind, self.name, self.tokens = operation.operation.value, _name(operation), document.token_count
-        self.root_fields = tuple(dict.fromkeys(self._root_fields(operation.selection_set, set())))
+        self._roots = tuple(self._root_fields(operation.selection_set, set()))
+        self.root_fields = tuple(dict.fromkeys(field.name.value for field in self._roots))
+
+    def arguments(self, variables: object, *path: str) -> Iterator[tuple[str, object]]:
+        """Each use of a root field, with the string at `path` in its arguments. A variable's default is not read."""
+        for field in self._roots:
+            value: object = _by_name(field.arguments)
+            for name in path:
+                value = _given(value.one(name), variables) if isinstance(value, Fields) else None
+            yield field.name.value, value
 
     def _height(self, selections: language.SelectionSetNode | None, room: int) -> int:
         """Count levels of selections, a fragment being one. A cycle of fragments runs out of room."""
@@ -67,14 +77,16 @@ class Operation:
             raise unreadable(f"the document is more than {MAX_DEPTH} levels deep")
         return self._heights[id(selections)]
 
-    def _root_fields(self, selections: language.SelectionSetNode | None, seen: set[int]) -> Iterator[str]:
-        """Real names, not aliases. Type conditions and directives are ignored, since only the server can apply them."""
+    def _root_fields(
+        self, selections: language.SelectionSetNode | None, seen: set[int]
+    ) -> Iterator[language.FieldNode]:
+        """Type conditions and directives are ignored, since only the server can apply them."""
         if selections is None or id(selections) in seen:
             return
         seen.add(id(selections))
         for each in selections.selections:
             if isinstance(each, language.FieldNode):
-                yield each.name.value
+                yield each
             else:
                 yield from self._root_fields(self._inside(each), seen)
 
@@ -84,6 +96,19 @@ class Operation:
         if isinstance(selection, language.FragmentSpreadNode) and selection.name.value in self._fragments:
             return self._fragments[selection.name.value].selection_set
         raise unreadable("the document spreads a fragment that it does not define")
+
+
+def _by_name(members: Iterable[language.ArgumentNode | language.ObjectFieldNode] | None) -> Fields:
+    return Fields((each.name.value, each.value) for each in members or ())
+
+
+def _given(value: object, variables: object) -> object:
+    """A value that the document spells out or takes from a variable, as JSON would give it."""
+    if isinstance(value, language.VariableNode):
+        return variables.one(value.name.value) if isinstance(variables, Fields) else None
+    if isinstance(value, language.ObjectValueNode):
+        return _by_name(value.fields)
+    return value.value if isinstance(value, language.StringValueNode) else value
 
 
 def _name(operation: language.OperationDefinitionNode) -> str | None:

@@ -59,6 +59,11 @@ class Graphql:
             tokens -= operation.tokens
             yield l7.graphql_operation(self._rules, operation.name, operation.kind)
             yield from (l7.graphql_field(self._rules, name) for name in operation.root_fields)
+            if self._rules.git and operation.kind != "query":
+                if message.head.query:
+                    raise unreadable("a mutation's URL may have no query, which could replace its variables")
+                for name, repository in operation.arguments(request.one("variables"), "input", "repositoryId"):
+                    yield l7.github_mutation(self._rules.git, name, repository)
 
 
 def _is_document(message: Message) -> bool:
