@@ -10,6 +10,8 @@ from urllib.parse import urlsplit
 from ..._profile.allow import SCHEME_PORTS, parse_host, read_allow_entry
 from ..._profile.node import Node, quoted, suggestion
 from ..._profile.presets import PRESETS
+from . import named
+from .hosts import HostIndex
 from .l7 import L7, read_l7
 from .model_apis import MODEL_TOOLS, parse_model_pattern
 from .policy import (
@@ -104,12 +106,17 @@ class GuardConfig:
 def read_guard(node: Node, open_policy: Callable[[Node], Node | None] | None = None) -> GuardConfig:
     """`open_policy` gives the document that a `policy:` path names, or reports why not and gives None."""
     guard = node.fields(*GUARD_FIELDS)
+    template = guard["policy_template"].parsed(_parse_template, "")
+    allowlist = [rule for entry in bounded(guard["allowlist"]) for rule in _read_allowed(entry)]
+    if template not in ("no_network", "model_only") and not guard["policy"].given:
+        allowlist += _needed_by_names(guard["credentials"], allowlist)
+    download_only = guard["download_only"].each(_parse_preset_or_host)
     return GuardConfig(
         topology=guard["topology"].choice(("inside", "outside"), "inside"),
-        template=guard["policy_template"].parsed(_parse_template, ""),
+        template=template,
         policy=_read_policy_or_path(guard["policy"], open_policy),
         model_endpoint=read_model(guard["model_endpoint"], "methods", "paths"),
-        allowlist=ordered_rules(rule for entry in bounded(guard["allowlist"]) for rule in _read_allowed(entry)),
+        allowlist=ordered_rules(allowlist),
         credentials=read_credentials(guard["credentials"]),
         limits=read_limits(guard["limits"]),
         budget=_read_budget(guard["budget"]) if guard["budget"].given else None,
@@ -118,7 +125,7 @@ def read_guard(node: Node, open_policy: Callable[[Node], Node | None] | None = N
         model_tools=ordered(item.choice(MODEL_TOOLS) for item in guard["model_tools"].items()),
         models=_read_models(guard["models"]),
         l7=read_l7(guard["l7"]),
-        download_only=ordered(guard["download_only"].each(_parse_preset_or_host)),
+        download_only=ordered([*download_only, *named.download_only_with(guard["credentials"], download_only)]),
         canaries=_read_canaries(guard["canaries"]),
         require_signed_image=guard["require_signed_image"].flag(),
         image_signatures=_read_signatures(guard["image_signatures"], guard["require_signed_image"]),
@@ -155,6 +162,12 @@ def _read_allowed(node: Node) -> list[Egress]:
     if isinstance(node.value, Mapping) and "domain" not in node.value:
         return [read_egress(node)]
     return egress_of(filter(None, [read_allow_entry(node)]))
+
+
+def _needed_by_names(credentials: Node, allowlist: list[Egress]) -> list[Egress]:
+    """Rules add up, so a second one for a host would lift the methods and paths that the allowlist gives it."""
+    listed = HostIndex((rule.host, rule.port, rule) for rule in allowlist)
+    return [rule for rule in egress_of(named.allowed_by(credentials)) if not listed.find(rule.host, 443)]
 
 
 def _read_budget(node: Node) -> Budget:
