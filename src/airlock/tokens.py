@@ -1,4 +1,4 @@
-"""What a reply of Anthropic's, OpenAI's or Gemini's says that it cost, and a bound where it does not say. No I/O."""
+"""What a reply of a model's provider says that it cost, and a bound where it does not say. No I/O."""
 
 import json
 import math
@@ -17,18 +17,21 @@ SECONDS_TO_STOP = 2
 _INPUT = (
     *("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "prompt_tokens"),
     *("promptTokenCount", "toolUsePromptTokenCount"),
+    *("inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens"),
 )
-_CACHED = ("cache_read_input_tokens", "cached_tokens", "cachedContentTokenCount")  # a part of the input
-_OUTPUT = ("output_tokens", "completion_tokens", "candidatesTokenCount", "thoughtsTokenCount")
-_TOTAL = ("total_tokens", "totalTokenCount")
+# A part of the input.
+_CACHED = ("cache_read_input_tokens", "cached_tokens", "cachedContentTokenCount", "cacheReadInputTokens")
+_OUTPUT = ("output_tokens", "completion_tokens", "candidatesTokenCount", "thoughtsTokenCount", "outputTokens")
+_TOTAL = ("total_tokens", "totalTokenCount", "totalTokens")
 # A Gemini client can have fields left out of the reply, so there only the total shows that none is missing.
 _CONCLUSIVE = (*_TOTAL, "output_tokens", "completion_tokens")
 
 # Only the provider writes at these places. A guest can have "usage" echoed deeper, as a tool's input or schema.
 _USAGE_PATHS = {(b"usage",), (b"message", b"usage"), (b"response", b"usage"), (b"usageMetadata",)}
-_STOP_KEYS = (b"stop_reason", b"finish_reason", b"finishReason")
+_STOP_KEYS = (b"stop_reason", b"finish_reason", b"finishReason", b"stopReason")
 _LAST_EVENTS = (b"response.completed", b"response.incomplete", b"response.failed")
-_TEXT_KEYS = {b"text", b"thinking", b"partial_json", b"content", b"reasoning", b"reasoning_content", b"arguments"}
+_TEXT_KEYS = {b"text", b"thinking", b"content", b"reasoning", b"reasoning_content"}
+_TEXT_KEYS |= {b"partial_json", b"arguments", b"input"}  # of a call to a tool
 _TEXT_HOLDERS = ([b"delta"], [b"choices"], [b"candidates"])
 _MOST_OUTPUT = 10**7  # no provider takes a request for more, so a larger cap must not swamp the totals
 _MAX_DEPTH = 3
@@ -63,7 +66,7 @@ class Spent(NamedTuple):
 
 
 class Meter:
-    """Reads one reply: a JSON document, an array of them, or server-sent events.
+    """Reads one reply: a JSON document, an array of them, or a stream of events.
 
     It follows only strings and braces and keeps only the usage object, so a reply of any size takes the same memory.
     Usage that no text follows settles the cost, once the model is said to have stopped or the body has ended.

@@ -36,7 +36,8 @@ def more_models(mine: Revision, other: Revision) -> Iterator[Access]:
 
 def uninspected(revision: Revision) -> Iterator[str]:
     model, decider = revision.policy.model, Decider(replace(revision, opened=None, topology="inside"), HostNetwork())
-    ports = dict.fromkeys(sorted(model_apis.PROVIDERS), 443) | ({model.host: model.port} if model else {})
+    named = filter(model_apis.is_provider, (rule.host for rule in revision.policy.egress))
+    ports = dict.fromkeys(sorted({*model_apis.PROVIDERS, *named}), 443) | ({model.host: model.port} if model else {})
     for host, port in ports.items():
         route = decider.connect(host, port)
         if route.allowed and not route.inspected:
@@ -56,7 +57,7 @@ def _writable_paths(route: Decision) -> tuple[str, ...]:
 
 def _unknown_paths(host: str, rules: tuple[str, ...], other: bool) -> Iterator[str]:
     for rule in rules:
-        if _is_known(rule) or (model_apis.is_wide(rule) and host in model_apis.PROVIDERS and not other):
+        if _is_known(rule) or (model_apis.is_wide(rule) and model_apis.is_provider(host) and not other):
             continue
         which = "but for Anthropic's, OpenAI's and Gemini's calls, it" if model_apis.is_wide(rule) else "it"
         yield f"Guard does not know the model API at {host}{rule}: {which} is not inspected, {_RISK}"

@@ -11,7 +11,8 @@ from airlock.library.policy import Reason
 from airlock.tokens import UNBOUNDED, Meter
 
 from ..counters import MODEL_REQUESTS
-from ..messages import Chunk, Request
+from ..inspectors.event_stream import events_reader
+from ..messages import Chunk, Request, Response
 from ..refusal import Refusal
 from .stage import Stage
 
@@ -41,9 +42,12 @@ class Budget(Stage):
         self._meter = Meter(exchange.price)
         exchange.must_sync = bool(revision.budget) or revision.max_model_requests is not None
 
+    def response_head(self, head: Response) -> None:
+        self._events = events_reader(head.headers)
+
     def response_body(self, chunk: Chunk) -> Iterable[Chunk]:
         assert self._meter is not None
-        self._meter.feed(chunk.data)
+        self._meter.feed(self._events(chunk.data))
         self._complete = chunk.end
         return (chunk,)
 

@@ -15,12 +15,12 @@ class ModelRules(Stage):
     _request: ModelRequest | None = None
 
     def applies(self) -> bool:
-        return self.exchange.decision.model or self.exchange.to.host in model_apis.PROVIDERS
+        return self.exchange.decision.model or model_apis.is_provider(self.exchange.to.host)
 
     def request_head(self, head: Request) -> None:
         exchange, revision, api = self.exchange, self.exchange.config.revision, api_of(head)
         may_write = head.websocket or head.method not in SAFE_METHODS
-        if may_write and not api and exchange.to.host in model_apis.PROVIDERS:
+        if may_write and not api and model_apis.is_provider(exchange.to.host):
             named = (path for layer in exchange.decision.layers for rule in layer for path in rule.paths)
             if not model_apis.is_named(named, head.path):
                 require_tool(revision, "other", "the path, an API that Guard cannot read and no path rule names")

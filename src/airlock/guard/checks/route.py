@@ -39,7 +39,7 @@ class Route(Stage):
     def _refuse_overrides(self, headers: Headers, target: str = "") -> None:
         decision, cure = self.exchange.decision, "and send the request that is meant."
         ruled = decision.layers or decision.git or decision.mcp or decision.graphql or decision.download_only
-        if not (ruled or self.exchange.to.host in model_apis.PROVIDERS):
+        if not (ruled or model_apis.is_provider(self.exchange.to.host)):
             return
         for name, _ in headers:
             if _OVERRIDE.fullmatch(name):

@@ -3,8 +3,9 @@
 import functools
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from ..messages import Request
 from .json_values import Place, Unreadable, Value
 
 Rule = Callable[[Value], str]  # gives the entry of guard.model_tools that a value needs, or nothing
@@ -12,6 +13,7 @@ Rule = Callable[[Value], str]  # gives the entry of guard.model_tools that a val
 _KEY = re.compile(r"[!-~]{1,128}")
 _URL_KEY = re.compile(r"ur[li]s?(prefix)?$")
 _INLINE = re.compile(r"data:([\w.+-]+/[\w.+-]+)?[;,]|\Z", re.ASCII)
+_MODEL_IN_PATH = re.compile(r"/([^/]+):\w+/?$|/deployments/([^/]+)/", re.I)  # Gemini's, and Azure's
 _READ_BY_RULES = ("type", "name", "url", "environment", "execution", "enabled", "stream", "background")
 
 
@@ -25,10 +27,14 @@ class Api:
     settings: str = ""  # the object that has them, if it is not the request itself
     camel_case: bool = False  # every key may be spelled that way too
     parameters: tuple[str, ...] | None = None  # all that the query may have, if the API also takes fields there
+    model_in_path: re.Pattern[str] = _MODEL_IN_PATH
+    other_in_head: Callable[[Request, str], str] = lambda head, model: ""  # says where, if the head needs `other`
+    batches: bool = True  # False: the word in a path is only a part of some name
+    wraps: Mapping[str, str] = field(default_factory=dict)  # by key: the API of a whole request there, in base64
 
     def needs(self, name: str, value: Value) -> str:
         """For a value at a place that is wanted."""
-        return "" if name in self.counted else self.rules.get(name, needs_url)(value)
+        return "" if name in self.counted or name in self.wraps else self.rules.get(name, needs_url)(value)
 
     @functools.cached_property
     def place(self) -> Callable[[str, str], Place]:
@@ -36,7 +42,7 @@ class Api:
 
     @functools.cached_property
     def _wanted(self) -> set[str]:
-        return {*self.rules, *self.counted, self.settings}
+        return {*self.rules, *self.counted, *self.wraps, self.settings}
 
     @functools.cached_property
     def _spellings(self) -> dict[str, str]:
@@ -53,7 +59,7 @@ class Api:
         if name in self.free_form or f"{parent}.{name}" in self.free_form:
             return Place(name, free_form=True)
         wanted = name in self._wanted or bool(_URL_KEY.search(_loosely(name)))
-        return Place(name, wanted, top=not parent)
+        return Place(name, wanted, top=not parent, whole=name in self.wraps)
 
 
 def needs_url(value: Value) -> str:

@@ -28,6 +28,7 @@ class Place:
     wanted: bool = False
     free_form: bool = False  # nothing below it means anything to the server, so it is only parsed
     top: bool = False  # a field of the document itself
+    whole: bool = False  # a string here is shown however long it is
 
 
 ROOT = Place("", wanted=True, top=True)
@@ -88,7 +89,7 @@ class JsonValues:
             if self._open:
                 self._open[-1][1].setdefault(self._place.name, {"type": fields.get("type")})
             return fields
-        found: Value | None = value[:MAX_TEXT] if event == "string" else value
+        found: Value | None = value[:MAX_TEXT] if event == "string" and not self._place.whole else value
         self._open[-1][1].setdefault(self._place.name, _NOT_SHOWN if event == "start_array" else found)
         return found
 

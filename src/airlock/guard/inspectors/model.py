@@ -4,6 +4,7 @@ The body is held until all of it has passed. A compressed one goes on inflated, 
 that were read.
 """
 
+import base64
 import re
 from dataclasses import replace
 from urllib.parse import unquote, unquote_plus
@@ -13,20 +14,21 @@ from airlock.tokens import Reservation
 
 from ..messages import Request, coding
 from ..refusal import Refusal
+from . import clouds, providers
 from .api import Api
 from .coding import Inflater
 from .heads import values
 from .json_values import ROOT, Fields, JsonValues, NotJson, Place, Unreadable, Value
 from .price import Price
-from .providers import APIS
 
+APIS = providers.APIS | clouds.APIS
+MAX_WRAPPED = 8 * 1024 * 1024  # of a request inside another, which is in memory several times over
 MAX_BODY = 32 * 1024 * 1024  # once inflated; the providers take no more
 MAX_INFLATED_PARTS = 3_000_000  # keys, values and brackets. One read can bring them all, and Guard does nothing else.
 _SLICE = 512 * 1024  # the parser starts an unfinished string anew with each, and keeps an event for each part in it
 
 # Providers read a body as JSON under these, or not at all. curl sends the form's type unless it is told another.
 _JSON_TYPE = re.compile(r'((application/(json|x-www-form-urlencoded)|text/plain)(\s*;\s*charset="?utf-?8"?)?;?)?', re.I)
-_MODEL_IN_PATH = re.compile(r"/([^/]+):\w+/?$|/deployments/([^/]+)/", re.I)  # Gemini's, and Azure's
 _MODEL_KEYS = ("model", "model_name", "auto_mode")  # the last lets Vertex choose, and so names none
 _UNKNOWN = Api({}, (), caps=("max_tokens", "max_completion_tokens", "max_output_tokens"), choices=("n", "best_of"))
 
@@ -66,8 +68,10 @@ class ModelRequest:
             require_tool(revision, "web_search", "the path")
         if (allowed := self._api.parameters) is not None and not _names_in(head.query) <= set(allowed):
             raise _unreadable(f"its query may have only {', '.join(allowed)}; put the rest in the body")
-        if self._known and (named := _MODEL_IN_PATH.search(unquote(head.path))):
-            self.model = self._check_model(named[1] or named[2])
+        if self._known and (named := self._api.model_in_path.search(unquote(head.path))):
+            self.model = self._check_model(name := named[1] or named[2])
+            if where := self._api.other_in_head(head, name):
+                require_tool(revision, "other", where)
 
     def feed(self, data: bytes, end: bool) -> None:
         try:
@@ -113,12 +117,20 @@ class ModelRequest:
 
     def _check(self, place: Place, value: Value) -> None:
         if self._known and (tool := self._api.needs(place.name, value)):
-            require_tool(self._revision, tool, place.name)
+            require_tool(self._revision, tool, place.name or "a field of the request, or the lack of one")
+        if place.whole:
+            self._check_wrapped(self._api.wraps[place.name], value)
         if place.name in _MODEL_KEYS or (place.name == "fallbacks" and not isinstance(value, dict)):
             self._check_model(value)
         if place is ROOT and isinstance(value, dict):
             self._request = value
         self._price.see(place, value)
+
+    def _check_wrapped(self, api: str, value: Value) -> None:
+        if not isinstance(value, str) or len(value) > MAX_WRAPPED:
+            raise Unreadable(f"the request inside it is not base64 of at most {MAX_WRAPPED >> 20} MiB")
+        inner = ModelRequest(replace(self._head, headers=(), length=None), api, self._revision)
+        inner.feed(base64.b64decode(value, validate=True), end=True)
 
     def _check_model(self, value: Value | None) -> str:
         """The name, if it is fit for the journal."""

@@ -11,10 +11,18 @@ from .api import Api
 from .json_values import Fields, Place, Unreadable, Value
 
 _NUMBER = re.compile(r"\s*[+-]?\d{1,30}(\.\d*)?([eE][+-]?\d{1,2})?\s*", re.ASCII)
-_STORED = ("previous_response_id", "conversation", "file_id", "file_uri", "cached_content")
+_STORED = ("previous_response_id", "conversation", "file_id", "file_uri", "cached_content", "s3Location")
 # By how a known API's path ends.
-_COUNTS = ("/messages/count_tokens", "/responses/input_tokens", ":counttokens")
+_COUNTS = (
+    "/messages/count_tokens",
+    "/responses/input_tokens",
+    ":counttokens",
+    "/count-tokens",
+    "/count-tokens:rawpredict",
+)
 _ONLY_READS = ("/embeddings", ":embedcontent", ":batchembedcontents", "/alpha/search")
+_STREAMS = (":streamgeneratecontent", "/invoke-with-response-stream", "/converse-stream")
+_NEVER_STREAMS = ("/invoke", ":rawpredict")
 
 
 class Price:
@@ -27,7 +35,8 @@ class Price:
     @property
     def is_batch(self) -> bool:
         """It runs after the reply, so its cost is never reported."""
-        return (self._names_batch or "batch" in self._path) and not self._path.endswith(_ONLY_READS)
+        named = self._names_batch or "batch" in self._path
+        return named and self._api.batches and not self._path.endswith(_ONLY_READS)
 
     def see(self, place: Place, value: Value) -> None:
         self._stored |= place.name in _STORED
@@ -49,8 +58,8 @@ class Price:
         if self._path.endswith(_ONLY_READS):
             return Reservation(read)
         cap, choices = max(self._cap or DEFAULT_OUTPUT, self._fallback_cap), self._choices or 1
-        streams = self._path.endswith(":streamgeneratecontent") if self._api.settings else request.get("stream") is True
-        streams &= request.get("background") in (None, False)
+        streams = self._path.endswith(_STREAMS) or (not self._api.settings and request.get("stream") is True)
+        streams &= request.get("background") in (None, False) and not self._path.endswith(_NEVER_STREAMS)
         return Reservation(read, cap * choices * attempts, choices if streams else 0, STORED_INPUT * self._stored)
 
 

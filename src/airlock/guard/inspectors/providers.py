@@ -25,7 +25,7 @@ def _type(value: object) -> str:
     return "" if kind is None else kind if isinstance(kind, str) else "?"
 
 
-def _always(needed: str) -> Rule:
+def always(needed: str) -> Rule:
     return lambda _: needed
 
 
@@ -40,7 +40,7 @@ def _objects(rule: Rule) -> Rule:
     return lambda value: rule(value) if isinstance(value, dict) else ""
 
 
-def _has_only(value: Value, *keys: str) -> bool:
+def has_only(value: Value, *keys: str) -> bool:
     return isinstance(value, dict) and all(key in keys or item is None for key, item in value.items())
 
 
@@ -83,8 +83,8 @@ def _anthropic_block(block: Value) -> str:
 ANTHROPIC = Api(
     rules={
         **dict.fromkeys(("tools", "tool", "definition"), _anthropic_tool),
-        "mcp_servers": _always("mcp"),
-        "container": _always("code_execution"),
+        "mcp_servers": always("mcp"),
+        "container": always("code_execution"),
         "source": _objects(_by_type({"": "base64|text|content|file"}, otherwise="url_inputs")),
         "content": _anthropic_block,
         "file_id": _file,
@@ -110,7 +110,7 @@ _openai_type = _by_type(
 
 
 def _openai_tool(tool: Value) -> str:
-    if _is_clients_own(tool) or _has_only(tool, "add", "remove", "replace"):  # those three change the list of tools
+    if _is_clients_own(tool) or has_only(tool, "add", "remove", "replace"):  # those three change the list of tools
         return ""
     if isinstance(tool, dict) and _type(tool) == "shell":
         return "" if _type(tool.get("environment")) == "local" else "code_execution"
@@ -120,7 +120,7 @@ def _openai_tool(tool: Value) -> str:
 
 
 def _tool_change(entry: Value) -> str:
-    return "" if _has_only(entry, "definition", "reference") else "other"
+    return "" if has_only(entry, "definition", "reference") else "other"
 
 
 _OPENAI_RULES = {
@@ -129,13 +129,13 @@ _OPENAI_RULES = {
     **dict.fromkeys(("definition", "reference"), _objects(_openai_tool)),
     "tool_choice": _by_type(_OPENAI_HOSTED, otherwise=""),
     "input": _by_type({"mcp": "mcp_approval_response"}, otherwise=""),
-    "server_url": _always("mcp"),
+    "server_url": always("mcp"),
     "network_policy": _by_type({"": "disabled"}, otherwise="web_fetch"),
-    "web_search_options": _always("web_search"),
+    "web_search_options": always("web_search"),
     **dict.fromkeys(("file_data", "file_id"), _file),
-    "prompt": _objects(_always("other")),  # a stored prompt brings its own tools
+    "prompt": _objects(always("other")),  # a stored prompt brings its own tools
     "multi_agent": lambda agents: "" if isinstance(agents, dict) and agents.get("enabled") is False else "other",
-    "cached_content": _always("other"),  # Gemini's, through its OpenAI-style API
+    "cached_content": always("other"),  # Gemini's, through its OpenAI-style API
     "model": _model,
 }
 _OPENAI_FREE_FORM = (
@@ -157,13 +157,13 @@ _GEMINI_HOSTED = dict.fromkeys(_GEMINI_SEARCHES, "web_search") | {
 
 GEMINI = Api(
     rules={
-        **{key: _always(needed) for key, needed in _GEMINI_HOSTED.items()},
+        **{key: always(needed) for key, needed in _GEMINI_HOSTED.items()},
         "tools": lambda tool: (
-            "" if _has_only(tool, "function_declarations", "computer_use", *_GEMINI_HOSTED) else "other"
+            "" if has_only(tool, "function_declarations", "computer_use", *_GEMINI_HOSTED) else "other"
         ),
         "file_uri": lambda uri: "" if _GEMINI_FILE.fullmatch(str(uri)) else "url_inputs",
         **dict.fromkeys(
-            ("cached_content", "file_name"), _always("other")
+            ("cached_content", "file_name"), always("other")
         ),  # a cache or a batch's file has its own tools
         "model": _model,
     },

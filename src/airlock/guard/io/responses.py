@@ -68,7 +68,7 @@ def _advice(refusal: Refusal) -> str:
 
 
 def _provider_error(status: int, reason: Reason, message: str) -> bytes:
-    """One document that Anthropic's, OpenAI's and Google's clients each read as their own, on any host."""
+    """One document that Anthropic's, OpenAI's, Google's and AWS's clients each read as their own, on any host."""
     kind, google = ("api_error", "UNAVAILABLE") if status >= 500 else ("invalid_request_error", "INVALID_ARGUMENT")
     error = {
         "type": _ERROR_TYPES.get(status, kind),
@@ -78,4 +78,4 @@ def _provider_error(status: int, reason: Reason, message: str) -> bytes:
         "status": _GOOGLE_STATUS.get(status, google),
         "reason": reason,
     }
-    return json.dumps({"type": "error", "error": error}).encode()
+    return json.dumps({"type": "error", "error": error, "message": message}).encode()
