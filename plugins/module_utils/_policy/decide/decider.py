@@ -22,7 +22,7 @@ from .addresses import AddressClass, AddressMap, Ranges
 from .decision import Decision
 from .denials import BOUNDARY
 from .downloads import download_kind
-from .l7 import is_git_request
+from .l7 import beside_git, git_hosts
 from .reasons import Reason
 
 SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
@@ -54,7 +54,7 @@ class Decider:
         self._bound = HostIndex((host, item.port, item) for item in policy.credentials for host in item.hosts)
         self._named = hosts.index_of(host for host, _, _ in l7.named_hosts())
         self._http = HostIndex((rule.host, None, rule) for rule in l7.http)
-        self._git = HostIndex((rule.host, None, rule) for rule in l7.git)
+        self._git = HostIndex((host, None, rule) for host, rule in git_hosts(revision))
         self._download_only = hosts.index_of(l7.download_only)
         self._scopes = {type(block): hosts.index_of(block.hosts) for block in l7.blocks().values()}
         self._route = functools.lru_cache(maxsize=_SPARE_ROUTES + len(policy.egress))(self._find_route)
@@ -209,11 +209,7 @@ class Decider:
             rule, origin = f"allow {passed}", passed.origin
         mcp, graphql = self._in_scope(l7.mcp, host, path), self._in_scope(l7.graphql, host, path)
         decision = replace(route, rule=rule, origin=origin, read_only=read_only, mcp=mcp, graphql=graphql)
-        outside_git = route.git and not is_git_request(route.git, path)
-        if outside_git and route.credentials and may_write(decision, method, path):
-            rule = f"{route.git[0]} leaves no other way to write to {host} with its credential"
-            return Decision(Reason.GIT_BYPASS, rule, route.git[0].origin)
-        return decision
+        return beside_git(decision, host, method, path, may_write(decision, method, path)) if route.git else decision
 
     def _scheme_denial(self, route: Decision, host: str, plain: bool) -> Decision | None:
         model = self._model_at(host)

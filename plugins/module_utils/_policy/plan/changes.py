@@ -16,7 +16,7 @@ from ..._profile.registries import Registry
 from ..._profile.sizes import format_size
 from ..decide.decider import Block, Decider
 from ..decide.decision import Decision
-from ..decide.l7 import git_push, graphql_field, graphql_operation, mcp_method, mcp_tool
+from ..decide.l7 import graphql_field, graphql_operation, mcp_method, mcp_tool
 from ..schema import hosts
 from ..schema.agents import is_tunnelled
 from ..schema.boundary import HostNetwork
@@ -25,6 +25,7 @@ from ..schema.policy import LIMIT_NAMES, ordered
 from ..schema.revision import Revision
 from ..schema.sandbox import Sandbox
 from ..verify.build import presets_in_use
+from .git import git_notes, more_git, unruled
 from .model_route import model_rights, more_models, uninspected
 from .reach import Access, beyond
 from .undiscovered import in_words
@@ -126,8 +127,7 @@ def _restrictions(sandbox: Sandbox, revision: Revision) -> Iterator[Access]:
     for name, block in revision.l7.blocks().items():
         for host, path in product(block.hosts or ["decrypted hosts"], block.paths or ["/"]):
             yield Access("inspection", f"requests to {host} under {path} that {name} does not check")
-    for host in ordered(rule.host for rule in revision.l7.git):
-        yield Access("git", f"any push to {host}")
+    yield from unruled(revision)
     if sandbox.guard.require_signed_image:
         yield Access("image", "booting an image that nobody signed")
 
@@ -159,12 +159,7 @@ def _more_protocol(mine: Revision, other: Revision | None) -> Iterator[Access]:
             decide = partial(graphql_operation, kind=kind)
             yield from _more_names(f"GraphQL {kind}", graphql.operations, decide, graphql, rules)
         yield from _more_names("GraphQL field", graphql.root_fields, graphql_field, graphql, rules)
-    for rule in mine.l7.git:
-        their_rules = [each for each in other.l7.git if each.host == rule.host] if other else []
-        if other is None or their_rules:
-            for ref in rule.push:
-                if not git_push(their_rules, rule.repository, ref.replace("*", _OTHER)).allowed:
-                    yield Access("git", f"push {ref} to {rule.host}/{rule.repository}", rule.origin)
+    yield from more_git(mine, other)
 
 
 def _more_names(
@@ -231,6 +226,7 @@ def _notes(sandbox: Sandbox, revision: Revision, registries: Mapping[str, Regist
         why = "logs in" if sandbox.agent_auth == "login" else "has a key that cannot be brokered, and signs in"
         yield f"{sandbox.agent} {why} through a tunnel, so the guest will hold its own token"
     yield from uninspected(revision)
+    yield from git_notes(revision)
     for name in presets_in_use(sandbox.guard, sandbox.profile.network, sandbox.agent, sandbox.agent_auth):
         if name in registries:
             yield f"the preset {name} stands for {', '.join(registries[name].urls)}"

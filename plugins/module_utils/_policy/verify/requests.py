@@ -11,7 +11,7 @@ from ..decide.decision import RequestRule
 from ..decide.l7 import mcp_method, mcp_tool
 from ..decide.question import Question
 from ..decide.reasons import Reason
-from ..schema import hosts, path_rules, paths
+from ..schema import github, hosts, path_rules, paths
 from ..schema.l7 import GitRule, HttpRule, Scoped
 from ..schema.policy import Egress
 from . import samples
@@ -20,7 +20,7 @@ from .contradictions import Contradiction, Kind
 Rules = hosts.HostIndex[Egress]
 Reach = Callable[[str, int | None], list[tuple[str, int]]]
 
-_INTERCEPT = "set l7.mode: intercept and l7.intercept_ack: true"
+_INTERCEPT = "set l7.mode: intercept, with this line under guard: `l7: {mode: intercept, intercept_ack: true}`"
 _OUTSIDE_RULE = (Reason.METHOD_NOT_ALLOWED, Reason.PATH_NOT_ALLOWED)
 _SSH_PORT = 22
 
@@ -38,6 +38,7 @@ def verify(decider: Decider, rules: Rules) -> Iterator[Contradiction]:
     yield from _tools(decider)
     for git in revision.l7.git:
         yield from _dead_push(decider, reach, git)
+        yield from _dead_pull_requests(decider, reach, git)
         yield from _ssh_bypass(rules, git)
         yield from _api_bypass(decider, reach, git)
 
@@ -116,13 +117,15 @@ def _visibility(decider: Decider, reach: Reach) -> Iterator[Contradiction]:
     demands += [(rule.host, rule.port, f"the rule {rule}", rule.origin) for rule in policy.egress if rule.narrowed]
     for item in policy.credentials:
         demands += [(host, item.port, f"the credential {item.name}", item.origin) for host in item.hosts]
+    told = set()  # one credential has several hosts, and one cure
     for pattern, only_port, what, origin in demands:
         destinations = reach(pattern, only_port)
         if not destinations and only_port is None and not l7.intercept:
             message = f"{what} needs to see requests; {_INTERCEPT}"
             yield Contradiction(Kind.TRAFFIC_NOT_VISIBLE, message, _get(hosts.example(pattern), 443), origin)
         for host, port in destinations:
-            if cure := _why_unseen(decider, host, port):
+            if (cure := _why_unseen(decider, host, port)) and (what, cure) not in told:
+                told.add((what, cure))
                 message = f"{what} needs to see the requests to {hosts.destination(host, port)}; {cure}"
                 example = Question(host, port) if port == _SSH_PORT else _get(host, port)
                 yield Contradiction(Kind.TRAFFIC_NOT_VISIBLE, message, example, origin)
@@ -175,6 +178,16 @@ def _dead_push(decider: Decider, reach: Reach, git: GitRule) -> Iterator[Contrad
     if git.push and denials[0] and denials[1]:
         message = f"{git} can never match: {denials[0].put_to(decider).rule}; allow that request"
         yield Contradiction(Kind.PATH_NEVER_MATCHES, message, denials[0], git.origin)
+
+
+def _dead_pull_requests(decider: Decider, reach: Reach, git: GitRule) -> Iterator[Contradiction]:
+    targets = (github.GRAPHQL_PATH, github.pulls_path(git.repository)) if git.pull_requests else ()
+    denials = [_always_denied(decider, reach(github.API, None), target, ("POST",)) for target in targets]
+    if denials and all(denials) and (denied := denials[0]):
+        message = (
+            f"{git} can open none: {denied.put_to(decider).rule}; remove that limit, as this rule now guards the API"
+        )
+        yield Contradiction(Kind.PATH_NEVER_MATCHES, message, denied, git.origin)
 
 
 def _always_denied(
@@ -234,11 +247,14 @@ def _write_at(decider: Decider, host: str, port: int) -> Question | None:
         if not route.git and decision.allowed and may_write(decision, request.method, paths.path_of(request.target)):
             return request
         # On a git host the Decider refuses such writes, which contradicts only a rule that asks for them by path.
-        if decision.reason is Reason.GIT_BYPASS and not _holds_a_repository(request.target, route.git):
+        if decision.reason is Reason.GIT_BYPASS and not _holds_a_repository(host, request.target, route.git):
             return request
     return None
 
 
-def _holds_a_repository(path: str, rules: tuple[GitRule, ...]) -> bool:
+def _holds_a_repository(host: str, path: str, rules: tuple[GitRule, ...]) -> bool:
+    if host == github.API:
+        pulls = [github.pulls_path(rule.repository) for rule in rules if rule.pull_requests]
+        return any(paths.matches(path, name) for name in (github.GRAPHQL_PATH, *pulls))
     repositories = (f"/{rule.repository}{suffix}" for rule in rules for suffix in ("", ".git"))
     return path == "/" or any(paths.matches(path, name) or paths.matches(name, path) for name in repositories)
