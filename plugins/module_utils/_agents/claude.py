@@ -10,6 +10,7 @@ from typing import Any
 from .agent import ANTHROPIC, TRUSTED, Agent, Context, Login, Npm, text_at
 
 _API_KEY, _TOKEN = "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"
+_TOKEN_FILE = ".claude/.credentials.json"
 # An answer of Guard's own to these would hide an organisation's managed settings.
 _API = replace(ANTHROPIC, settings=("/api/claude_code/policy_limits", "/api/claude_code/settings"))
 _STATE = {"hasCompletedOnboarding": True, "projects": {folder: {"hasTrustDialogAccepted": True} for folder in TRUSTED}}
@@ -45,7 +46,7 @@ def _login_files(answer: Mapping[str, Any], received: float) -> dict[str, str]:
         "expiresAt": int(1000 * (received + (lifetime if isinstance(lifetime, int) else 0))),
         "scopes": text_at(answer, "scope").split(),
     }
-    return {".claude/.credentials.json": json.dumps({"claudeAiOauth": tokens})}
+    return {_TOKEN_FILE: json.dumps({"claudeAiOauth": tokens}), ".claude.json": json.dumps(_STATE)}
 
 
 _LOGIN = Login(
@@ -54,6 +55,7 @@ _LOGIN = Login(
     token_paths=("/v1/oauth/token",),
     command=("claude", "auth", "login", "--claudeai"),
     files=_login_files,
+    token_file=_TOKEN_FILE,
     account=lambda answer: text_at(answer, "account", "email_address"),
 )
 

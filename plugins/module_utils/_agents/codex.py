@@ -69,6 +69,7 @@ _LOGIN = Login(
     token_paths=("/api/accounts/deviceauth/token", "/api/accounts/deviceauth/usercode", "/oauth/token"),
     command=("codex", "login", "--device-auth"),
     files=_login_files,
+    token_file=".codex/auth.json",
     account=lambda answer: _claim(answer, "email"),
 )
 

@@ -146,7 +146,7 @@ def _why_unseen(decider: Decider, host: str, port: int) -> str:
     if port == _SSH_PORT:
         return "that is SSH, so remove the port or the rule"
     plain = port == 80 or route.service is not None
-    return "" if plain or decider.revision.l7.intercept else _INTERCEPT
+    return "" if plain or route.decrypt or decider.revision.l7.intercept else _INTERCEPT
 
 
 def _get(host: str, port: int) -> Question:
