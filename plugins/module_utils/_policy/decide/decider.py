@@ -7,6 +7,7 @@ then each of egress, `model` and `l7` that names the host.
 from __future__ import annotations
 
 import functools
+import re
 from dataclasses import replace
 from ipaddress import ip_address
 from typing import TypeVar
@@ -194,9 +195,9 @@ class Decider:
             return denial
         if route.download_only and not download_kind(method, target):
             return Decision(Reason.DOWNLOAD_ONLY, f"{DOWNLOAD_ONLY} lists {host}", DOWNLOAD_ONLY)
-        if route.model and path == "/v1/alpha/search" and "web_search" in self.revision.model_tools:
-            path = "/v1/responses"  # OpenAI's search is a call of its own, and goes wherever its model's calls may
-        if route.model and method == "GET" and target in self.revision.agent_settings:
+        if route.model and path.endswith("/alpha/search") and "web_search" in self.revision.model_tools:
+            path = path.removesuffix("alpha/search") + "responses"  # OpenAI's search goes where its model's calls may
+        if route.model and method == "GET" and re.sub(r"=[0-9.]{1,16}\Z", "=", target) in self.revision.agent_settings:
             layers = tuple(filter(None, [tuple(self._http.find(host))]))
             route = replace(route, rule="allow the agent's settings", model=False, no_body=True, layers=layers)
         read_only, rule, origin = False, route.rule, route.origin
