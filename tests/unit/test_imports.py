@@ -16,7 +16,7 @@ LAYERS = {
     "airlock": [
         "library terminal text tokens",
         "briefing protocol",
-        "certificates",
+        "certificates login_file",
         "guard host relay",
         "copy watcher",
         "watchdog",

@@ -22,6 +22,7 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.con
     Watcher,
     read_guard,
 )
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.credentials import LOGIN, SIGV4, Credential
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.l7 import GitRule, GraphqlRules, McpRules
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.link import GATE, GATE_MAC, Link
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.paths import (
@@ -31,7 +32,6 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.pat
 )
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.policy import (
     DEFAULT_LIMITS,
-    Credential,
     Egress,
     Limits,
     read_policy,

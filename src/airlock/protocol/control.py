@@ -20,7 +20,10 @@ class Secret:
     """A credential's real value, and what the guest holds in its place."""
 
     placeholder: str = field(repr=False)
-    value: str = field(repr=False)
+    value: str = field(repr=False)  # for AWS, the access key's id
+    former: tuple[str, ...] = field(default=(), repr=False)  # replaced, and perhaps still valid: hidden, never sent
+    signing_key: str = field(default="", repr=False)  # AWS's secret access key
+    session_token: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from typing import TypeVar
 
 from ..schema import hosts, paths
 from ..schema.boundary import HostNetwork
+from ..schema.credentials import LOGIN
 from ..schema.hosts import HostIndex
 from ..schema.l7 import DOWNLOAD_ONLY, Scoped
 from ..schema.policy import Egress, Model
@@ -150,12 +151,13 @@ class Decider:
         narrowed = rules if all(rule.narrowed for rule in rules) else ()
         layers = (narrowed, (model,) if model else (), self._http.find(host))
         inspected = bool(any(layers) or credentials or self._named.find(host))
+        may_decrypt = revision.l7.intercept or any(item.type == LOGIN for item in credentials)
         service = revision.boundary.host_services.get(host)
         direct = self._direct_ranges.find(ip_address(host)) if hosts.is_address(host) else self._direct_names.find(host)
         return replace(
             decision,
             inspected=inspected,
-            decrypt=model.scheme == "https" if model else inspected and revision.l7.intercept,
+            decrypt=model.scheme == "https" if model else inspected and may_decrypt,
             model=model is not None,
             credentials=tuple(dict.fromkeys(credentials)),
             service=service,

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ..schema.boundary import Service
+from ..schema.credentials import Credential
 from ..schema.l7 import GitRule, GraphqlRules, HttpRule, McpRules
-from ..schema.policy import Credential, Egress, Model
+from ..schema.policy import Egress, Model
 from .reasons import Reason
 
 RequestRule = Egress | Model | HttpRule

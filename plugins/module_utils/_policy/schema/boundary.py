@@ -15,8 +15,9 @@ from ..._profile.files import MIB, Files, read_text
 from ..._profile.node import Node, quoted
 from . import hosts
 from .config import parse_url
+from .credentials import parse_variable
 from .link import Link
-from .policy import Egress, Limits, egress_of, ordered, ordered_rules, parse_one_host, parse_variable, read_limits
+from .policy import Egress, Limits, egress_of, ordered, ordered_rules, parse_one_host, read_limits
 
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
 _PUBLIC_KEY = re.compile(r"((?:ssh|ecdsa|sk)-[\w@.-]+) +([A-Za-z0-9+/]+=*)(?: [^\r\n]*)?")

@@ -46,6 +46,9 @@ def document(policy: GuardPolicy) -> dict[str, Any]:
             hosts=list(item.hosts),
             port=item.hosts and item.port,
             header=item.header,
+            type=item.type,
+            from_command=list(item.from_command),
+            renew=item.renew and f"{item.renew}s",
         )
         for item in policy.credentials
     ]

@@ -11,12 +11,12 @@ from ..._profile.allow import SCHEME_PORTS, parse_host, read_allow_entry
 from ..._profile.node import Node, quoted, suggestion
 from ..._profile.presets import PRESETS
 from . import named
+from .credentials import Credential, parse_variable
 from .hosts import HostIndex
 from .l7 import L7, read_l7
 from .model_apis import MODEL_TOOLS, parse_model_pattern
 from .policy import (
     MAX_NUMBER,
-    Credential,
     Egress,
     GuardPolicy,
     Limits,
@@ -26,7 +26,6 @@ from .policy import (
     optional_number,
     ordered,
     ordered_rules,
-    parse_variable,
     read_bytes,
     read_credentials,
     read_egress,

@@ -11,18 +11,14 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from ..._profile.allow import MAX_RULES, SCHEME_PORTS, AllowRule, parse_host
-from ..._profile.environment import env_name_parser
 from ..._profile.node import Node, quoted
 from ..._profile.sizes import read_size
 from . import hosts, path_rules
+from .credentials import Credential, ordered_credentials, parse_credential_name, read_credential
 
 MAX_NUMBER = 2**63 - 1
 RECORD_TYPES = ("A", "AAAA")
 DEFAULT_LIMITS = {"requests_per_minute": 6000, "dns_queries_per_minute": 6000, "max_concurrent_requests": 256}
-
-_FRAMING_HEADERS = {"host", "content-length", "transfer-encoding", "connection", "upgrade", "te", "trailer"}
-
-parse_variable = env_name_parser("must be the name of an environment variable, such as API_KEY, and never its value")
 
 
 @dataclass(frozen=True)
@@ -57,18 +53,6 @@ class Model:
     def __str__(self) -> str:
         where = f"{self.scheme}://{hosts.destination(self.host, self.port)}"
         return f"the model at {where}{describe_requests(self.methods, self.paths)}"
-
-
-@dataclass(frozen=True)
-class Credential:
-    """Bound to `hosts` on `port`, and to the model if the model names it."""
-
-    name: str
-    from_env: str
-    hosts: tuple[str, ...] = ()
-    port: int = 443
-    header: str = ""  # in lower case; besides the usual ones
-    origin: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -124,10 +108,6 @@ def ordered_rules(rules: Iterable[Egress]) -> tuple[Egress, ...]:
     return tuple(sorted(dict.fromkeys(rules), key=lambda rule: (rule.host, rule.port or 0, rule.methods, rule.paths)))
 
 
-def ordered_credentials(credentials: Iterable[Credential]) -> tuple[Credential, ...]:
-    return tuple(sorted(dict.fromkeys(credentials), key=dataclasses.astuple))
-
-
 def egress_of(entries: Iterable[AllowRule]) -> list[Egress]:
     return [Egress(entry.domain, port, origin=entry.origin) for entry in entries for port in entry.ports or (None,)]
 
@@ -181,28 +161,13 @@ def read_model(node: Node, *short_names: str) -> Model | None:
         scheme,
         read_methods(model["allowed_methods"]),
         read_paths(model["allowed_paths"]),
-        model["credential"].parsed(_parse_credential_name, ""),
+        model["credential"].parsed(parse_credential_name, ""),
         node.origin,
     )
 
 
 def read_credentials(node: Node) -> tuple[Credential, ...]:
-    return ordered_credentials(map(_read_credential, bounded(node, 256)))
-
-
-def _read_credential(node: Node) -> Credential:
-    entry = node.fields("name", "from_env", "hosts", "port", "header", required=["name", "from_env"])
-    credential = Credential(
-        entry["name"].parsed(_parse_credential_name, ""),
-        entry["from_env"].parsed(parse_variable, ""),
-        ordered(entry["hosts"].each(parse_host)),
-        entry["port"].integer(1, 65535, 443),
-        entry["header"].parsed(_parse_header, ""),
-        node.origin,
-    )
-    if credential.port != 443 and not entry["hosts"].given:
-        entry["port"].refuse("is the port of `hosts`; add hosts, or remove it to use the model's")
-    return credential
+    return ordered_credentials(map(read_credential, bounded(node, 256)))
 
 
 def read_limits(node: Node) -> Limits:
@@ -286,15 +251,3 @@ def _parse_method(text: str) -> str:
             f"{quoted(text)} is not an HTTP method; list each, such as GET, or leave the field out to mean any"
         )
     return text.upper()
-
-
-def _parse_credential_name(text: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}", text):
-        raise ValueError("a credential's name has up to 63 letters, digits, dots, hyphens and underscores")
-    return text.lower()
-
-
-def _parse_header(text: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", text) or text.lower() in _FRAMING_HEADERS:
-        raise ValueError(f"{quoted(text)} is not a header that can carry a credential; name one such as Private-Token")
-    return text.lower()

@@ -10,9 +10,10 @@ from ..._profile.network import PublishedPort
 from .boundary import Boundary
 from .canonical import meaning, policy_hash, sha256
 from .config import Budget, Canaries
+from .credentials import Credential
 from .l7 import L7
 from .link import Link
-from .policy import DEFAULT_LIMITS, Credential, Egress, GuardPolicy, Limits, egress_of, ordered, ordered_rules
+from .policy import DEFAULT_LIMITS, Egress, GuardPolicy, Limits, egress_of, ordered, ordered_rules
 
 
 @dataclass(frozen=True)

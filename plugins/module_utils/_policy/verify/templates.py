@@ -15,7 +15,8 @@ from ..schema import hosts, model_apis
 from ..schema.agents import MODEL_CREDENTIAL, is_tunnelled
 from ..schema.boundary import Boundary
 from ..schema.config import GuardConfig
-from ..schema.policy import Credential, Egress, GuardPolicy, Model, egress_of, ordered_credentials, ordered_rules
+from ..schema.credentials import Credential, ordered_credentials
+from ..schema.policy import Egress, GuardPolicy, Model, egress_of, ordered_rules
 from ..schema.revision import Revision
 from .contradictions import Contradiction, Kind
 

@@ -10,7 +10,8 @@ from ..decide.question import Question
 from ..decide.reasons import Reason
 from ..schema import hosts
 from ..schema.boundary import HostNetwork
-from ..schema.policy import Credential, Egress
+from ..schema.credentials import Credential
+from ..schema.policy import Egress
 from ..schema.revision import Revision
 from . import downloads, requests, samples
 from .contradictions import Contradiction, Kind

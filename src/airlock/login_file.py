@@ -1,0 +1,46 @@
+"""Reads and writes a file of `protocol/login.py`, for root and for Guard.
+
+Every Guard that shares the folder can write there, so a reader follows no link, waits for no pipe, and checks
+each field.
+"""
+
+import contextlib
+import json
+import os
+import stat
+from pathlib import Path
+
+from airlock.library import codec
+from airlock.protocol.login import FORMAT, Login
+
+MAX_SIZE = 1 << 20
+
+
+def read(path: Path) -> Login | None:
+    """None if there is no such file. ValueError, which quotes nothing, if it is no login of this format."""
+    try:
+        with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+            content = file.read(MAX_SIZE) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else b""
+        login = codec.decode(Login, json.loads(content))
+        if login.format == FORMAT and isinstance(json.loads(login.answer), dict):
+            return login
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, RecursionError):
+        pass
+    raise ValueError(f"{path.name} is damaged, or from a newer Airlock")
+
+
+def write(path: Path, login: Login) -> None:
+    """Returns once it is on disk. The caller holds the lock. Only the folder's parent keeps other users out."""
+    draft = path.with_name(".draft")
+    draft.unlink(missing_ok=True)
+    with draft.open("x") as file:
+        os.fchmod(file.fileno(), 0o644)
+        json.dump(codec.encode(login), file)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.close, folder := os.open(path.parent, os.O_RDONLY))
+        os.fsync(folder)

@@ -1,0 +1,36 @@
+"""An agent's login, in a folder that root shares with the Guard of each sandbox that uses it.
+
+    login.json          the login that its user has confirmed
+    NAME.pending.json   written by `airlock login`: for a while, the sandbox NAME may log in once
+
+A file is replaced whole, and only under the folder's `flock`. Readers take no lock. `airlock.login_file` has both.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+FORMAT = 1
+VARIABLE = "LOGIN_DIRECTORY"  # tells Guard the folder
+CONFIRMED = "login.json"
+FIELDS = ("access_token", "refresh_token", "id_token")
+TOKEN_PREFIX = "airlock-placeholder-token-"  # begins the placeholder of every token that a host has issued
+
+
+@dataclass(frozen=True)
+class Login:
+    tokens: Mapping[str, str] = field(default_factory=dict, repr=False)  # by FIELDS; none before the first answer
+    former: tuple[str, ...] = field(default=(), repr=False)  # replaced, and perhaps still valid
+    answer: str = "{}"  # the provider's answers as the guest got them, the later over the earlier: a JSON object
+    received: float = 0  # the Unix time of the last
+    ended: bool = False  # the provider has refused the refresh token
+    until: float = 0  # the Unix time at which a pending login stops counting
+    format: int = FORMAT
+
+
+def pending(sandbox: str) -> str:
+    return f"{sandbox}.pending.json"
+
+
+def placeholder(name: str) -> str:
+    """How the guest's copy of that field ends. It is no secret, and it outlasts every refresh and new login."""
+    return TOKEN_PREFIX + name
