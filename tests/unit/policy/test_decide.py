@@ -157,6 +157,8 @@ def test_a_push_rule_allows_its_refs_in_its_repository():
     [
         ("POST", "/team/app.git/git-receive-pack", True),
         ("POST", "/team/app.git/info/lfs/objects/batch", True),
+        ("PUT", f"/team/app.git/gitlab-lfs/objects/{'a' * 64}/12", True),
+        ("PUT", f"/team/other.git/gitlab-lfs/objects/{'a' * 64}/12", False),
         ("POST", "/team/library/git-upload-pack", True),
         ("GET", "/api/v4/projects", True),
         ("POST", "/api/v4/projects/1/repository/branches", False),

@@ -132,7 +132,7 @@ def is_git_request(rules: tuple[GitRule, ...], path: str) -> bool:
     if paths.is_ambiguous(path) or not segments:
         return False
     for prefix in (f"/{rule.repository}{suffix}" for rule in rules for suffix in ("", ".git")):
-        if any(paths.matches(f"{prefix}/{end}", path) for end in (*_GIT_SERVICES, "info/lfs")):
+        if any(paths.matches(f"{prefix}/{end}", path) for end in (*_GIT_SERVICES, "info/lfs", "gitlab-lfs/objects")):
             return True
     # Other repositories can be fetched, but not by a path so long that it could name a file for an API or a web form.
     depth = max(rule.repository.count("/") + 2 for rule in rules)
