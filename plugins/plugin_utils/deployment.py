@@ -19,6 +19,7 @@ from ..module_utils._policy.plan.deployment import (
 )
 from ..module_utils._policy.schema.agents import key_variable
 from ..module_utils._policy.schema.boundary import HostNetwork, read_boundary
+from ..module_utils._policy.schema.credentials import AWS_KEY_ID, AWS_SESSION
 from ..module_utils._policy.schema.sandbox import Sandbox, parse_name
 from ..module_utils._policy.verify.contradictions import Contradictory
 from ..module_utils._profile.durations import read_duration
@@ -81,14 +82,23 @@ def _verified_secrets(
             node.refuse(str(contradiction))
         return {}, set()
     wanted = secrets_wanted(sandbox, revision, site)
-    # A key that was pasted or read from a file often ends in a newline.
-    found = {
-        name: value.strip() for source in reversed(sources) for name, value in source.items() if (value or "").strip()
-    }
+    found = _merged(sources)
     for name in sorted(wanted & found.keys()):
         if not (found[name].isascii() and found[name].isprintable()):
             node.refuse(f"the secret {name} cannot go in a header; give one line of ASCII")
     return {name: found[name] for name in wanted & found.keys()}, secrets_required(sandbox, revision) - found.keys()
+
+
+def _merged(sources: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    """The first source wins. Another AWS key's session token never joins its key."""
+    found: dict[str, str] = {}
+    for source in reversed(sources):
+        # A key that was pasted or read from a file often ends in a newline.
+        given = {name: value.strip() for name, value in source.items() if (value or "").strip()}
+        if AWS_KEY_ID in given and given[AWS_KEY_ID] != found.get(AWS_KEY_ID, given[AWS_KEY_ID]):
+            found.pop(AWS_SESSION, None)
+        found |= given
+    return found
 
 
 def _environment(readable: Sequence[str]) -> dict[str, str]:

@@ -22,6 +22,7 @@ from airlock.library.backend import Failure
 from airlock.library.codec import decode, encode
 from airlock.library.policy import SCHEME_PORTS, Question, hosts, parse_allow_entry, parse_host
 from airlock.protocol import to_line
+from airlock.protocol.control import Secret
 from airlock.protocol.explain import Explanation, Query
 
 _PORTS = SCHEME_PORTS | {"ssh": 22}
@@ -58,7 +59,9 @@ def explain(
     vault = Vault.of(store)
     stand_ins = {name: re.sub(r"[^\x00-\x20\x7f]+", "x", value) for name, value in vault.values.items()}
     vault = replace(vault, values=stand_ins, authority=None)
-    settings = vault.for_guard(store.revision(), host_network(), "")
+    revision = store.revision()
+    renewed = {each.name: Secret("", "x", signing_key="x") for each in revision.policy.credentials}
+    settings = vault.for_guard(revision, host_network(), "", renewed)
     body = None if data is None and question.method in _WITH_BODY else _as_sent(data or "")
     answer = _ask(Query(settings, question, tuple(map(_as_sent, headers)), body))
     facts = {"request": str(question), "verdict": "allow" if answer.reason.allows else "deny", **encode(answer)}

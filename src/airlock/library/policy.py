@@ -22,7 +22,14 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.con
     Watcher,
     read_guard,
 )
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.credentials import LOGIN, SIGV4, Credential
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.credentials import (
+    AWS_KEY_ID,
+    AWS_SECRET,
+    AWS_SESSION,
+    LOGIN,
+    SIGV4,
+    Credential,
+)
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.l7 import GitRule, GraphqlRules, McpRules
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.link import GATE, GATE_MAC, Link
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.paths import (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -108,6 +109,9 @@ def _rights(sandbox: Sandbox, revision: Revision) -> Iterator[Access]:
         yield from (Access("addresses", f"{cidr} counts as public", "guard_boundary") for cidr in boundary.public_cidrs)
     if revision.opened is not None:
         yield Access("destination", "every public name and address, for a while", "airlock open")
+    for item in (item for item in revision.policy.credentials if item.from_command):
+        argv = json.dumps(item.from_command)
+        yield Access("command", f"{argv} runs on the host as the owner, for the credential {item.name}", item.origin)
     yield from model_rights(revision)
     if sandbox.nesting:
         yield Access("nesting", "containers may run inside the sandbox")

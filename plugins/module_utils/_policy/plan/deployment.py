@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from ..._profile.presets import needed_registries
 from ..._profile.registries import Registry
 from ..schema.boundary import Boundary, HostNetwork
+from ..schema.credentials import AWS_SESSION, SIGV4
 from ..schema.revision import Revision
 from ..schema.sandbox import Sandbox
 from ..schema.sandbox_template import Template
@@ -86,9 +87,10 @@ def secrets_required(sandbox: Sandbox, revision: Revision) -> set[str]:
 
 
 def secrets_wanted(sandbox: Sandbox, revision: Revision, site: Site) -> set[str]:
-    """Those, and the ones that provisioning can use. No other secret goes to the host."""
+    """Those, AWS's session token, and the ones that provisioning can use. No other secret goes to the host."""
     registries = site.registries.values() if sandbox.agent or sandbox.profile.packages or sandbox.setup else ()
-    return secrets_required(sandbox, revision) | {each.credential for each in registries if each.credential}
+    optional = {AWS_SESSION for each in revision.policy.credentials if each.type == SIGV4 and each.secret_names}
+    return secrets_required(sandbox, revision) | optional | {each.credential for each in registries if each.credential}
 
 
 def first_plans(deployment: Deployment) -> list[Outcome]:

@@ -14,7 +14,7 @@ from ..._profile.node import Node, quoted, suggestion
 
 SIGV4 = "aws_sigv4"  # Guard signs each request
 LOGIN = "login"  # the tokens of an agent's own login; only `agent_auth: login` makes one
-AWS_KEY_ID = "AWS_ACCESS_KEY_ID"
+AWS_KEY_ID, AWS_SECRET, AWS_SESSION = "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"
 
 _FRAMING_HEADERS = {"host", "content-length", "transfer-encoding", "connection", "upgrade", "te", "trailer"}
 
@@ -34,6 +34,16 @@ class Credential:
     type: str = ""  # SIGV4, LOGIN, or nothing for a key that is sent as it is
     from_command: tuple[str, ...] = ()  # prints the value, on the host
     renew: int = 0  # seconds after which the command is run again; 0 is the default
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """Those in which the guest finds its placeholder."""
+        return {LOGIN: (), SIGV4: (AWS_KEY_ID, AWS_SECRET)}.get(self.type, (self.from_env,))
+
+    @property
+    def secret_names(self) -> tuple[str, ...]:
+        """The secrets that must be given."""
+        return () if self.from_command else self.variables
 
 
 NAMED = {"github": Credential("github", "GITHUB_TOKEN", ("api.github.com", "github.com"))}
@@ -58,7 +68,7 @@ def read_credential(node: Node) -> Credential:
         entry["header"].parsed(_parse_header, ""),
         node.origin,
         kind,
-        entry["from_command"].each(str),
+        _read_command(entry["from_command"]),
         read_duration(entry["renew"]) or 0,
     )
     if isinstance(node.value, dict) and not entry["from_env"].given and not entry["type"].given:
@@ -71,6 +81,23 @@ def read_credential(node: Node) -> Credential:
     if entry["renew"].given and not entry["from_command"].given:
         entry["renew"].refuse("says how often from_command is run; add that, or remove it")
     return credential
+
+
+def _read_command(node: Node) -> tuple[str, ...]:
+    example = "such as [gcloud, auth, print-access-token]"
+    if isinstance(node.value, str) or node.value in ([], ()):
+        node.refuse(f"must list the program and then each argument, {example}; no shell reads it")
+        return ()
+    argv = node.each(_parse_argument)
+    if argv and not re.fullmatch(r"[^/\s]+|~?/.+", argv[0]):
+        node.refuse(f"must start with the program alone, {example}: its name, or its path from / or ~/")
+    return argv
+
+
+def _parse_argument(text: str) -> str:
+    if re.search(r"[\x00\ud800-\udfff]", text):
+        raise ValueError("holds a NUL or half a character, which no program can be given")
+    return text
 
 
 def parse_credential_name(text: str) -> str:

@@ -101,8 +101,8 @@ class Revision:
     def secret_names(self) -> tuple[str, ...]:
         """The variables whose values Guard needs."""
         proxy = self.boundary.upstream_proxy
-        names = [item.from_env for item in self.policy.credentials] + [proxy.credential if proxy else ""]
-        return ordered(filter(None, names))
+        names = [name for item in self.policy.credentials for name in item.secret_names]
+        return ordered(filter(None, [*names, proxy.credential if proxy else ""]))
 
     def only_port(self, host: str) -> int | None:
         """The model's host and a host service are reached on one port, whatever wider rule covers them."""

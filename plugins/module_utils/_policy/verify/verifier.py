@@ -79,9 +79,9 @@ def _credentials(decider: Decider, rules: hosts.HostIndex[Egress]) -> Iterator[C
             message = f"two different credentials are named {credential.name}; rename one"
             yield Contradiction(Kind.CREDENTIAL_CLASH, message, f"name: {credential.name}", credential.origin)
         declared.add(credential.name)
-        if credential.from_env in revision.canaries.credentials:
-            message = f"{credential.from_env} is both a canary and the credential {credential.name}; rename the canary"
-            yield Contradiction(Kind.CANARY_ALLOWED, message, f"${credential.from_env}", credential.origin)
+        for variable in sorted({*credential.variables} & {*revision.canaries.credentials}):
+            message = f"{variable} is both a canary and the credential {credential.name}; rename the canary"
+            yield Contradiction(Kind.CANARY_ALLOWED, message, f"${variable}", credential.origin)
         if not credential.hosts and not (model and model.credential == credential.name):
             message = f"the credential {credential.name} is bound to nothing; give it hosts, or name it in the model"
             yield Contradiction(Kind.CREDENTIAL_OUTSIDE_POLICY, message, f"${credential.from_env}", credential.origin)

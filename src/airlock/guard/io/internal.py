@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 
 from airlock.library.policy import Reason, document, hosts, meaning, parse_allow_entry
 from airlock.protocol.events import MAX_ENTRIES, Event, Kind, Verdict, fits_entry
@@ -109,12 +110,13 @@ async def _body(guest: GuestSide, checked: Callable[[], Awaitable[Chunk]]) -> by
 
 
 def _policy(config: Config) -> dict[str, object]:
-    """Canaries and the boundary are left out: they are not the guest's to know."""
+    """Canaries, the boundary and the commands that give keys are left out: they are not the guest's to know."""
     revision = config.revision
+    credentials = tuple(replace(each, from_command=(), renew=0) for each in revision.policy.credentials)
     return {
         "hash": revision.hash,
         "base_hash": revision.base_hash,
-        "policy": document(revision.policy),
+        "policy": document(replace(revision.policy, credentials=credentials)),
         "l7": meaning(revision.l7),
         "grants": [str(rule) for grant in revision.grants for rule in grant.rules],
         "open": revision.opened is not None,

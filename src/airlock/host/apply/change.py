@@ -69,7 +69,9 @@ def prepare(host: Host, instance: Instance, sandbox: Sandbox, secrets: Mapping[s
     current, site = files.unless_damaged(store.revision) or Revision(provisioning=True), record.site(host.site)
     revision = draft(sandbox, site, host.network, current)
     stored = files.unless_damaged(partial(Vault.of, store)) or Vault()
-    vault = stored.refilled(secrets, secrets_wanted(sandbox, revision, site), revision.canaries)
+    vault = stored.refilled(
+        secrets, secrets_wanted(sandbox, revision, site), revision.canaries, revision.policy.credentials
+    )
     vault.require(secrets_required(sandbox, revision))
     before = (old.sandbox, current) if old and old.guest.handed_over else None
     lines = plan(before, (sandbox, revision), host.network, site.registries).lines()
