@@ -50,11 +50,16 @@ def test_an_agent_alone_makes_a_policy(agent):
     assert built.policy.egress
 
 
-def test_a_token_is_brokered_and_a_login_is_tunnelled():
+def test_a_token_is_brokered_and_a_login_that_cannot_be_held_is_tunnelled():
     assert revision(agent="claude", agent_auth="token").secret_names == ("CLAUDE_CODE_OAUTH_TOKEN",)
-    login = revision({"policy_template": "model_only"}, agent="claude", agent_auth="login")
+    login = revision(
+        {"policy_template": "model_only"},
+        agent="opencode",
+        agent_auth="login",
+        registries={"npm": "https://npm.example"},
+    )
     assert (login.policy.model, login.secret_names) == (None, ())
-    assert "claude.ai" in hosts_of(login)
+    assert "opencode.ai" in hosts_of(login)
 
 
 def test_the_agents_key_goes_to_another_host_only_when_asked_for():

@@ -226,7 +226,9 @@ def _notes(sandbox: Sandbox, revision: Revision, registries: Mapping[str, Regist
     for mount in sandbox.profile.mounts:
         if mount.writable:
             yield f"{_where(mount, sandbox)} is live: what the guest writes there can run on the host"
-    if is_tunnelled(sandbox.agent, sandbox.agent_auth):
+    if revision.token_hosts:
+        yield f"the login of {sandbox.agent} stays on the host, and the guest holds placeholders; see `airlock login`"
+    elif is_tunnelled(sandbox.agent, sandbox.agent_auth, sandbox.guard):
         why = "logs in" if sandbox.agent_auth == "login" else "has a key that cannot be brokered, and signs in"
         yield f"{sandbox.agent} {why} through a tunnel, so the guest will hold its own token"
     yield from uninspected(revision)

@@ -14,6 +14,7 @@ from dataclasses import replace
 from ..decide.decider import Decider
 from ..schema import hosts, path_rules, paths
 from ..schema.boundary import HostNetwork
+from ..schema.credentials import LOGIN, Credential
 from ..schema.policy import Egress, GuardPolicy, Limits, ordered, ordered_rules
 from ..schema.revision import Revision
 from ..schema.sandbox import Sandbox
@@ -62,7 +63,7 @@ def _common(base: Revision, old: Revision, new: Revision) -> Revision:
         base.policy,
         egress=ordered_rules(_common_rules(old.policy.egress, new.policy.egress)),
         deny_lan=old.policy.deny_lan is not False or new.policy.deny_lan is not False,
-        credentials=tuple(item for item in base.policy.credentials if item.from_env in old.secret_names),
+        credentials=tuple(item for item in base.policy.credentials if _has_value(item, old)),
         limits=Limits(
             **{name: min(each[name] for each in limits if name in each) for name in limits[0] | limits[1]},
             origin=base.policy.limits.origin,
@@ -81,6 +82,10 @@ def _common(base: Revision, old: Revision, new: Revision) -> Revision:
         dns_servers=old.dns_servers,
         dns_disabled=old.dns_disabled,  # the guest's own settings go with it
     )
+
+
+def _has_value(item: Credential, old: Revision) -> bool:
+    return item in old.policy.credentials if item.type == LOGIN else item.from_env in old.secret_names
 
 
 def _common_rules(old: Sequence[Egress], new: Sequence[Egress]) -> Iterator[Egress]:

@@ -11,6 +11,7 @@ from itertools import product
 from ..decide.decider import Decider
 from ..decide.decision import Decision
 from ..schema import hosts, path_rules, paths
+from ..schema.credentials import LOGIN
 from ..schema.policy import ordered
 from ..schema.revision import Revision
 from ..verify import samples
@@ -107,7 +108,8 @@ def _extra(mine: Decider, other: Decider, host: str, port: int) -> list[Access]:
 def _how_carried(route: Decision) -> Iterator[Access]:
     for item in route.credentials:
         header = f", also in {item.header}" if item.header else ""
-        yield Access("credential", f" gets ${item.from_env} ({item.name}{header})", item.origin)
+        secret = "the agent's login" if item.type == LOGIN else f"${item.from_env}"
+        yield Access("credential", f" gets {secret} ({item.name}{header})", item.origin)
     if route.service:
         yield Access("host service", f" is {route.service} on this host", "guard_boundary")
     if route.decrypt:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from ..._agents import AGENTS
+from ..._agents.agent import Login
+from .config import GuardConfig
 
 MODEL_CREDENTIAL = "model"
 
@@ -15,6 +17,25 @@ def key_variable(agent: str, auth: str) -> str:
     return AGENTS[agent].variable(auth) if agent else ""
 
 
-def is_tunnelled(agent: str, auth: str) -> bool:
+def takes_model(guard: GuardConfig) -> bool:
+    """Whether the agent's route is added to the policy. A guard.policy is the whole policy."""
+    return guard.policy is None and guard.template not in ("no_network", "read_only_api")
+
+
+def held_login(agent: str, auth: str, guard: GuardConfig) -> Login | None:
+    """The agent's login, if its tokens stay on the host. Guard then sends them to the agent's own provider alone.
+
+    So it is none if the operator has chosen another model, or another credential for it.
+    """
+    login = AGENTS[agent].login if agent and auth == "login" and takes_model(guard) else None
+    if not login or any(item.name == MODEL_CREDENTIAL for item in guard.credentials):
+        return None
+    if model := guard.model_endpoint:
+        is_own = (model.scheme, model.host, model.port) == ("https", login.api.host, 443)
+        return login if is_own and model.credential in ("", MODEL_CREDENTIAL) else None
+    return login
+
+
+def is_tunnelled(agent: str, auth: str, guard: GuardConfig) -> bool:
     """Whether the guest will hold its own token."""
-    return bool(agent) and (auth == "login" or AGENTS[agent].api is None)
+    return bool(agent) and (auth == "login" or AGENTS[agent].api is None) and not held_login(agent, auth, guard)

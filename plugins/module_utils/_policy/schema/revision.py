@@ -10,7 +10,7 @@ from ..._profile.network import PublishedPort
 from .boundary import Boundary
 from .canonical import meaning, policy_hash, sha256
 from .config import Budget, Canaries
-from .credentials import Credential
+from .credentials import LOGIN, Credential
 from .l7 import L7
 from .link import Link
 from .policy import DEFAULT_LIMITS, Egress, GuardPolicy, Limits, egress_of, ordered, ordered_rules
@@ -90,12 +90,17 @@ class Revision:
         ends = (self.opened, *(grant.expires for grant in self.grants))
         return min((end for end in ends if end is not None), default=None)
 
+    @cached_property
+    def token_hosts(self) -> tuple[str, ...]:
+        """Where the agent gets and renews its tokens, if its login stays on the host."""
+        return tuple(host for item in self.policy.credentials if item.type == LOGIN for host in item.hosts)
+
     @property
     def guest_credentials(self) -> tuple[Credential, ...]:
-        """Those for which the guest gets a placeholder."""
+        """Those for which the guest gets a placeholder in a variable."""
         model = self.policy.model
         kept_out = model.credential if model and self.topology == "outside" else ""
-        return tuple(item for item in self.policy.credentials if item.name != kept_out)
+        return tuple(item for item in self.policy.credentials if item.name != kept_out and item.type != LOGIN)
 
     @property
     def secret_names(self) -> tuple[str, ...]:
@@ -105,7 +110,7 @@ class Revision:
         return ordered(filter(None, [*names, proxy.credential if proxy else ""]))
 
     def only_port(self, host: str) -> int | None:
-        """The model's host and a host service are reached on one port, whatever wider rule covers them."""
+        """The model's host, its token host and a host service have one port, whatever wider rule covers them."""
         model = self.policy.model
         fixed = model if model and model.host == host else self.boundary.host_services.get(host)
-        return fixed.port if fixed else None
+        return fixed.port if fixed else 443 if host in self.token_hosts else None

@@ -9,7 +9,7 @@ from ..._profile.allow import AllowRule
 from ..._profile.network import Dns, Network
 from ..._profile.presets import PRESETS, expand_presets
 from ..._profile.registries import Registry
-from ..schema.agents import is_tunnelled
+from ..schema.agents import is_tunnelled, takes_model
 from ..schema.boundary import Boundary, HostNetwork
 from ..schema.config import GuardConfig
 from ..schema.l7 import L7
@@ -70,9 +70,8 @@ def presets_in_use(
     guard: GuardConfig, network: Network, agent: str = "", agent_auth: str = "api_key"
 ) -> tuple[str, ...]:
     """The presets that building this sandbox's revision expands; `needed_registries` of them must be resolved first."""
-    takes_model = guard.policy is None and guard.template not in ("no_network", "read_only_api")
-    tunnelled = [agent] if takes_model and is_tunnelled(agent, agent_auth) else []
-    allowed = network.presets(built_in=takes_model and guard.template != "model_only")
+    tunnelled = [agent] if takes_model(guard) and is_tunnelled(agent, agent_auth, guard) else []
+    allowed = network.presets(built_in=takes_model(guard) and guard.template != "model_only")
     return expand_presets([*allowed, *tunnelled, *(entry for entry in guard.download_only if entry in PRESETS)])
 
 

@@ -6,16 +6,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from ..._agents import AGENTS
+from ..._agents.agent import Api, Login
 from ..._profile.allow import AllowRule
 from ..._profile.network import Network
 from ..._profile.presets import PRESETS, expand_presets, preset_rules
 from ..._profile.registries import Registry
 from ..decide.question import Question
 from ..schema import hosts, model_apis
-from ..schema.agents import MODEL_CREDENTIAL, is_tunnelled
+from ..schema.agents import MODEL_CREDENTIAL, held_login, is_tunnelled
 from ..schema.boundary import Boundary
 from ..schema.config import GuardConfig
-from ..schema.credentials import Credential, ordered_credentials
+from ..schema.credentials import LOGIN, Credential, ordered_credentials
+from ..schema.l7 import HttpRule
 from ..schema.policy import Egress, GuardPolicy, Model, egress_of, ordered_rules
 from ..schema.revision import Revision
 from .contradictions import Contradiction, Kind
@@ -43,9 +45,11 @@ class Assembly:
     def revision(self, boundary: Boundary) -> Revision:
         """A draft for the verifier. Never apply it."""
         policy = self._policy()
+        # As a layer 7 rule, it narrows the token host whatever wider rule or grant allows that too.
+        at_token_host = (HttpRule(rule.host, rule.methods, rule.paths, rule.origin) for rule in self._token_rules())
         return Revision(
             policy=policy,
-            l7=replace(self.guard.l7, download_only=self._download_only()),
+            l7=replace(self.guard.l7, http=(*self.guard.l7.http, *at_token_host), download_only=self._download_only()),
             canaries=self.guard.canaries,
             boundary=boundary,
             topology=self.guard.topology,
@@ -59,6 +63,14 @@ class Assembly:
             dns_disabled=self.network.dns.disabled,
             ports=tuple(sorted(self.network.ports, key=lambda port: (port.host, port.protocol))),
         )
+
+    @property
+    def _login(self) -> Login | None:
+        return held_login(self.agent, self.agent_auth, self.guard)
+
+    def _token_rules(self) -> list[Egress]:
+        login = self._login
+        return [Egress(login.token_host, 443, ("POST",), login.token_paths, f"agent {self.agent}")] if login else []
 
     def _download_only(self) -> tuple[str, ...]:
         entries = self.guard.download_only
@@ -99,7 +111,7 @@ class Assembly:
             rules += egress_of(self._profile_entries(model))
             presets += self.network.presets()
         return GuardPolicy(
-            egress=ordered_rules([*rules, *self._preset_rules(presets)]),
+            egress=ordered_rules([*rules, *self._token_rules(), *self._preset_rules(presets)]),
             model=model,
             credentials=ordered_credentials(
                 [*guard.credentials, *credentials, *registry_credentials(presets, self.registries)]
@@ -117,11 +129,15 @@ class Assembly:
     def _model(self) -> tuple[Model | None, list[Credential], list[str]]:
         """The model, the agent's credential for it, and the presets to tunnel in its place."""
         guard, model = self.guard, self.guard.model_endpoint
-        if is_tunnelled(self.agent, self.agent_auth):
-            if guard.topology == "outside":
-                message = f"topology outside gives the guest no model route, but {self.agent} would log in from it"
-                self._report(Kind.TEMPLATE_INPUT, message + "; use topology inside", "topology: outside")
+        tunnelled, login = is_tunnelled(self.agent, self.agent_auth, guard), self._login
+        if (tunnelled or login) and guard.topology == "outside":
+            message = f"topology outside gives the guest no model route, but {self.agent} would log in from it"
+            self._report(Kind.TEMPLATE_INPUT, message + "; use topology inside", "topology: outside")
+        if tunnelled:
             return model, [], [self.agent]
+        if login:
+            tokens = Credential(MODEL_CREDENTIAL, "", (login.token_host,), origin=f"agent {self.agent}", type=LOGIN)
+            return replace(model or self._model_of(login.api), credential=MODEL_CREDENTIAL), [tokens], []
         if self.agent:
             return self._agent_model(model)
         if guard.template and not model:
@@ -129,10 +145,13 @@ class Assembly:
             self._report(Kind.TEMPLATE_INPUT, message, f"{guard.template} without model_endpoint")
         return model, [], []
 
+    def _model_of(self, api: Api) -> Model:
+        return Model(api.host, methods=("POST",), paths=api.calls, origin=f"agent {self.agent}")
+
     def _agent_model(self, given: Model | None) -> tuple[Model | None, list[Credential], list[str]]:
         agent, origin = AGENTS[self.agent], f"agent {self.agent}"
         assert agent.api
-        model = given or Model(agent.api.host, methods=("POST",), paths=agent.api.calls, origin=origin)
+        model = given or self._model_of(agent.api)
         # The agent's key goes to another host only if model_endpoint asks for it by name.
         if not model.credential and model.host == agent.api.host:
             model = replace(model, credential=MODEL_CREDENTIAL)
@@ -149,6 +168,7 @@ class Assembly:
     def _agent_settings(self, model: Model | None) -> tuple[str, ...]:
         """Only at the agent's own provider. A guard.policy is the whole policy, so nothing is added to one."""
         api = AGENTS[self.agent].api if self.agent and not self.guard.policy else None
+        api = self._login.api if self._login else api
         return api.settings if api and model and model.host == api.host else ()
 
     def _read_only(self, rules: list[Egress]) -> list[Egress]:
