@@ -43,6 +43,8 @@ VERBS = {
     "templates": Verb("run", Who.OWNER, Task.USE),
     "shell": Verb("enter", Who.OWNER, Task.USE),
     "exec": Verb("enter", Who.OWNER, Task.USE),
+    "login": Verb("login", Who.OWNER, Task.USE),
+    "logout": Verb("login", Who.OWNER, Task.USE),
     "port": Verb("port", Who.OWNER, Task.USE),
     "cp": Verb("copy", Who.ANYONE, Task.USE),
     "ssh-config": Verb("ssh", Who.ANYONE, Task.USE),

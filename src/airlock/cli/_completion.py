@@ -21,16 +21,27 @@ _WAIT_SECONDS = 10
 
 
 class _Names(click.types.StringParamType):
-    def __init__(self, verb: str) -> None:
-        self._verb = verb
+    def __init__(self, *verbs: str) -> None:
+        self._verbs = verbs
 
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
-        command = [layout.COMMAND, self._verb, "--json"]
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_WAIT_SECONDS, check=True)
-        return [CompletionItem(each["name"]) for each in json.loads(done.stdout) if each["name"].startswith(incomplete)]
+        names = dict.fromkeys(name for verb in self._verbs for name in _listed_by(verb))
+        return [CompletionItem(name) for name in names if name.startswith(incomplete)]
 
 
-_TYPES = {"NAME": _Names("list"), "TEMPLATE": _Names("templates"), "SOURCE": click.Path(), "TARGET": click.Path()}
+def _listed_by(verb: str) -> list[str]:
+    command = [layout.COMMAND, verb, "--json"]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_WAIT_SECONDS, check=True)
+    return [each["name"] for each in json.loads(done.stdout)]
+
+
+_TYPES = {
+    "NAME": _Names("list"),
+    "TEMPLATE": _Names("templates"),
+    "NAME|TEMPLATE": _Names("list", "templates"),
+    "SOURCE": click.Path(),
+    "TARGET": click.Path(),
+}
 
 
 class _CompletingVerbs(Verbs):

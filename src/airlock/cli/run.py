@@ -15,7 +15,7 @@ from airlock.cli.enter import EndsInCommand
 from airlock.host.layout import SandboxPaths
 from airlock.host.operations import sessions
 from airlock.host.owner import Owner
-from airlock.host.state import offers, origin
+from airlock.host.state import logins, offers, origin
 from airlock.host.state.offers import Offer
 from airlock.host.state.origin import Origin
 from airlock.library.backend import Failure
@@ -54,7 +54,12 @@ def run(
     key = _take_key(offer)
     env = _variables(pairs, offer, key)
     asked = Origin(template, _folder(), live, named=name is not None, temporary=temporary)
+    lacks_login = offer.login and not logins.Folder(logins.TEMPLATE, template, user.uid, offer.login).is_logged_in()
+    if lacks_login and not argv and not sessions.has_terminal():
+        raise Failure(f"you are not logged in to {offer.login}; type `airlock run {template}` in a terminal, once")
     with _sandbox(user, asked, name or "", offer, key) as paths:
+        if lacks_login:
+            _offer_login(paths, offer, starts_agent=not argv)
         command = argv or ([offer.command] if offer.command else [])
         status = sessions.enter(paths, command, env, detach=detach, outlives=not temporary)
     sys.exit(status)
@@ -95,6 +100,17 @@ def _sandbox(user: Owner, asked: Origin, name: str, offer: Offer, key: str) -> I
     request = self_service.Request(user, asked, name, key)
     with self_service.running(request, _tell, report_kept) as paths:
         yield paths
+
+
+def _offer_login(paths: SandboxPaths, offer: Offer, starts_agent: bool) -> None:
+    """Another command may well need no model."""
+    if not starts_agent:
+        _tell(f"airlock: you are not logged in to {offer.login}; `airlock login {offer.name}` logs in")
+        return
+    from airlock.cli.login import log_in
+
+    _tell(f"You are not logged in to {offer.login}, so its login comes first. The tokens stay on this host.")
+    log_in(paths)
 
 
 def _folder() -> str:

@@ -8,6 +8,7 @@ from airlock.cli._access import sandbox_argument, visible
 from airlock.cli._output import json_option, local_time, print_json, print_listing, print_table
 from airlock.host.journal.spending import statement, total
 from airlock.host.layout import SandboxPaths
+from airlock.host.operations import login_files
 from airlock.host.operations.status import Status, statuses
 from airlock.library.profile import format_size
 
@@ -41,6 +42,7 @@ def status(paths: SandboxPaths, as_json: bool) -> None:
         ("Owner", found.owner),
         ("Instance", found.image and f"{found.backend} {found.type} from {found.image}"),
         ("Agent", found.agent),
+        ("Login", _login(found)),
         *(("Session", session) for session in found.sessions),
         ("Resources", found.cpus and resources),
         ("Policy", found.hash),
@@ -55,6 +57,13 @@ def status(paths: SandboxPaths, as_json: bool) -> None:
         ("Tokens", _tokens(paths)),
     ]
     print_table((), [row for row in rows if row[1]])
+
+
+def _login(found: Status) -> str:
+    if found.login == login_files.State.LOGGED_IN:
+        return f"logged in as {found.account}"
+    whose = f" for {found.account}" if found.account else ""
+    return found.login and f"{found.login}{whose}; `airlock login {found.name}` logs in"
 
 
 def _tokens(paths: SandboxPaths) -> str:
@@ -75,6 +84,7 @@ def _remarks(found: Status) -> str:
         found.cause,
         f"{waiting}: `airlock proposals {found.name}`" if found.proposals else "",
         f"{found.template} in {found.folder}" if found.template else "",
+        "" if found.login in ("", login_files.State.LOGGED_IN) else "needs a login",
         "a session to attach to" if found.sessions else "",
         "orphan: not in the inventory" if found.orphan else "",
         f"open to all public hosts until {local_time(found.open_until)}" if found.open_until else "",

@@ -44,6 +44,11 @@ def images() -> Path:
     return STATE / "images"
 
 
+def logins() -> Path:
+    """Root's alone, with a folder for each login."""
+    return STATE / "logins"
+
+
 def spare(document: Path) -> Path:
     return document.with_name(f"{document.name}.spare")
 
@@ -88,12 +93,14 @@ class SandboxPaths:
         self.lease = self.run / "lease.json"
         self.reported = self.run / "reported.json"
         self.ready = self.run / "ready"  # exists once `airlock run` has brought it up, and so need only enter it
+        self.login = self.run / "login"  # where its Guard, and nobody else, sees the folder of its login
         self.sessions = self.run / "sessions"
         self.stop_note = RUN / f".{name}.stopped"  # outlasts the sandbox, for the commands that the stop ended
         self.lock = RUN / f".{name}.lock"
         # That lock is let go while a guest works, and a second play or `airlock run` must not step in then.
         self.converge_lock = RUN / f".{name}.converge.lock"
         self.run_lock = RUN / f".{name}.run.lock"  # held by the `airlock run --rm` that made it
+        self.login_lock = RUN / f".{name}.login.lock"  # held by `airlock login`
         # Holds the user's own folders as bind mounts, so it lies apart from all that is ever deleted.
         self.staging = RUN.with_name("airlock-mounts") / name
 

@@ -61,6 +61,7 @@ def offered(host, monkeypatch, capfd):
         ("airlock exec --root w", ["web"]),
         ("airlock exec web -- ", []),
         ("airlock port web ", []),
+        ("airlock login ", ["app-one", "web", "claude", "shell"]),
         ("airlock diff a", ["app-one"]),
         ("airlock usage w", ["web"]),
         ("airlock snapshot restore w", ["web"]),

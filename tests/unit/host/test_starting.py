@@ -37,7 +37,7 @@ def test_systemd_reloads_unless_it_shows_that_guard_gets_its_address_filter(
 
     monkeypatch.setattr(units, "DROP_INS", tmp_path)
     monkeypatch.setattr(units, "systemctl", systemctl)
-    units.run(SandboxPaths("box"), Revision(), NO_HOST, "127.0.0.1")
+    units.run(SandboxPaths("box"), Revision(), NO_HOST, "127.0.0.1", None)
     assert verbs == ["show", *["daemon-reload"] * reloads, "start"]
 
 

@@ -16,7 +16,7 @@ from airlock.host.apply.repair import record_anew
 from airlock.host.guest.discovery import discover_registries
 from airlock.host.journal import EventType, HostEvent
 from airlock.host.layout import SandboxPaths
-from airlock.host.operations import private_copy
+from airlock.host.operations import private_copy, unused_logins
 from airlock.host.operations.instance import Instance
 from airlock.host.owner import Owner
 from airlock.host.state import guard_files
@@ -92,6 +92,7 @@ def store(host: Host, instance: Instance, change: Change) -> None:
     if not record.origin:
         paths.claim.unlink(missing_ok=True)
     store.save(record)
+    unused_logins.drop_former(record)  # before the switch, so that its tokens never meet the new policy
     if renewed and bindings(revision) != bindings(store.revision()):
         # A new value must never meet the old policy, which binds its variable to another host.
         files.save(store.secrets_file, vault.without(renewed))

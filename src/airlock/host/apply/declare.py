@@ -13,7 +13,7 @@ from airlock.host.journal import EventType, HostEvent
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import units
 from airlock.host.network.addresses import host_network
-from airlock.host.operations import damage, lifecycle
+from airlock.host.operations import damage, lifecycle, unused_logins
 from airlock.host.operations.instance import Instance
 from airlock.host.state import claims
 from airlock.host.state.images import is_builder
@@ -64,6 +64,7 @@ class Declaration:
             outcomes = list(map(self._stop_if_tightened, sandboxes, outcomes))
         if not self._request.check:
             offering.update_sudoers()
+            unused_logins.sweep()
         return [replace(each, changed=each.changed or site_changed) for each in (*offered, *outcomes, *others)]
 
     def _unlisted(self) -> list[SandboxPaths]:

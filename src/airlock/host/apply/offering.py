@@ -18,7 +18,7 @@ from airlock.host.state.vault import Vault
 from airlock.library.backend import Failure
 from airlock.library.compiler import Outcome, draft, secrets_required, secrets_wanted, template_label, template_plan
 from airlock.library.policy import Canaries
-from airlock.library.profile import AGENTS, Sandbox, Template, key_variable
+from airlock.library.profile import AGENTS, Sandbox, Template, held_login, key_variable
 
 
 def declare(host: Host, template: Template, given: Mapping[str, str], check: bool) -> tuple[Stored, Outcome]:
@@ -26,7 +26,8 @@ def declare(host: Host, template: Template, given: Mapping[str, str], check: boo
     template, old = replace(template, users=template.users or (host.user,)), templates.load(template.name)
     sandbox, label = template.sandbox, template_label(template.name)
     command = INSTALLERS[sandbox.agent].command if sandbox.agent else ""
-    offer = Offer(template.name, template.users, template.max_sandboxes, command)
+    login = sandbox.agent if held_login(sandbox.agent, sandbox.agent_auth, sandbox.guard) else ""
+    offer = Offer(template.name, template.users, template.max_sandboxes, command, login=login)
     try:
         new = _checked(host, Stored(template, old.secrets if old else {}, offer), given)
     except REFUSALS as error:

@@ -36,7 +36,8 @@ def uninstall() -> None:
     ):
         path.unlink(missing_ok=True)
     systemctl("daemon-reload")
-    shutil.rmtree(layout.RUN, ignore_errors=True)
+    for folder in (layout.logins(), layout.RUN):
+        shutil.rmtree(folder, ignore_errors=True)
     Path(layout.COMMAND).unlink()
     shutil.rmtree(Path(layout.OWNER_COMMAND).parent)
 

@@ -27,11 +27,13 @@ the network: do not retry it, and do not look for a way round it.
 
 API keys in the environment are placeholders, which work as they are at their own hosts. Do not ask for the real ones.
 """
+_LOGIN = "So are your login's tokens. Only the user can log in again, with `airlock login` outside the sandbox.\n"
 
 
 def text(revision: Revision) -> str:
     """Markdown. Grants are left out, since they come and go while the guest is not written to."""
-    return _TEXT.format(reach="\n".join(briefing.allowed(revision, _MOST_HOSTS)), ask=briefing.HOW_TO_ASK)
+    told = _TEXT.format(reach="\n".join(briefing.allowed(revision, _MOST_HOSTS)), ask=briefing.HOW_TO_ASK)
+    return told + _LOGIN if revision.token_hosts else told
 
 
 def command(revision: Revision) -> tuple[Call, ...]:

@@ -15,21 +15,28 @@ from airlock.host.network.address_filter import address_filter
 from airlock.library.backend import Failure, call
 from airlock.library.compiler import dhcp_config
 from airlock.library.policy import HostNetwork, Revision
+from airlock.protocol.login import VARIABLE
 
 DROP_INS = Path("/run/systemd/system")
 _GUARD = ("guard@{}.service", "gate@{}.socket", "control@{}.socket", "dhcp@{}.service")
 _RELAY = ("relay@{}.service", "relay@{}.socket")
+_LOGIN = "# The login's folder: inode "
 
 
 def systemctl(*arguments: str) -> str:
     return call("systemctl", *arguments)
 
 
-def run(paths: SandboxPaths, revision: Revision, host_network: HostNetwork, publish_address: str) -> None:
-    """Start what is not running, on settings that match the revision. Guard itself never restarts for this."""
+def run(
+    paths: SandboxPaths, revision: Revision, host_network: HostNetwork, publish_address: str, login: Path | None
+) -> None:
+    """Start what is not running, on settings that match the revision. Guard restarts only for another login folder."""
     files.update(paths.run / "dhcp.conf", dhcp_config(revision.link), 0o644)
     guard, relay, stale = _named(paths, _GUARD), _named(paths, _RELAY), paths.run / "stale"
-    guard_changed = _drop_in(guard[0], _guard_settings(paths, revision, host_network))
+    restart = paths.run / "restart"
+    if not _has_login(paths, login):
+        restart.touch()
+    guard_changed = _drop_in(guard[0], _guard_settings(paths, revision, host_network) + _login_settings(paths, login))
     relay_changed = any(list(map(_drop_in, relay, _relay_settings(revision, publish_address))))
     if relay_changed:
         _stop(relay)
@@ -39,6 +46,9 @@ def run(paths: SandboxPaths, revision: Revision, host_network: HostNetwork, publ
         if not all(_starts_afresh(unit) for unit in guard + relay if _drop_in_path(unit).exists()):
             systemctl("daemon-reload")
         stale.unlink()
+    if restart.exists():  # likewise
+        systemctl("try-restart", guard[0])
+        restart.unlink()
     systemctl("start", *guard)
     try:
         if revision.ports:
@@ -49,9 +59,10 @@ def run(paths: SandboxPaths, revision: Revision, host_network: HostNetwork, publ
     files.update(paths.run / "units", _summary(paths, revision, publish_address))
 
 
-def are_current(paths: SandboxPaths, revision: Revision, publish_address: str) -> bool:
+def are_current(paths: SandboxPaths, revision: Revision, publish_address: str, login: Path | None) -> bool:
     """Whether `run` last ended well on these settings, and what it wrote is still so."""
-    return files.read(paths.run / "units") == _summary(paths, revision, publish_address).encode()
+    is_unchanged = files.read(paths.run / "units") == _summary(paths, revision, publish_address).encode()
+    return is_unchanged and _has_login(paths, login)
 
 
 def _summary(paths: SandboxPaths, revision: Revision, publish_address: str) -> str:
@@ -102,6 +113,19 @@ def _starts_afresh(unit: str) -> bool:
 def _guard_settings(paths: SandboxPaths, revision: Revision, host_network: HostNetwork) -> str:
     allow, deny = address_filter(revision, host_network, _needed_addresses(revision))
     return f"[Service]\nUser={namespace.short_name(paths)}\nIPAddressAllow={allow}\nIPAddressDeny={deny}\n"
+
+
+def _login_settings(paths: SandboxPaths, login: Path | None) -> str:
+    """With the folder's inode, since a running Guard keeps a folder that was deleted and made again."""
+    if not login:
+        return ""
+    return f"{_LOGIN}{login.stat().st_ino}\nBindPaths={login}:{paths.login}\nEnvironment={VARIABLE}={paths.login}\n"
+
+
+def _has_login(paths: SandboxPaths, login: Path | None) -> bool:
+    """Whether Guard's drop-in ends in that login's settings, or has none if there is none."""
+    written = files.read(_drop_in_path(_named(paths, _GUARD)[0])) or b""
+    return b"".join(written.partition(_LOGIN.encode())[1:]) == _login_settings(paths, login).encode()
 
 
 def _needed_addresses(revision: Revision) -> list[str]:

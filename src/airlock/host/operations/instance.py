@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from airlock.host import backends, files, mounts
 from airlock.host.backends.interface import Disk, Machine, Power
@@ -183,9 +184,14 @@ class Instance:
         if not self.paths.watched.exists():
             return True
         taken = lease_status.lease_statuses([self.name])[self.name].stamp == self.store.stamp()
-        return taken and units.are_current(self.paths, revision, load_site().publish_address)
+        login = _login_folder(self.store.record(), revision)
+        return taken and units.are_current(self.paths, revision, load_site().publish_address, login)
 
     def _run_units(self, record: Record, revision: Revision) -> None:
-        units.run(self.paths, revision, host_network(), load_site().publish_address)
+        units.run(self.paths, revision, host_network(), load_site().publish_address, _login_folder(record, revision))
         outside = revision.topology == "outside" and record.owner.name != "root"
         os.chown(self.paths.broker_socket, record.owner.uid if outside else 0, 0)
+
+
+def _login_folder(record: Record, revision: Revision) -> Path | None:
+    return folder.make() if (folder := record.login(revision)) else None

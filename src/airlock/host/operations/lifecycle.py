@@ -13,7 +13,7 @@ from airlock.host.backends.interface import Machine, Power
 from airlock.host.journal import EventType, HostEvent, Journal
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status, units
-from airlock.host.operations import images, inheritance, private_copy, provision, signatures
+from airlock.host.operations import images, inheritance, private_copy, provision, signatures, unused_logins
 from airlock.host.operations.instance import Instance
 from airlock.host.operations.private_copy import KeptWork, NotKept
 from airlock.host.state.boot import Wiring
@@ -159,6 +159,7 @@ def remove(instance: Instance, reason: EventType = EventType.REMOVED, actor: str
             stored.unlink()
         store.log(HostEvent(reason, actor=actor))
         shutil.rmtree(paths.state)
+    unused_logins.sweep()
     return work
 
 

@@ -13,7 +13,7 @@ from airlock.host.guest.provisioning import wait_for_network
 from airlock.host.guest.settings import Settings, environment
 from airlock.host.guest.shell import Shell
 from airlock.host.layout import SandboxPaths
-from airlock.host.operations import agent, home_files, private_copy
+from airlock.host.operations import agent, home_files, login_files, private_copy
 from airlock.host.operations.entry import Entry
 from airlock.host.operations.instance import Instance
 from airlock.host.state.store import Record, load_site
@@ -31,6 +31,7 @@ def pending(record: Record, revision: Revision, vault: Vault) -> list[str]:
     steps = [] if _has_settings(record, revision, vault) else ["write the guest's settings"]
     steps += [f"install {name}" for name in record.packages if name not in done.packages]
     steps += agent.installing(record)
+    steps += login_files.pending(record, revision)
     steps += home_files.pending(record)
     return steps + (private_copy.copying(sandbox) if private_copy.is_due(record) else [])
 
@@ -66,6 +67,7 @@ def _configure_guest(instance: Instance, shell: Shell) -> None:
             store.progress(agent=sandbox.agent, agent_version=sandbox.agent_version)
     if done.handed_over and private_copy.is_due(record):
         private_copy.make(instance)
+    login_files.give(instance)  # first, so that what it deletes is seeded again
     _configure(instance, shell)  # after the copy, since canary files may lie in it
     home_files.copy(instance)
 

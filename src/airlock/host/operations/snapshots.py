@@ -3,7 +3,7 @@
 import re
 
 from airlock.host.journal import EventType, HostEvent
-from airlock.host.operations import lifecycle, private_copy
+from airlock.host.operations import lifecycle, login_files, private_copy
 from airlock.host.operations.instance import Instance
 from airlock.host.state.states import State, Step
 from airlock.library.backend import Failure
@@ -38,7 +38,8 @@ def restore(instance: Instance, snapshot: str, actor: str, force: bool = False) 
         if instance.state() is State.QUARANTINED and before is not State.QUARANTINED:
             raise Failure(f"{instance.name} was quarantined as its work was read; see `airlock status {instance.name}`")
         instance.stop(force=True)
-        store.progress(settings="", packages=(), agent="")  # the snapshot may be from before any of these
+        # The snapshot may be from before any of these.
+        store.progress(settings="", packages=(), agent="", login=login_files.UNKNOWN)
         backend.restore_snapshot(instance.name, snapshot)
     backend.define(instance.machine(store.record(), store.revision().hash))
     store.log(HostEvent(EventType.RESTORED, actor=actor, subject=snapshot))

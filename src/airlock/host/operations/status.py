@@ -9,6 +9,7 @@ from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status
 from airlock.host.operations import damage, incident, sessions
 from airlock.host.operations.instance import Instance
+from airlock.host.operations.login_files import Account
 from airlock.host.state import proposals
 from airlock.host.state.proposals import ProposalState
 from airlock.host.state.states import State, state_of
@@ -45,6 +46,8 @@ class Status:
     type: str = ""
     image: str = ""
     agent: str = ""
+    login: str = ""  # its state, if it stays on the host
+    account: str = ""
     hash: str = ""
     base_hash: str = ""
     revision: str = ""
@@ -106,6 +109,7 @@ def _status(instance: Instance, lease: LeaseStatus) -> Status:
 def _with_declaration(status: Status, instance: Instance, lease: LeaseStatus) -> Status:
     record, revision = instance.store.record(), instance.store.revision()
     sandbox, machine = record.sandbox, instance.machine(record, revision.hash)
+    account = (folder := record.login(revision)) and Account.within(folder)
     return replace(
         status,
         cause=status.cause or _cause(record, status.state, lease),
@@ -116,6 +120,8 @@ def _with_declaration(status: Status, instance: Instance, lease: LeaseStatus) ->
         type=sandbox.type,
         image=sandbox.image,
         agent=sandbox.agent,
+        login=account.state.value if account else "",
+        account=account.name if account else "",
         hash=revision.hash,
         base_hash=revision.base_hash,
         revision=revision.digest,

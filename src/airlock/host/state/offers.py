@@ -21,6 +21,7 @@ class Offer:
     command: str = ""  # its agent's
     key_variable: str = ""  # where a user may give the agent's key
     refused: str = ""  # why this host did not take the template's last change, and so runs it for nobody
+    login: str = ""  # its agent, if that has a login that stays on the host
 
     def admits(self, user: Owner) -> bool:
         """Asked at each run, so that leaving a group counts at once."""

@@ -15,11 +15,12 @@ from airlock.host.files import Damaged
 from airlock.host.journal import HostEvent, Journal
 from airlock.host.layout import SandboxPaths
 from airlock.host.owner import Owner
+from airlock.host.state import logins
 from airlock.host.state.origin import Origin
 from airlock.library.backend import Failure
 from airlock.library.compiler import Site
 from airlock.library.policy import Revision
-from airlock.library.profile import Registry, Sandbox
+from airlock.library.profile import Registry, Sandbox, held_login
 from airlock.protocol.quarantine import QuarantineRecord, incident_at
 
 
@@ -77,6 +78,7 @@ class Guest:
     home_files: tuple[str, ...] = ()  # the list by which they were last copied
     agent_version: str = ""  # if it was given a particular one
     prepared: str = ""  # the prepared image that it is a copy of
+    login: str = ""  # a digest of the account for which its agent's login files were last written
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,19 @@ class Record:
         profile = self.sandbox.profile
         named = profile.packages if self.guest.handed_over else profile.new_guest_packages
         return tuple(dict.fromkeys([*named, *self.tools]))
+
+    @property
+    def declared_login(self) -> logins.Folder | None:
+        sandbox = self.sandbox
+        if not held_login(sandbox.agent, sandbox.agent_auth, sandbox.guard):
+            return None
+        kind, name = (logins.TEMPLATE, self.origin.template) if self.origin else (logins.SANDBOX, sandbox.name)
+        return logins.Folder(kind, name, self.owner.uid, sandbox.agent)
+
+    def login(self, revision: Revision) -> logins.Folder | None:
+        """Only under a policy that binds this agent's login, which an orphan's from an earlier release does not."""
+        held = held_login(self.sandbox.agent, self.sandbox.agent_auth, self.sandbox.guard)
+        return self.declared_login if held and revision.token_hosts == (held.token_host,) else None
 
     def has_expired(self) -> bool:
         return self.expires is not None and self.expires <= time.time()

@@ -1,0 +1,138 @@
+"""The host's side of a login's folder. `protocol/login.py` says what is in it.
+
+Only root can enter the parent. systemd binds the folder itself into each Guard that shares it, and since those run as
+different users, all can write there. So root trusts nothing in it, and waits only so long for its lock. The folder's
+name has the user and the agent, so that neither another user nor another provider ever meets its tokens.
+
+`airlock run` asks whether there is a login, so this module loads none of the policy code.
+"""
+
+import fcntl
+import os
+import shutil
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from airlock import login_file
+from airlock.host import files, layout
+from airlock.library.backend import Failure
+from airlock.protocol.login import CONFIRMED, Login, pending
+
+TEMPLATE, SANDBOX = "template", "sandbox"
+WINDOW_SECONDS = 900  # as long as a device code lasts
+_LOCK_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Folder:
+    kind: str  # TEMPLATE: for all of the user's sandboxes from it. SANDBOX: for that one of the inventory's
+    name: str
+    uid: int
+    agent: str
+
+    @property
+    def path(self) -> Path:
+        return layout.logins() / f"{self.kind}.{self.name}.{self.uid}.{self.agent}"
+
+    def make(self) -> Path:
+        layout.logins().mkdir(mode=0o700, exist_ok=True)
+        self.path.mkdir(exist_ok=True)
+        self.path.chmod(0o777)
+        for folder in (layout.logins(), layout.STATE):
+            files.flush(folder)
+        return self.path
+
+    def read(self) -> Login | None:
+        """ValueError if it is damaged."""
+        return login_file.read(self.path / CONFIRMED)
+
+    def is_logged_in(self) -> bool:
+        with suppress(ValueError):
+            return bool((login := self.read()) and login.tokens and not login.ended)
+        return False
+
+    def open_window(self, sandbox: str) -> None:
+        with self._locked():
+            self._write(pending(sandbox), Login(until=time.time() + WINDOW_SECONDS))
+
+    def close_window(self, sandbox: str) -> Login | None:
+        """Takes out what the sandbox's Guard has stored, so that what its user is shown can no longer change."""
+        path = self.path / pending(sandbox)
+        with self._locked():
+            try:
+                return login_file.read(path)
+            except ValueError:
+                return None
+            finally:
+                _delete(path)
+
+    def keep(self, login: Login) -> None:
+        """The tokens that it replaces may still be valid, so Guard goes on redacting them."""
+        with self._locked():
+            former: tuple[str, ...] = ()
+            with suppress(ValueError):
+                former = tuple(old.tokens.values()) if (old := self.read()) else ()
+            self._write(CONFIRMED, replace(login, former=(*former, *login.former), until=0))
+
+    def forget(self) -> None:
+        """The folder stays, since running Guards have it."""
+        with self._locked():
+            for path in self.path.iterdir():
+                _delete(path)
+
+    def drop_abandoned(self, sandboxes: Collection[str]) -> None:
+        """What an `airlock login` that was killed has left: a window that has ended, or whose sandbox is gone."""
+        for path in self.path.glob(pending("*")):
+            login = None
+            with suppress(ValueError):
+                login = login_file.read(path)
+            if not login or login.until < time.time() or path.name not in map(pending, sandboxes):
+                _delete(path)
+
+    def remove(self) -> None:
+        """It waits for no lock: a Guard that still has the folder can store nothing in one that is deleted."""
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self.path)
+            files.flush(layout.logins())
+
+    def _write(self, name: str, login: Login) -> None:
+        if (path := self.path / name).is_dir():
+            _delete(path)
+        login_file.write(path, login)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """A Guard holds it while it renews the tokens."""
+        folder, deadline = os.open(self.make(), os.O_RDONLY), time.monotonic() + _LOCK_SECONDS
+        try:
+            while not _take_lock(folder):
+                if time.monotonic() > deadline:
+                    raise Failure("a Guard keeps this login locked; stop the sandboxes that use it, and try again")
+                time.sleep(0.05)
+            yield
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def folders() -> list[Folder]:
+    words = (path.name.split(".") for path in sorted(layout.logins().glob("*.*.*.*")))
+    return [Folder(each[0], each[1], int(each[2]), each[3]) for each in words if len(each) == 4 and each[2].isdecimal()]
+
+
+def _take_lock(folder: int) -> bool:
+    with suppress(BlockingIOError):
+        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
+
+
+def _delete(path: Path) -> None:
+    """Whatever a Guard has made of it. Neither call follows a link."""
+    try:
+        path.unlink(missing_ok=True)
+    except IsADirectoryError:
+        shutil.rmtree(path)

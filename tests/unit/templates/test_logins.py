@@ -1,0 +1,260 @@
+"""`airlock login` and `logout`, over the in-memory backend. A function stands in for the agent and its Guard."""
+
+import fcntl
+import json
+import os
+import time
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from airlock import login_file
+from airlock.host import layout
+from airlock.host.guest.shell import HOME, Shell
+from airlock.host.journal import Reader
+from airlock.host.layout import SandboxPaths
+from airlock.host.network import units
+from airlock.host.operations import sessions
+from airlock.host.state import logins
+from airlock.library.backend import Result
+from airlock.protocol.login import CONFIRMED, FIELDS, Login, pending, placeholder
+from tests.unit.approvals.helpers import ask, run
+from tests.unit.templates.helpers import ALICE, BOB, claude, template, uid
+
+ANN, REAL = "ann@example.com", "the-real-token"
+TOKENS, STATE = f"{HOME}/.claude/.credentials.json", f"{HOME}/.claude.json"
+OFFERED = claude(agent_auth="login")
+
+
+def listed(**keys):
+    return {"name": "box", "image": "debian", "agent": "claude", "agent_auth": "login", "owner": ALICE} | keys
+
+
+def granted(account=ANN, **more):
+    answer = {name: placeholder(name) for name in FIELDS} | {"scope": "user", "account": {"email_address": account}}
+    return Login(dict.fromkeys(FIELDS, REAL), answer=json.dumps(answer), received=1000.0, **more)
+
+
+def given_to(name):
+    """The folder that systemd would bind into its Guard."""
+    lines = (units.DROP_INS / f"airlock-guard@{name}.service.d/sandbox.conf").read_text().splitlines()
+    return next((Path(line.split("=")[1].split(":")[0]) for line in lines if line.startswith("BindPaths=")), None)
+
+
+def journalled(name):
+    reasons = (record["reason"] for record in Reader(SandboxPaths(name).journal).read())
+    return [reason for reason in reasons if reason.startswith("log")]
+
+
+def stored():
+    return sorted(path.name for path in layout.logins().glob("*/*"))
+
+
+@pytest.fixture
+def host(host, monkeypatch):
+    """`homes` has each guest's files, `guard_stores` what its login leaves, and `restarted` the Guards that were."""
+    host.homes, host.guard_stores, host.restarted = defaultdict(dict), granted(), []
+    other_steps, other_commands = Shell.run, host.backend.run
+
+    def run_calls(shell, purpose, script, *calls, **options):
+        for call in calls if "login" in purpose else ():
+            if call[2] == "put":
+                host.homes[shell.name][call[1]] = call[-1]
+            elif call[2] == "rm":
+                host.homes[shell.name].pop(call[1], None)
+        return other_steps(shell, purpose, script, *calls, **options)
+
+    def read(name, argv, **options):
+        other_commands(name, argv, **options)
+        return Result(0, host.homes[name].get(argv[-1], ""), "")
+
+    def log_in(paths, request):
+        assert request.argv[:3] == ("claude", "auth", "login")
+        window = given_to(paths.name) / pending(paths.name)
+        until = login_file.read(window).until
+        assert time.time() < until <= time.time() + logins.WINDOW_SECONDS
+        host.homes[paths.name][TOKENS] = "what the agent wrote"
+        if isinstance(host.guard_stores, BaseException):
+            raise host.guard_stores
+        if host.guard_stores:
+            login_file.write(window, replace(host.guard_stores, until=until))
+        return 0
+
+    monkeypatch.setattr(Shell, "run", run_calls)
+    monkeypatch.setattr(host.backend, "run", read)
+    monkeypatch.setattr(sessions, "run", log_in)
+    monkeypatch.setattr(units, "systemctl", lambda verb, *more: host.restarted.extend(more * ("restart" in verb)) or "")
+    return host
+
+
+def log_in(host, name, user=ALICE):
+    return host.succeeds("login", name, "--account", ANN, uid=uid(user))
+
+
+def has_login(host, name):
+    return placeholder("refresh_token") in host.homes[name].get(TOKENS, "")
+
+
+def test_one_login_serves_all_of_a_users_sandboxes_from_a_template_and_no_other(host):
+    host.offer(OFFERED, OFFERED | {"name": "second"})
+    first, running, stopped = (host.runs("claude", "--name", name, "true") for name in ("first", "running", "stopped"))
+    others = [host.runs("claude", "true", user=BOB), host.runs("second", "true")]
+    host.homes[running][STATE] = '{"theme": "dark"}'
+    host.succeeds("stop", stopped)
+    assert f"Logged in as {ANN}" in log_in(host, "claude")
+    assert (has_login(host, first), has_login(host, running), has_login(host, stopped)) == (True, True, False)
+    assert json.loads(host.homes[running][STATE]).items() >= {"theme": "dark", "hasCompletedOnboarding": True}.items()
+    host.succeeds("start", stopped)
+    sharing = [first, running, stopped, host.runs("claude", folder="/src/new")]
+    assert all(has_login(host, name) for name in sharing) and REAL not in str(host.homes)
+    assert {given_to(name) for name in sharing} == {given_to(first)}
+    assert login_file.read(given_to(first) / CONFIRMED) == granted() and stored() == [CONFIRMED]
+    assert not any(has_login(host, name) or given_to(name) == given_to(first) for name in others)
+    assert [ask("status", name)["account"] for name in (first, *others)] == [ANN, "", ""]
+    assert (journalled(stopped), journalled(others[0])) == (["logged_in"], [])
+    assert layout.logins().stat().st_mode & 0o777 == 0o700
+
+    for verb in (("login", first, "--account", ANN), ("logout", first)):
+        assert "you have no sandbox or template" in run(*verb, uid=uid(BOB)).output
+    host.succeeds("logout", "claude", uid=uid(BOB))
+    assert stored() == [CONFIRMED]
+
+    host.succeeds("logout", running, uid=uid(ALICE))
+    assert stored() == [] and not any(TOKENS in host.homes[name] for name in sharing)
+    assert journalled(stopped) == ["logged_in", "logged_out"]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "message"),
+    [
+        (granted("stranger@example.com"), "as stranger@example.com was not confirmed"),
+        (granted("\x1b[2K\u0430nn@example.com"), "as %1B%5B2K%D0%B0nn@example.com was not confirmed"),
+        (granted(None), "does not say whose"),
+        (granted("a" * 300), "does not say whose"),
+        (None, "ended with no login"),
+        (KeyboardInterrupt(), "Aborted"),
+    ],
+)
+def test_a_login_that_is_not_confirmed_leaves_the_one_before_and_no_window(host, outcome, message):
+    host.offer(sandboxes=[listed()])
+    log_in(host, "box")
+    host.guard_stores = outcome
+    result = run("login", "box", "--account", ANN, uid=uid(ALICE))
+    assert result.exit_code == 1 and message in result.output
+    assert stored() == [CONFIRMED] and login_file.read(given_to("box") / CONFIRMED) == granted()
+    assert has_login(host, "box")
+    assert journalled("box") == ["login_begun", "logged_in", "login_begun", "login_discarded"]
+
+
+def test_run_leads_into_the_login_in_a_terminal_and_elsewhere_says_what_to_type(host, monkeypatch):
+    host.offer(OFFERED)
+    assert "type `airlock run claude` in a terminal" in host.refuses("claude")
+    assert "`airlock run claude`" in run("login", "claude", uid=uid(ALICE)).output
+    assert "`airlock login claude` logs in" in host.attempt("claude", "true").stderr
+    assert "use a terminal, or give --account" in run("login", "claude", uid=uid(ALICE)).output
+    monkeypatch.setattr(sessions, "has_terminal", lambda: True)
+    answers = [False, True]
+    monkeypatch.setattr("click.confirm", lambda _: answers.pop(0))
+    declined = host.attempt("claude")
+    assert (declined.exit_code, len(host.entered), stored()) == (125, 1, []) and ANN in declined.stdout
+    assert has_login(host, host.runs("claude")) and host.runs("claude") and not answers
+
+
+def test_a_templates_login_outlasts_its_sandboxes_but_not_its_use(host):
+    def logged_in():
+        host.offer(OFFERED)
+        log_in(host, name := host.runs("claude", "true"))
+        return name
+
+    host.succeeds("rm", logged_in())
+    host.offer(OFFERED)
+    assert has_login(host, host.runs("claude", "--rm")) and stored() == [CONFIRMED]
+    for changed in (OFFERED | {"users": [BOB]}, OFFERED | {"agent": "codex"}, claude(), template()):
+        host.offer(changed)
+        assert not logins.folders()
+        host.succeeds("rm", logged_in())
+    orphan = logged_in()
+    host.offer()
+    assert ask("status", orphan)["account"] == ANN
+    host.succeeds("rm", orphan)
+    assert not logins.folders()
+
+
+@pytest.mark.parametrize(
+    "change", [{"owner": BOB}, {"agent": "codex"}, {"agent_auth": "token", "secrets": {"CLAUDE_CODE_OAUTH_TOKEN": "t"}}]
+)
+def test_another_owner_or_agent_inherits_nothing_and_guard_is_restarted(host, change):
+    host.offer(sandboxes=[listed()])
+    log_in(host, "box")
+    before = given_to("box")
+    host.restarted.clear()
+    assert not host.offer(sandboxes=[listed()])["box"].changed and not host.restarted
+    assert not host.offer(sandboxes=[listed(**change)])["box"].error
+    assert given_to("box") != before and not before.exists() and stored() == []
+    assert host.restarted == ["airlock-guard@box.service"]
+    assert "agent" in change or not has_login(host, "box")
+    host.offer(sandboxes=[listed(state="absent")])
+    assert not logins.folders()
+
+
+def test_the_token_of_a_tunnelled_login_is_deleted_and_a_refresh_changes_nothing(host):
+    host.offer(sandboxes=[listed(guard={"model_endpoint": {"host": "gateway.example"}})])
+    assert "logs in through a tunnel" in run("login", "box", "--account", ANN).output
+    host.homes["box"] = {TOKENS: REAL, STATE: "{}"}
+    assert "bring the agent's login files up to date" in host.offer(sandboxes=[listed()])["box"].lines
+    assert host.homes["box"] == {STATE: "{}"}
+    log_in(host, "box")
+    login_file.write(given_to("box") / CONFIRMED, replace(granted(), received=2000.0))
+    assert not host.offer(sandboxes=[listed()])["box"].changed
+
+
+def test_a_restored_snapshot_keeps_nothing_of_a_token_file_that_was_not_ours(host):
+    host.offer(sandboxes=[listed()])
+    log_in(host, "box")
+    host.succeeds("snapshot", "create", "box", "old")
+    host.homes["box"][TOKENS] = json.dumps({"apiKey": REAL})
+    host.succeeds("snapshot", "restore", "box", "old")
+    assert has_login(host, "box") and REAL not in host.homes["box"][TOKENS]
+
+
+SPOILED = {
+    "cut short": (lambda path: path.write_text("{"), "damaged"),
+    "a link": (lambda path: path.symlink_to(layout.settings()), "damaged"),
+    "a pipe": (os.mkfifo, "damaged"),
+    "a folder": (lambda path: (path / "inner").mkdir(parents=True), "damaged"),
+    "an absurd time": (lambda path: login_file.write(path, replace(granted(), received=1e308)), "damaged"),
+    "ended": (lambda path: login_file.write(path, granted(ended=True)), f"ended by the provider for {ANN}"),
+    "missing": (lambda path: None, "not logged in"),
+}
+
+
+@pytest.mark.parametrize("way", SPOILED)
+def test_status_names_a_login_that_is_of_no_use_and_a_new_one_mends_it(host, way):
+    host.offer(sandboxes=[listed()])
+    spoil, words = SPOILED[way]
+    spoil(given_to("box") / CONFIRMED)
+    settings = layout.settings().read_bytes()
+    assert f"{words}; `airlock login box` logs in" in host.succeeds("status", "box")
+    assert ask("status", "box")["state"] == "open" and not host.watchdog_says("box")
+    log_in(host, "box")
+    assert f"logged in as {ANN}" in host.succeeds("status", "box")
+    assert layout.settings().read_bytes() == settings
+
+
+def test_a_play_deletes_what_a_killed_login_left_once_its_window_has_ended(host):
+    host.offer(sandboxes=[listed()])
+    for until, left in ((time.time() + 60, [pending("box")]), (time.time() - 1, [])):
+        login_file.write(given_to("box") / pending("box"), granted(until=until))
+        host.offer(sandboxes=[listed()])
+        assert stored() == left and ask("status", "box")["login"] == "not logged in"
+
+
+def test_a_guard_that_keeps_the_lock_does_not_hang_root(host, monkeypatch):
+    host.offer(sandboxes=[listed()])
+    monkeypatch.setattr(logins, "_LOCK_SECONDS", 0)
+    fcntl.flock(folder := os.open(given_to("box"), os.O_RDONLY), fcntl.LOCK_EX)
+    assert "keeps this login locked" in run("logout", "box").output
+    os.close(folder)
+    host.succeeds("logout", "box")
