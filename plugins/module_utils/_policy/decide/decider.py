@@ -108,6 +108,8 @@ class Decider:
             return Decision(Reason.PORT_NOT_ALLOWED, f"{host} is kept for {model}", model.origin)
         if service and port != service.port:
             return Decision(Reason.PORT_NOT_ALLOWED, f"the host service {host} is on port {service.port}", BOUNDARY)
+        if host in self.revision.token_hosts and port != self.revision.only_port(host):
+            return Decision(Reason.PORT_NOT_ALLOWED, f"{host} is kept for the agent's login")
         # A grant or an open window adds destinations. Neither lifts the methods and paths of one that is allowed.
         decision = self._carriage(decision, host, port, tuple(own))
         return self._at_address(decision, host, port, host) if hosts.is_address(host) else decision

@@ -130,8 +130,9 @@ def _visibility(decider: Decider, reach: Reach) -> Iterator[Contradiction]:
                 example = Question(host, port) if port == _SSH_PORT else _get(host, port)
                 yield Contradiction(Kind.TRAFFIC_NOT_VISIBLE, message, example, origin)
     model_host = policy.model.host if policy.model else ""
+    agents_own = (model_host, *decider.revision.token_hosts)
     for name, block in l7.blocks().items():
-        if model_host in block.hosts or (not block.hosts and all(demand[0] == model_host for demand in demands)):
+        if model_host in block.hosts or (not block.hosts and all(demand[0] in agents_own for demand in demands)):
             message = (
                 f"{name} would apply to no request, since the model's are not inspected and no other host is named"
             )
