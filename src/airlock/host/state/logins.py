@@ -93,8 +93,9 @@ class Folder:
                 _delete(path)
 
     def remove(self) -> None:
-        """It waits for no lock: a Guard that still has the folder can store nothing in one that is deleted."""
+        """It waits for no lock. A Guard that still has the folder is shut out first."""
         with suppress(FileNotFoundError):
+            self.path.chmod(0o700)
             shutil.rmtree(self.path)
             files.flush(layout.logins())
 
