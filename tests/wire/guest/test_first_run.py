@@ -45,7 +45,8 @@ def test_a_guest_is_written_to_for_a_change_of_policy_and_not_for_a_grant():
     [
         ({}, "airlock", False),
         ({"guard": {"model_endpoint": {"host": "llm.example"}}}, None, False),  # its base URL is the built-in one's
-        ({"agent_auth": "login"}, None, True),
+        ({"agent_auth": "login"}, "airlock", False),
+        ({"agent_auth": "login", "guard": {"model_endpoint": {"host": "llm.example"}}}, None, True),  # a tunnel
     ],
 )
 def test_codex_keeps_what_its_policy_can_carry(alpine, options, provider, has_plugins):
