@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..module_utils._policy.schema.agents import key_variable
-from ..module_utils._policy.schema.config import GUARD_FIELDS, read_guard
+from ..module_utils._agents.clouds import CLOUDS
+from ..module_utils._policy.schema.clouds import key_variables
+from ..module_utils._policy.schema.config import GUARD_FIELDS
 from ..module_utils._policy.schema.sandbox import AGENT_AUTHS, BACKENDS, STATES, TYPES, Sandbox, parse_name
 from ..module_utils._policy.schema.sandbox_template import FOLDER, MAX_SANDBOXES, Template
 from ..module_utils._profile.built_in import WORKSPACE
@@ -20,6 +21,7 @@ from ..module_utils._profile.node import Node, quoted
 from ..module_utils._profile.paths import parse_host_path
 from ..module_utils._profile.spec import AGENTS, SPEC_FIELDS, SPEC_LAYOUT, ProfileSpec
 from .library import Library, parse_image
+from .provider import read_agents_guard
 from .software import with_software
 
 _VARIABLES = {
@@ -37,7 +39,7 @@ _VARIABLES = {
 }
 _SHARED_KEYS = (
     *("name", "backend", "type", "image", "profiles", "spec", "overrides", "guard", "env", "secrets", "nesting"),
-    *("agent", "agent_auth", "agent_version", "setup", "home_files", "ttl", "force"),
+    *("agent", "agent_auth", "agent_provider", "agent_version", "setup", "home_files", "ttl", "force"),
 )
 _SANDBOX_KEYS = ("state", "workspace", "owner")
 _TEMPLATE_KEYS = ("users", "max_sandboxes")
@@ -92,7 +94,7 @@ def _read_template(node: Node, library: Library, required: Sequence[ProfileSpec]
             " remove that, and let users publish one with `airlock port`"
         )
     watcher = sandbox.guard.watcher
-    if watcher and watcher.from_env and watcher.from_env == key_variable(sandbox.agent, sandbox.agent_auth):
+    if watcher and watcher.from_env in key_variables(sandbox):
         fields["guard"].refuse(f"each user can set {watcher.from_env}; give the watcher a variable of its own")
     if fields["users"].value == []:
         fields["users"].refuse("is empty; list who may run it, or leave it out for the connecting user")
@@ -112,14 +114,17 @@ def _read_entry(node: Node, fields: Mapping[str, Node], library: Library, requir
         return sandbox  # the files that it named may be gone already
     spec_image, profile = library.resolve(fields, required)
     check_secrets(fields["secrets"])
+    agent, auth = fields["agent"].choice(AGENTS), fields["agent_auth"].choice(AGENT_AUTHS, "api_key")
+    provider = fields["agent_provider"].choice(tuple(CLOUDS))
     sandbox = replace(
         sandbox,
         type=fields["type"].choice(TYPES, "virtual-machine" if sandbox.backend == "lima" else "container"),
         image=spec_image or fields["image"].parsed(parse_image, ""),
         profile=profile,
-        guard=read_guard(fields["guard"], library.document),
-        agent=fields["agent"].choice(AGENTS),
-        agent_auth=fields["agent_auth"].choice(AGENT_AUTHS, "api_key"),
+        guard=read_agents_guard(fields, agent, auth, provider, library.document, fields["secrets"].entries()),
+        agent=agent,
+        agent_auth=auth,
+        agent_provider=provider,
         env=read_env(fields["env"]),
         owner=fields["owner"].parsed(_parse_owner, ""),
         nesting=fields["nesting"].flag(),

@@ -38,6 +38,7 @@ class Sandbox:
     agent_version: str = ""  # the latest when its image is prepared, if empty
     setup: str = ""  # the text of a script, run once as root before any user code
     home_files: tuple[str, ...] = ()  # paths in the owner's home, of which the guest's home gets a copy
+    agent_provider: str = ""  # the cloud that has the agent's model; `guard` already holds what follows from it
 
 
 def parse_name(text: str) -> str:

@@ -33,7 +33,7 @@ def _environment(settings: Settings) -> Iterator[Call]:
 
 
 def _user_files(settings: Settings) -> Iterator[Call]:
-    for path, text in first_run.home_files(settings.agent, settings.placeholders).items():
+    for path, text in first_run.home_files(settings.agent, {**settings.env, **settings.placeholders}).items():
         yield ("if_plain", f"{HOME}/{path}", "seed_settings", f"{HOME}/{path}", _OWNER, text)
     for path, value in settings.planted.items():
         yield ("plant", re.sub("^~", HOME, path), _OWNER, value + "\n")

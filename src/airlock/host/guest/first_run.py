@@ -36,9 +36,9 @@ def system_files(name: str, revision: Revision, npm: Registry | None) -> Iterato
             yield ("if_plain", link, "offer", link, ours)
 
 
-def home_files(name: str, placeholders: Mapping[str, str]) -> Mapping[str, str]:
-    """By path in the user's home. With no placeholder the agent keeps its own way of logging in."""
-    return AGENTS[name].home_files(placeholders) if name else {}
+def home_files(name: str, variables: Mapping[str, str]) -> Mapping[str, str]:
+    """By path in the user's home. With no key or cloud in `variables`, the agent keeps its own way of logging in."""
+    return AGENTS[name].home_files(variables) if name else {}
 
 
 def _reaches(revision: Revision, host: str) -> bool:
