@@ -6,7 +6,6 @@ from typing import Any
 
 from ..module_utils._policy.compile.artifacts import artifacts
 from ..module_utils._policy.schema.boundary import read_boundary
-from ..module_utils._policy.schema.config import read_guard
 from ..module_utils._policy.verify.build import build_revision
 from ..module_utils._policy.verify.contradictions import Contradictory
 from ..module_utils._profile.files import Files
@@ -17,6 +16,7 @@ from ..modules.guard_policy import DOCUMENTATION
 from ..plugin_utils.action import Action
 from ..plugin_utils.library import Library
 from ..plugin_utils.plain import base_folders
+from ..plugin_utils.provider import read_agents_guard
 
 
 class ActionModule(Action):
@@ -27,13 +27,15 @@ class ActionModule(Action):
         bases = base_folders(task_vars)
 
         def read(node: Node) -> dict[str, Any]:
-            fields = node.entries()
-            return options | {
-                "guard": read_guard(fields["guard"], Library(bases, Node(None)).document),
+            fields, agent, auth = node.entries(), options["agent"] or "", options["agent_auth"]
+            provider, library = options["agent_provider"] or "", Library(bases, Node(None))
+            return {
+                "guard": read_agents_guard(fields, agent, auth, provider, library.document),
                 "network": read_network(fields["network"], Files(bases)),
                 "boundary": read_boundary(fields["boundary"], bases),
                 "registries": read_registries(fields["registries"]),
-                "agent": options["agent"] or "",
+                "agent": agent,
+                "agent_auth": auth,
             }
 
         try:

@@ -39,6 +39,13 @@ options:
     type: str
     choices: [api_key, token, login]
     default: api_key
+  agent_provider:
+    description: The cloud at which the agent C(claude) finds its model. See C(docs/providers.md).
+    type: str
+    choices: [bedrock, vertex]
+  env:
+    description: The sandbox's C(env), from which O(agent_provider) takes its region and project.
+    type: dict
 """
 
 EXAMPLES = r"""

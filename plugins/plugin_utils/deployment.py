@@ -17,8 +17,8 @@ from ..module_utils._policy.plan.deployment import (
     secrets_wanted,
     template_label,
 )
-from ..module_utils._policy.schema.agents import key_variable
 from ..module_utils._policy.schema.boundary import HostNetwork, read_boundary
+from ..module_utils._policy.schema.clouds import key_variables
 from ..module_utils._policy.schema.credentials import AWS_KEY_ID, AWS_SESSION
 from ..module_utils._policy.schema.sandbox import Sandbox, parse_name
 from ..module_utils._policy.verify.contradictions import Contradictory
@@ -54,14 +54,13 @@ def check(options: Mapping[str, Any], bases: Sequence[Path]) -> Checked:
     secrets, missing, shared = {}, {}, dict(options.get("secrets") or {})
     for sandbox, entry in zip(sandboxes, options.get("sandboxes") or (), strict=True):
         if sandbox.state != "absent":
-            key = key_variable(sandbox.agent, sandbox.agent_auth)
-            sources = (entry.get("secrets") or {}, shared, _environment([*readable, key]))
+            sources = (entry.get("secrets") or {}, shared, _environment([*readable, *key_variables(sandbox)]))
             node = replace(root, path=sandbox.name)
             secrets[sandbox.name], missing[sandbox.name] = _verified_secrets(sandbox, site, sources, node)
     for template, entry in zip(templates, options.get("templates") or (), strict=True):
         # Every user would spend on the agent's key, so only the template's own secrets can give that.
         sandbox, label = template.sandbox, template_label(template.name)
-        unshared = {key_variable(sandbox.agent, sandbox.agent_auth): ""}
+        unshared = dict.fromkeys(key_variables(sandbox), "")
         sources = (entry.get("secrets") or {}, shared | unshared, _environment(readable) | unshared)
         secrets[label], lacking = _verified_secrets(sandbox, site, sources, replace(root, path=label))
         missing[label] = lacking - unshared.keys()

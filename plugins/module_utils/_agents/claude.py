@@ -31,11 +31,12 @@ def _system_files(context: Context) -> dict[str, str]:
     }
 
 
-def _home_files(placeholders: Mapping[str, str]) -> dict[str, str]:
-    if key := placeholders.get(_API_KEY):
+def _home_files(variables: Mapping[str, str]) -> dict[str, str]:
+    if key := variables.get(_API_KEY):
         approved = {"customApiKeyResponses": {"approved": [key[-20:]], "rejected": []}}
         return {".claude.json": json.dumps(_STATE | approved)}
-    return {".claude.json": json.dumps(_STATE)} if _TOKEN in placeholders else {}
+    is_signed_in = variables.keys() & {_TOKEN, "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX"}
+    return {".claude.json": json.dumps(_STATE)} if is_signed_in else {}
 
 
 def _login_files(answer: Mapping[str, Any], received: float) -> dict[str, str]:

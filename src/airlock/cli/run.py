@@ -3,7 +3,7 @@
 import os
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -57,7 +57,7 @@ def run(
     lacks_login = offer.login and not logins.Folder(logins.TEMPLATE, template, user.uid, offer.login).is_logged_in()
     if lacks_login and not argv and not sessions.has_terminal():
         raise Failure(f"you are not logged in to {offer.login}; type `airlock run {template}` in a terminal, once")
-    with _sandbox(user, asked, name or "", offer, key) as paths:
+    with _sandbox(user, asked, name or "", key) as paths:
         if lacks_login:
             _offer_login(paths, offer, starts_agent=not argv)
         command = argv or ([offer.command] if offer.command else [])
@@ -86,9 +86,9 @@ def list_templates(as_json: bool) -> None:
 
 
 @contextmanager
-def _sandbox(user: Owner, asked: Origin, name: str, offer: Offer, key: str) -> Iterator[SandboxPaths]:
+def _sandbox(user: Owner, asked: Origin, name: str, key: Mapping[str, str]) -> Iterator[SandboxPaths]:
     paths = origin.find(user, asked, name)
-    if paths and origin.is_ready(paths, offer.key_variable, key):
+    if paths and origin.is_ready(paths, key):
         yield paths
         return
     from airlock.cli._kept_work import report_kept
@@ -120,17 +120,18 @@ def _folder() -> str:
         raise Failure("the current folder has been deleted; change to your project's folder") from None
 
 
-def _take_key(offer: Offer) -> str:
+def _take_key(offer: Offer) -> dict[str, str]:
     """Out of the environment, so that no program that root starts for this run inherits it."""
-    key = os.environ.pop(offer.key_variable, "").strip()
-    if len(key) > _LONGEST_KEY or not (key.isascii() and key.isprintable()):
-        raise Failure(f"the value of {offer.key_variable} cannot go in a header; export one line of ASCII")
-    return key
+    key = {name: value for name in offer.key_variables if (value := os.environ.pop(name, "").strip())}
+    for name, value in key.items():
+        if len(value) > _LONGEST_KEY or not (value.isascii() and value.isprintable()):
+            raise Failure(f"the value of {name} cannot go in a header; export one line of ASCII")
+    return key if offer.key_variable in key else {}
 
 
-def _variables(pairs: Sequence[str], offer: Offer, key: str) -> dict[str, str]:
+def _variables(pairs: Sequence[str], offer: Offer, key: Mapping[str, str]) -> dict[str, str]:
     env = {name: value for name, _, value in (pair.partition("=") for pair in pairs)}
-    if offer.key_variable in env or any(key and key in pair for pair in pairs):
+    if env.keys() & offer.key_variables or any(value in pair for value in key.values() for pair in pairs):
         raise Failure(f"the guest can read what -e gives, so it takes no key; export {offer.key_variable} instead")
     if not all("=" in pair for pair in pairs):
         raise Failure('-e takes NAME=VALUE, and reads nothing from your environment; write -e NAME="$NAME"')

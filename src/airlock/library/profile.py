@@ -1,7 +1,7 @@
 """A sandbox as the inventory declares it, and its merged profile."""
 
 from ansible_collections.airlock.sandbox.plugins.module_utils._agents import AGENTS
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.agents import held_login, key_variable
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.agents import held_login
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.sandbox import (
     MAX_NAME,
     Sandbox,

@@ -199,7 +199,7 @@ def _settings(state: State) -> dict[str, str]:
         "image": f"{sandbox.image} ({sandbox.backend} {sandbox.type})",
         "resources": f"{resources.cpu_cores} CPUs, {memory} of memory, {disk} of disk, {resources.processes} processes",
         "packages": ", ".join(sorted(sandbox.profile.packages)),
-        "agent": sandbox.agent and f"{sandbox.agent} ({sandbox.agent_auth})",
+        "agent": sandbox.agent and f"{sandbox.agent} ({sandbox.agent_provider or sandbox.agent_auth})",
         "agent_version": sandbox.agent_version,
         "setup": sandbox.setup and f"script {sha256(sandbox.setup)[:12]}",
         "env": ", ".join(f"{name}={value}" for name, value in sorted(sandbox.env.items())),

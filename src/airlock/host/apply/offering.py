@@ -16,9 +16,10 @@ from airlock.host.state.store import Record, Store
 from airlock.host.state.templates import Stored
 from airlock.host.state.vault import Vault
 from airlock.library.backend import Failure
+from airlock.library.clouds import CLOUD_KEYS, key_variables
 from airlock.library.compiler import Outcome, draft, secrets_required, secrets_wanted, template_label, template_plan
 from airlock.library.policy import Canaries
-from airlock.library.profile import AGENTS, Sandbox, Template, held_login, key_variable
+from airlock.library.profile import AGENTS, Sandbox, Template, held_login
 
 
 def declare(host: Host, template: Template, given: Mapping[str, str], check: bool) -> tuple[Stored, Outcome]:
@@ -69,9 +70,8 @@ def following(template: Template, record: Record, has_guest: bool) -> Sandbox:
 
 
 def secrets_for(stored: Stored, origin: Origin) -> dict[str, str]:
-    sandbox = stored.template.sandbox
-    own = key_variable(sandbox.agent, sandbox.agent_auth) if origin.own_key else ""
-    return {name: value for name, value in stored.secrets.items() if name != own}
+    own = key_variables(stored.template.sandbox) if origin.own_key else ()
+    return {name: value for name, value in stored.secrets.items() if name not in own}
 
 
 def update_sudoers() -> None:
@@ -81,7 +81,7 @@ def update_sudoers() -> None:
         return [*owners, *(user for offer in offers.all_offers() for user in offer.sudo_users())]
 
     keys = {name for agent in AGENTS.values() for name in map(agent.variable, ("api_key", "token")) if name}
-    owner.update_sudoers(users, {*keys, *TERMINAL_VARIABLES})
+    owner.update_sudoers(users, {*keys, *CLOUD_KEYS, *TERMINAL_VARIABLES})
 
 
 def _checked(host: Host, stored: Stored, given: Mapping[str, str]) -> Stored:
@@ -90,11 +90,12 @@ def _checked(host: Host, stored: Stored, given: Mapping[str, str]) -> Stored:
     if reasons := list(unenforceable(sandbox)):
         raise Failure("\n".join(reasons))
     revision = draft(sandbox, host.site, host.network)
-    required, key = secrets_required(sandbox, revision), key_variable(sandbox.agent, sandbox.agent_auth)
-    kept = Vault(stored.secrets).without([key])  # a key that users share is withdrawn by leaving it out
+    required, key = secrets_required(sandbox, revision), key_variables(sandbox)
+    kept = Vault(stored.secrets).without(key)  # a key that users share is withdrawn by leaving it out
     vault = kept.refilled(given, secrets_wanted(sandbox, revision, host.site), Canaries())
-    vault.require(required - {key})
-    offer = replace(stored.offer, key_variable=key if key in required else "")
+    vault.require(required - {*key})
+    first, *parts = key if required & {*key} else ("",)
+    offer = replace(stored.offer, key_variable=first, key_parts=tuple(parts))
     return Stored(stored.template, vault.values, offer, revision)
 
 

@@ -12,7 +12,7 @@ with --rm lives; `converge_lock`, as in a play; and the sandbox's own. No user w
 import fcntl
 import os
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -43,7 +43,7 @@ class Request:
     user: Owner
     origin: Origin
     name: str = ""
-    key: str = field(default="", repr=False)
+    key: Mapping[str, str] = field(default_factory=dict, repr=False)  # by variable
 
 
 @dataclass(frozen=True)
@@ -195,11 +195,11 @@ def _prepare(
     host: change.Host, instance: Instance, request: Request, declared: _Declared, made: Origin, sandbox: Sandbox
 ) -> Change:
     offer, made = declared.stored.offer, replace(made, own_key=made.own_key or bool(request.key))
-    given = offering.secrets_for(declared.stored, made) | ({offer.key_variable: request.key} if request.key else {})
+    given = offering.secrets_for(declared.stored, made) | dict(request.key)
     known = (files.unless_damaged(lambda: Vault.of(instance.store)) or Vault()).values
-    if offer.key_variable and offer.key_variable not in {*given, *known}:
+    if lacking := [name for name in offer.key_variables[:2] if name not in {*given, *known}]:  # a third is optional
         raise Failure(
-            f"the template {offer.name} needs a key; export {offer.key_variable} and run this again."
+            f"the template {offer.name} needs a key; export {' and '.join(lacking)} and run this again."
             " It stays on the host, and the sandbox gets a placeholder"
         )
     try:

@@ -8,6 +8,7 @@ from airlock.host.operations.instance import Instance
 from airlock.host.state.store import Record
 from airlock.host.state.vault import Vault
 from airlock.library.backend import Failure
+from airlock.library.clouds import guest_variables
 from airlock.text import printable
 
 _MAX_NOTES = 20
@@ -38,8 +39,9 @@ def copy(instance: Instance) -> None:
 def _transfer(instance: Instance, record: Record) -> tuple[list[str], list[str]]:
     from airlock.host.home import transfer  # only here, so that a sandbox with none does not wait for it to load
 
-    sandbox, vault = record.sandbox, Vault.of(instance.store)
-    seeded = first_run.home_files(sandbox.agent, vault.for_guest(instance.store.revision()))
+    sandbox, vault, revision = record.sandbox, Vault.of(instance.store), instance.store.revision()
+    held = vault.for_guest(revision)
+    seeded = first_run.home_files(sandbox.agent, guest_variables(sandbox, revision.policy, held) | held)
     with instance.unlocked():
         packed = transfer.pack(sandbox, record.owner, list(vault.values.values()), seeded)
         received = transfer.send(instance.backend, sandbox, packed) if packed.paths else transfer.Received([], [])

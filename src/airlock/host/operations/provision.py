@@ -18,6 +18,7 @@ from airlock.host.operations.entry import Entry
 from airlock.host.operations.instance import Instance
 from airlock.host.state.store import Record, load_site
 from airlock.host.state.vault import Vault
+from airlock.library.clouds import guest_variables
 from airlock.library.compiler import unresolved
 from airlock.library.policy import Revision
 from airlock.library.profile import WORKSPACE, Registry
@@ -104,7 +105,7 @@ def write_settings(shell: Shell, wanted: Settings) -> None:
     if unseeded := configure(shell, wanted):
         from airlock.host.home import from_setup  # only here, so that other sandboxes do not wait for it to load
 
-        from_setup.seed(shell, unseeded, first_run.home_files(wanted.agent, wanted.placeholders))
+        from_setup.seed(shell, unseeded, first_run.home_files(wanted.agent, {**wanted.env, **wanted.placeholders}))
 
 
 def _has_settings(record: Record, revision: Revision, vault: Vault) -> bool:
@@ -117,14 +118,14 @@ def settings(record: Record, revision: Revision, vault: Vault) -> Settings:
     in_use = {*unresolved(record.sandbox, {}), *_granted(record.guest.discovered, revision)}
     pointed = {"npm", "pypi", *in_use.intersection(toolchains.PRESETS)}
     found = {name: registry for name, registry in record.guest.discovered.items() if name in pointed}
-    waits = private_copy.is_due(record)
+    waits, placeholders = private_copy.is_due(record), vault.for_guest(revision)
     planted = (path for path in revision.canaries.files if not (waits and path.startswith(f"{WORKSPACE}/")))
     return Settings(
         revision=revision,
         ca_certificate=vault.authority.certificate if vault.authority else "",
         ca_bundle=revision.boundary.ca_bundle,
-        placeholders=vault.for_guest(revision),
-        env=record.sandbox.env,
+        placeholders=placeholders,
+        env=guest_variables(record.sandbox, revision.policy, placeholders),
         registries=found | dict(load_site().registries),
         agent=record.sandbox.agent,
         planted={path: vault.canaries[path] for path in planted},

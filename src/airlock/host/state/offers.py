@@ -22,6 +22,11 @@ class Offer:
     key_variable: str = ""  # where a user may give the agent's key
     refused: str = ""  # why this host did not take the template's last change, and so runs it for nobody
     login: str = ""  # its agent, if that has a login that stays on the host
+    key_parts: tuple[str, ...] = ()  # the variables that go with that one, as an AWS key's secret with its id
+
+    @property
+    def key_variables(self) -> tuple[str, ...]:
+        return (self.key_variable, *self.key_parts) if self.key_variable else ()
 
     def admits(self, user: Owner) -> bool:
         """Asked at each run, so that leaving a group counts at once."""

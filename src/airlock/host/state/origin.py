@@ -4,7 +4,7 @@
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -67,10 +67,10 @@ def find(user: Owner, asked: Origin, name: str) -> SandboxPaths | None:
     return next((paths for paths in serving if not asked.named or paths.name == name), None)
 
 
-def is_ready(paths: SandboxPaths, key_variable: str, key: str) -> bool:
+def is_ready(paths: SandboxPaths, key: Mapping[str, str]) -> bool:
     """Whether a run has nothing to do but enter it."""
     if not paths.ready.exists() or backends.of(paths).power(paths.name) is not Power.RUNNING:
         return False
     expires = (files.load(paths.record, dict) or {}).get("expires")
-    stored_key = (files.load(paths.secrets, dict) or {}).get("values", {}).get(key_variable)
-    return (expires is None or expires > time.time()) and key in ("", stored_key)
+    stored = (files.load(paths.secrets, dict) or {}).get("values", {})
+    return (expires is None or expires > time.time()) and key.items() <= stored.items()
