@@ -23,7 +23,7 @@ LAYERS = {
         "cli",
     ],
     "airlock.guard": [
-        *("issued messages patterns", "refusal", "inspectors keyring counters", "canaries", "config", "flow"),
+        *("messages patterns", "issued refusal", "inspectors counters", "canaries keyring", "config", "flow"),
         *("records", "checks server", "io", "explain"),
     ],
     "airlock.host": [

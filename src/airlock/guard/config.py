@@ -7,7 +7,7 @@ import base64
 import functools
 from ipaddress import IPv4Network
 
-from airlock.library.policy import LOGIN_HOSTS, Decider, hosts
+from airlock.library.policy import LOGIN, LOGIN_HOSTS, Decider, hosts
 from airlock.protocol.control import Configure
 
 from .canaries import Canaries
@@ -22,6 +22,7 @@ class Config:
         self.digest, self.stamp = revision.digest, settings.stamp
         self.guest = Decider(revision, settings.host_network)
         self.keyring = Keyring(settings.secrets)
+        self.login = next((each.name for each in revision.policy.credentials if each.type == LOGIN), "")
         self.canaries = Canaries(settings.canaries, revision.canaries.credentials)
         self.names = IPv4Network(revision.boundary.names_cidr)
         self.listed = revision.listed

@@ -1,23 +1,86 @@
-"""The newest tokens that download-only hosts have handed out. A restart forgets them, and clients then ask again."""
+"""What hosts have handed out. It is bounded and in memory: a restart forgets it, and clients then ask again."""
 
-from hashlib import sha256
+import functools
+import secrets
+from collections import deque
+from dataclasses import dataclass, replace
+from hashlib import blake2b
 
-MAX_REMEMBERED = 8192
+from airlock.protocol.login import TOKEN_PREFIX, Login, placeholder
+
+from .patterns import substitutes
+
+MAX_REMEMBERED, MAX_TOKENS = 8192, 1024
 MAX_HOSTS = 8  # for one entry: registries may share a realm
+MAX_WATCHED = 16  # for each credential: its newest tokens, which every response of its hosts is searched for
+PREFIX = TOKEN_PREFIX.encode()
+WITHHELD = placeholder("withheld")  # stands for a token that could be a stranger's, and so counts nowhere
+
+
+@dataclass(frozen=True, repr=False)
+class Key:
+    """A credential's own value, or a token that it earned."""
+
+    credential: str
+    placeholder: bytes
+    value: bytes
+    hosts: tuple[str, ...] = ()  # where it counts; none is wherever the credential is bound
+    expires: float = float("inf")  # Unix time
+    others: tuple[bytes, ...] = ()  # hidden with it
+
+    @functools.cached_property
+    def echoes(self) -> dict[bytes, bytes]:
+        """What a response must not show, and what it shows instead."""
+        each = (substitutes(value, self.placeholder) for value in (*self.others, self.value) if value)
+        return {form: shown for forms in each for form, shown in forms.items()}
 
 
 class Issued:
-    """`name` is a header's; or `?`, with a signed URL's path and query for its value."""
-
     def __init__(self) -> None:
+        self.login: Login | None = None
+        self.watched: dict[str, deque[Key]] = {}
         self._known: dict[bytes, tuple[str, ...]] = {}
+        self._tokens: dict[bytes, Key] = {}
+        self._of_login: dict[bytes, Key] = {}
+        self._salt = secrets.token_bytes(32)
 
     def add(self, host: str, name: bytes, value: bytes, meant_for: str = "") -> None:
-        earlier = self._known.pop(key := sha256(repr((host, name, value)).encode()).digest(), ())
+        """What is no secret, and passes as it is. `name` is a header's; or `?`, for a signed URL's path and query."""
+        earlier = self._known.pop(key := self._digest(host, name, value), ())
         self._known[key] = tuple(dict.fromkeys((meant_for or host, *earlier)))[:MAX_HOSTS]
         if len(self._known) > MAX_REMEMBERED:
             del self._known[next(iter(self._known))]
 
     def find(self, host: str, name: bytes, value: bytes) -> tuple[str, ...]:
         """The hosts that it is meant for, if any."""
-        return self._known.get(sha256(repr((host, name, value)).encode()).digest(), ())
+        return self._known.get(self._digest(host, name, value), ())
+
+    def placeholder(self, token: str) -> str:
+        return placeholder(self._digest(token).hex())
+
+    def keep(self, token: Key) -> None:
+        if (earlier := self._tokens.pop(name := _name(token.placeholder), None)) and token.hosts:
+            token = replace(token, hosts=tuple(dict.fromkeys(token.hosts + earlier.hosts))[:MAX_HOSTS])
+        self._tokens[name] = token
+        if len(self._tokens) > MAX_TOKENS:
+            del self._tokens[next(iter(self._tokens))]
+        watched = self.watched.setdefault(token.credential, deque(maxlen=MAX_WATCHED))
+        if all(token.value != each.value for each in watched):
+            watched.append(token)
+
+    def token(self, shown: bytes) -> Key | None:
+        return self._tokens.get(_name(shown)) or self._of_login.get(_name(shown))
+
+    def use(self, credential: str, login: Login | None) -> None:
+        self.login, tokens, former = login, login.tokens if login else {}, login.former if login else ()
+        keys = [Key(credential, placeholder(name).encode(), token.encode()) for name, token in tokens.items()]
+        self._of_login = {_name(key.placeholder): key for key in keys}
+        self.watched[credential] = deque([*keys, *(Key(credential, WITHHELD.encode(), old.encode()) for old in former)])
+
+    def _digest(self, *parts: object) -> bytes:
+        return blake2b(repr(parts).encode(), key=self._salt, digest_size=16).digest()
+
+
+def _name(shown: bytes) -> bytes:
+    """What comes before the prefix only gives a placeholder its shape."""
+    return shown.rpartition(PREFIX)[2]

@@ -22,6 +22,7 @@ from .counters import Counters, Share
 from .flow import Flow
 from .records import reports
 from .records.ledger import Ledger
+from .records.login import LoginFolder
 from .records.names import Names
 from .records.reporter import Reporter
 from .refusal import Refusal
@@ -30,6 +31,7 @@ from .refusal import Refusal
 class Guard:
     def __init__(self, state: Path, fifo: int) -> None:
         self.reporter, self.ledger, self.names = Reporter(fifo), Ledger(state / "spent"), Names(state / "names")
+        self.login = LoginFolder(state.name)
         self.config = Config(Configure(Revision(), HostNetwork()))
         self.counters = Counters(self.config.revision.limits, self.ledger.cells)
         self.on_configure: set[Callable[[], None]] = set()  # each drops what it kept under the old config
@@ -73,8 +75,8 @@ class Guard:
 
     async def close(self) -> None:
         self.cut()
-        if self._connections:
-            await asyncio.wait(self._connections, timeout=1)
+        if tasks := {*self._connections, *self._flows.values()}:
+            await asyncio.wait(tasks, timeout=4)  # a login's renewal is heard out, for as long as systemd waits
         self.reporter.flush()
 
     def status(self, error: str = "") -> Status:

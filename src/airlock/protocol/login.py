@@ -6,13 +6,17 @@
 A file is replaced whole, and only under the folder's `flock`. Readers take no lock. `airlock.login_file` has both.
 """
 
+import json
+import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 FORMAT = 1
 VARIABLE = "LOGIN_DIRECTORY"  # tells Guard the folder
 CONFIRMED = "login.json"
 FIELDS = ("access_token", "refresh_token", "id_token")
+MAX_FORMER = 9
 TOKEN_PREFIX = "airlock-placeholder-token-"  # begins the placeholder of every token that a host has issued
 
 
@@ -25,6 +29,17 @@ class Login:
     ended: bool = False  # the provider has refused the refresh token
     until: float = 0  # the Unix time at which a pending login stops counting
     format: int = FORMAT
+
+    def after(self, status: int, tokens: Mapping[str, str], shown: bytes) -> "Login":
+        """What a provider's answer to a grant makes of it. `shown` is the answer as the guest gets it."""
+        if not tokens:
+            return replace(self, ended=self.ended or (bool(self.tokens) and status in (400, 401)))
+        answer = json.loads(self.answer)
+        with suppress(ValueError, TypeError):  # the tokens are worth keeping without it
+            answer |= json.loads(shown)
+        replaced = [old for name, old in self.tokens.items() if tokens.get(name, old) != old]
+        former = (*self.former, *replaced)[-MAX_FORMER:]
+        return Login({**self.tokens, **tokens}, former, json.dumps(answer), time.time(), until=self.until)
 
 
 def pending(sandbox: str) -> str:

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from airlock.guard.config import Config
 from airlock.guard.counters import Counters
 from airlock.guard.inspectors import downloads
+from airlock.guard.inspectors.answers import MAX_ANSWER, MAX_ANSWER_PARTS
 from airlock.guard.inspectors.downloads import MAX_BODY, MAX_PARTS
-from airlock.guard.inspectors.handouts import MAX_ANSWER, MAX_ANSWER_PARTS
 from airlock.guard.inspectors.pktline import FLUSH, packet
 from airlock.guard.issued import MAX_HOSTS, MAX_REMEMBERED, Issued
 from airlock.guard.messages import Chunk

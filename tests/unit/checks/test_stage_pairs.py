@@ -29,6 +29,7 @@ EXCHANGES = {
     "a list of tools": Script(TOOLS, "/mcp", scripts.rpc("tools/list"), JSON + AUTH, response_body=RESPONSE),
     "an audit": Script(REGISTRY, "/-/npm/v1/security/audits", b'{"requires": {}}', JSON + AUTH, response_body=RESPONSE),
 }
+TOKEN = b"issued-5b1e0c7d9a3f4e62"
 HEAD, BODY, RESPONSE_HEAD, NEVER = range(4)
 
 
@@ -77,6 +78,10 @@ def with_an_echo(script, _):
     return replace(script, response_body=body, response_headers=(*script.response_headers, (b"x-echo", KEY)))
 
 
+def with_a_token(script, _):
+    return replace(script, response_body=script.response_body[:-1] + b', "access_token": "%s"}' % TOKEN)
+
+
 # What only that stage acts on, the reason that it gives, and when.
 FAULTS = {
     stages.CanarySearch: (with_canary, "canary_file", BODY),
@@ -84,6 +89,7 @@ FAULTS = {
     stages.Route: (with_header(b"x-http-method-override", b"DELETE"), "method_override", HEAD),
     stages.Credentials: (with_header(b"api-key", b"sk-stranger"), "foreign_key", HEAD),
     stages.Decoding: (with_response_header(b"content-encoding", b"br"), "unreadable_response", RESPONSE_HEAD),
+    stages.Tokens: (with_a_token, "allowed", NEVER),
     stages.Downloads: (with_a_package, "download_only", BODY),
     stages.GitRules: (to_main, "git_ref", BODY),
     stages.CallRules: (with_header(b"mcp-method", b"tools/call"), "uninspectable", BODY),
@@ -106,17 +112,20 @@ def run(script, faulty, piece):
     before = counters.active, counters.tokens("day", today())
     outcome = script.run(CONFIGS[script.host], counters, piece)
     assert counters.active == before[0]
-    assert KEY not in outcome.shown and KEY not in repr(outcome.response).encode()
+    assert TOKEN not in outcome.shown and KEY not in outcome.shown and KEY not in repr(outcome.response).encode()
     if outcome.request is None:
         assert not any(counters.cells[: MODEL_REQUESTS + 1]) and counters.tokens("day", today()) == before[1]
     return outcome
 
 
 def test_only_stages_that_share_no_allowed_request_never_meet():
-    """No MCP or GraphQL rule applies to the model's host, and neither a push nor a model's call is a download."""
+    """No MCP or GraphQL rule applies to the model's host, and neither a push nor a model's call is a download.
+
+    A model's call earns no token. `Logins` is `Tokens` in another place, and has its own tests.
+    """
     met = {meeting.values[1] for meeting in MEETINGS}
-    apart = set(itertools.combinations(stages.STAGES, 2)) - met
-    of_the_model = itertools.product((stages.Downloads, stages.CallRules), (stages.ModelRules, stages.Budget))
+    apart = {pair for pair in itertools.combinations(stages.STAGES, 2) if stages.Logins not in pair} - met
+    of_the_model = itertools.product((stages.Tokens, stages.Downloads, stages.CallRules), (stages.ModelRules, stages.Budget))
     assert apart == {*of_the_model, (stages.Downloads, stages.GitRules)}
 
 
@@ -133,7 +142,7 @@ def test_neither_of_two_stages_lets_anything_past_the_other(script, pair, piece)
         else:
             assert outcome.reason == FAULTS[first][1]
         assert (outcome.request is None) == (FAULTS[first][2] < RESPONSE_HEAD)
-        assert (PLACEHOLDER in outcome.shown) == (faulty == (stages.Redaction,))
+        assert (PLACEHOLDER in outcome.shown) == (stages.Redaction in faulty and reasons == {"allowed"})
 
 
 @pytest.mark.parametrize("piece", [1, 7, 1 << 16])

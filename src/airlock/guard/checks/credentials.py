@@ -8,8 +8,8 @@ from .stage import Stage
 
 class Credentials(Stage):
     def request_head(self, head: Request) -> None:
-        self._swap = self._work_out(head)
-        self.terms = (self._swap.credential,)
+        self._work_out(head)
+        self.terms = tuple(self.exchange.swap.used)
 
     def request_body(self, chunk: Chunk) -> None:
         if chunk.trailers:
@@ -17,17 +17,17 @@ class Credentials(Stage):
 
     def depart(self, head: Request) -> None:
         exchange = self.exchange
-        swap = self._work_out(head) if exchange.reconfigured else self._swap  # the keys of this moment
-        head.headers = swap.headers
-        exchange.credential, exchange.echoes = swap.credential, swap.echoes
+        if exchange.reconfigured or exchange.changes_login:
+            self._work_out(head)  # the keys of this moment
+        head.headers, head.target = exchange.swap.headers, exchange.swap.target
         if exchange.decision.proxied and exchange.to.scheme == "http" and exchange.config.proxy_token:
-            # A proxy's error page may quote the request.
-            exchange.echoes = {**exchange.echoes, **substitutes(exchange.config.proxy_token, b"hidden")}
-        exchange.reads_response |= bool(exchange.echoes)
+            exchange.swap.echoes |= substitutes(exchange.config.proxy_token, b"hidden")  # its error page may quote it
+        exchange.reads_response |= bool(exchange.swap.echoes)
 
     def response_head(self, head: Response) -> None:
         if self.exchange.decision.credentials or self.exchange.credential:
             head.headers = without(head.headers, b"set-cookie")  # a session that the real key opened
 
-    def _work_out(self, head: Request) -> Swap:
-        return self.exchange.config.keyring.swap(head, self.exchange.decision, self.exchange.was_issued)
+    def _work_out(self, head: Request) -> None:
+        exchange = self.exchange
+        exchange.swap = Swap(exchange.config.keyring, exchange.counters.issued, exchange.to, exchange.decision, head)

@@ -24,10 +24,12 @@ from .decoding import Decoding
 from .downloads import Downloads
 from .inspection import CallRules, GitRules
 from .limits import Limits
+from .login import Logins
 from .model import ModelRules
 from .redaction import Redaction
 from .route import Route
 from .stage import Exchange, Listener, Stage
+from .tokens import Tokens
 
 STAGES: tuple[type[Stage], ...] = (
     CanarySearch,  # first, so that a canary counts whatever else is wrong
@@ -35,6 +37,8 @@ STAGES: tuple[type[Stage], ...] = (
     Route,  # what the policy says of them
     Credentials,  # placeholders become keys, as the request leaves
     Decoding,  # the stages below read the response uncompressed
+    Tokens,  # what those keys earn becomes a placeholder too
+    Logins,
     Downloads,
     GitRules,
     CallRules,  # MCP and GraphQL

@@ -13,7 +13,7 @@ class Redaction(Stage):
     _frames: frames.Frames | None = None
 
     def response_head(self, head: Response) -> None:
-        if not (echoes := self.exchange.echoes):
+        if not (echoes := self.exchange.swap.echoes):
             return
         head.headers = self._clean(head.headers, head.spelling)
         if head.status == UPGRADED or is_grpc(head.headers):
@@ -30,7 +30,7 @@ class Redaction(Stage):
         return (chunk,)
 
     def _clean(self, headers: Headers, spelling: Spelling = ()) -> Headers:
-        echoes, text = self.exchange.echoes, b"\n".join([*spelling, *[part for pair in headers for part in pair]])
+        echoes, text = self.exchange.swap.echoes, b"\n".join([*spelling, *[part for pair in headers for part in pair]])
         if not any(map(text.__contains__, echoes)):
             return headers
         redactor, lowered = Redactor(echoes), [secret.lower() for secret in echoes]

@@ -1,15 +1,16 @@
 """The interface of every check on an HTTP exchange, and what the checks of one exchange share."""
 
 import enum
-from collections.abc import Hashable, Iterable, Mapping
-from types import MappingProxyType
+from collections.abc import Hashable, Iterable
 
 from airlock.library.policy import Decision, Reason
+from airlock.protocol.login import Login
 from airlock.tokens import Reservation
 
 from ..config import Config
 from ..counters import Counters
 from ..flow import Flow
+from ..keyring import Swap
 from ..messages import Chunk, Destination, Request, Response
 
 
@@ -26,8 +27,9 @@ class Exchange(Flow):
     """One request and its response."""
 
     decision = Decision(Reason.INTERNAL_ERROR, "the policy has not been asked")
-    credential = ""  # the names of the keys that were swapped in
-    echoes: Mapping[bytes, bytes] = MappingProxyType({})  # what the response must not show, and what it shows instead
+    swap: Swap  # once `Credentials` has passed the head
+    changes_login = False  # it is a grant for the agent's login
+    login: Login | None = None  # what that has become, which must be on disk before the guest hears of it
     reads_response = False  # a stage does, so it must come in a form that Guard can read, and its length may change
     must_sync = False  # the counters must be on disk before the request leaves
     bodiless = False  # the response has no body, whatever its head says
@@ -39,8 +41,10 @@ class Exchange(Flow):
         self.listener, self.outside = listener, listener is Listener.BROKER
         self.request = head  # as the stages so far have left it
 
-    def was_issued(self, name: bytes, value: bytes) -> bool:
-        return self.decision.download_only and bool(self.counters.issued.find(self.to.host, name, value))
+    @property
+    def credential(self) -> str:
+        """The names of the keys that were swapped in."""
+        return ", ".join(self.swap.used)
 
 
 class Stage:

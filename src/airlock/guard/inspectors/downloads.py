@@ -19,6 +19,13 @@ from .heads import values
 MAX_BODY = 8 << 20  # as sent, and inflated
 MAX_PARTS = 200_000  # JSON's keys, values and escapes, or git's packets: they cost more than their bytes suggest
 
+# Any other header is dropped, since some service takes it for a credential. `Credentials` has judged a cookie.
+NEEDED_HEADERS = {
+    *b"accept accept-encoding accept-language content-encoding content-type cookie git-protocol user-agent".split(),
+    *b"cache-control if-match if-modified-since if-none-match if-range if-unmodified-since pragma range".split(),
+    b"x-github-api-version",
+}
+
 # gitprotocol-pack and gitprotocol-v2. A server-option is left out: it is free text for the server's hooks.
 _FETCH_LINE = re.compile(
     rb"(?:(?:want|have|shallow) [0-9a-f]{40}(?:[0-9a-f]{24})?(?: [ -~]{0,512})?"

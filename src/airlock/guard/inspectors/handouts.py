@@ -1,99 +1,161 @@
-"""Finds the tokens that a download-only host hands out, which the sandbox may then present.
+"""Finds the tokens in a response, and says of each whether the server itself spoke, and for which hosts.
 
-Anybody can publish a file that looks like a token service's answer. So a token counts only where the server itself
-speaks, and only for the host that it is meant for:
+Anybody can publish a file that looks like a token service's answer. So a token is vouched for only in:
 
+    OAuth               the answer to a grant that rests on the sandbox's own secrets, or to a POST with nothing in it
     an image registry   the answer of the realm that the registry's own 401 named
-    Git LFS             the download actions in the answer to a batch call
+    Git LFS             the actions in the answer to a batch call
     Hugging Face Xet    the X-Xet-* headers of the answer of the Hub's xet-read-token API
     a signed URL        a redirect to that very URL, unless the request itself held its `token`
 
-The request has passed `Credentials`, so the token was issued to nobody, or to the sandbox's own credential.
+A guest can spell a request so that none of these seems to apply. So an answer to the sandbox's own key is searched by
+its shape as well, and what is found that way is vouched for nowhere.
 """
 
 import re
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from airlock.library.policy import hosts, is_ambiguous
+from airlock.library.policy import hosts, is_ambiguous, loose_segments
 
 from ..issued import Issued
-from ..messages import Request, Response
-from .downloads import members, parse
+from ..messages import Request, Response, header
+from . import keys
+from .answers import MAX_ANSWER, MAX_OTHER_ANSWER, Answer, Document
 from .fields import from_form
 from .heads import values
 
-MAX_ANSWER = 1 << 20
-MAX_ANSWER_PARTS = 100_000
+USUAL_LIFE, REFRESH_LIFE = 3600, 30 * 86400  # seconds, where the answer names none
 
 _REALM = re.compile(r'Bearer\s(?:.*[\s,])?realm="([^"]+)"', re.IGNORECASE)
 _TOKEN_PARAMETERS = {"", "service", "scope", "account", "client_id", "offline_token"}  # none takes a secret
-_XET_HEADERS = (b"x-xet-cas-url", b"x-xet-access-token")
-_XET_TOKEN = re.compile(r"/api/(?:models|datasets|spaces)/[\w.-]+(?:/[\w.-]+)?/xet-read-token/[^/]+")
+_XET_TOKEN = re.compile(r"/api/(?:models|datasets|spaces)/[\w.-]+(?:/[\w.-]+)?/xet-(?:read|write)-token/[^/]+")
+_TOKEN_FIELD = re.compile(r"(?:(?:access|refresh|id|identity)_?)?token", re.IGNORECASE)
+# `token` alone also names a word, a coin and a place in a list.
+_OF_TOKENS = re.compile(r"token|auth|login|session|expir|issued", re.IGNORECASE)
+_SHORTEST_TOKEN = 16
+_IN_REDIRECT = re.compile(rb"(?<=[#?&])((?:access|refresh|id)_token)=([^&#]+)")
+_OF_A_FILE = (b"last-modified", b"accept-ranges", b"content-disposition", b"content-range")
+
+
+class Handout(NamedTuple):
+    field: str
+    token: str
+    vouched: bool = False
+    hosts: tuple[str, ...] = ()  # where it is to be shown; none is wherever the credential that earned it is bound
+    life: float = USUAL_LIFE
+    in_header: tuple[bytes, bytes] = (b"authorization", b"Bearer ")  # how: the header's name, and what comes before
+    elsewhere: bool = False  # the answer chose the host, which has not asked for it
 
 
 class Handouts:
-    """Those of one response. An answer that may hold some is kept until it is whole, so none is used too early."""
+    """Those of one response. `keep` is given each token, and returns what the guest gets in its place."""
 
-    def __init__(self, issued: Issued, host: str, kind: str, head: Request) -> None:
-        self._issued, self._host, self._target = issued, host, head.target
+    def __init__(self, issued: Issued, host: str, head: Request, keep: Callable[[Handout], str]) -> None:
+        self._issued, self._host, self._keep = issued, host, keep
+        self._method, self._path, self._target = head.method, head.path, unquote(unquote(head.target))
+        plain = not is_ambiguous(head.path)
         self._registries = issued.find(host, b" realm", head.path.encode())
-        self._asks_xet = _XET_TOKEN.fullmatch(head.path) and not is_ambiguous(head.path)
-        self._read: Callable[[dict[str, object]], None] | None = None
-        if kind == "lfs":
-            self._read = self._from_lfs
-        elif self._registries and {name for name, _ in from_form(head.query)} <= _TOKEN_PARAMETERS:
-            self._read = self._from_realm
-        self.in_body, self._held = self._read is not None, bytearray()
+        self._asks_xet = plain and _XET_TOKEN.fullmatch(head.path) is not None
+        self._asks_lfs = plain and head.method == "POST" and not head.query and head.path.endswith("/objects/batch")
+        asks_plainly = {name for name, _ in from_form(head.query)} <= _TOKEN_PARAMETERS if self._registries else False
+        self.vouched = asks_plainly and head.method == "GET"  # for the answer's own fields; a POST's body decides
+        self.expected = bool(self._registries) or self._asks_lfs  # a token service is asked
+        self._answer: Answer | None = None
 
-    def read_head(self, head: Response) -> None:
-        types = values(head.headers, b"content-type")
-        if head.status != 200 or not (self._registries or any("json" in each for each in types)):
-            self._read = None
-        if self._asks_xet and head.status == 200:  # The body says the same, but a published file has a body too.
-            for url, token in zip(*(values(head.headers, name) for name in _XET_HEADERS), strict=False):
-                self._add_header(self._split(url)[0], "authorization", f"Bearer {token}")
-        for challenge in values(head.headers, b"www-authenticate") if head.status == 401 else ():
-            if realm := _REALM.match(challenge):
+    def read_head(self, head: Response, own: bool) -> None:
+        """`own` says that the request carried the sandbox's own key, so that what it earns is a secret."""
+        if head.status == 401:
+            for realm in filter(None, map(_REALM.match, values(head.headers, b"www-authenticate"))):
                 host, path, _ = self._split(realm[1])
                 self._issued.add(host, b" realm", path.encode(), meant_for=self._host)
-        for location in values(head.headers, b"location") if 300 <= head.status < 400 else ():
-            self._add_url(location, unless_in=unquote(unquote(self._target)))
+        elif 300 <= head.status < 400:
+            head.headers = tuple((name, self._redirect(name, value, own)) for name, value in head.headers)
+        elif 200 <= head.status < 300 and (own or self.expected or self._asks_xet):
+            if token := header(head.headers, b"x-xet-access-token"):
+                shown = self._from_xet(token.decode("latin-1"), head).encode("latin-1")
+                head.headers = tuple((name, shown if value == token else value) for name, value in head.headers)
+            self._answer = self._answer_of(head, own)
 
     def feed(self, data: bytes, end: bool) -> bytes:
-        if self._read is None:
-            return data
-        self._held += data
-        if len(self._held) <= MAX_ANSWER:
-            if not end:
-                return b""
-            self._read(members(parse(bytes(self._held), MAX_ANSWER_PARTS)))
-        answer, self._held, self._read = bytes(self._held), bytearray(), None
-        return answer
+        return self._answer.feed(data, end) if self._answer else data
 
-    def _from_realm(self, answer: dict[str, object]) -> None:
-        for token in _texts(answer.get("token"), answer.get("access_token")):
-            for registry in self._registries:
-                self._add_header(registry, "authorization", f"Bearer {token}")
+    def _answer_of(self, head: Response, own: bool) -> Answer | None:
+        kind = header(head.headers, b"content-type").lower()
+        is_form = b"urlencoded" in kind
+        may_be_batch = self._method == "POST" and (b"git-lfs" in kind or "/objects/batch" in self._loose_path())
+        if self.expected or may_be_batch:
+            return Answer(self._edit, is_form, MAX_ANSWER, must_read=own)
+        is_file = self._method == "GET" and any(name in _OF_A_FILE for name, _ in head.headers)
+        if own and (is_form or b"json" in kind) and not is_file and (head.length or 0) <= MAX_OTHER_ANSWER:
+            return Answer(self._edit, is_form, MAX_OTHER_ANSWER, must_read=False)
+        return None
 
-    def _from_lfs(self, answer: dict[str, object]) -> None:
+    def _loose_path(self) -> str:
+        return "/" + "/".join(loose_segments(self._path)).lower()
+
+    def _edit(self, answer: Document) -> bool:
+        found = [*self._in_fields(answer), *self._in_actions(answer)]
+        changes = [(place, name, self._keep(each), each.token) for place, name, each in found]
+        for place, name, shown, token in changes:
+            place[name] = place[name].removesuffix(token) + shown
+        return any(shown != token for _, _, shown, token in changes)
+
+    def _in_fields(self, answer: Document) -> Iterator[tuple[Document, str, Handout]]:
+        for name, token in answer.items():
+            if not (_TOKEN_FIELD.fullmatch(name) and isinstance(token, str) and token):
+                continue
+            of_tokens = name.lower() != "token" or _OF_TOKENS.search(" ".join([self._target, *answer.keys() - {name}]))
+            if not (self.expected or self.vouched or (of_tokens and len(token) >= _SHORTEST_TOKEN)):
+                continue
+            vouched = self.vouched and token not in self._target
+            if name.lower().startswith(("refresh", "identity")):
+                life = _life(answer.get("refresh_token_expires_in"), REFRESH_LIFE)
+                yield answer, name, Handout(name, token, vouched, (self._host,), life)
+            else:
+                yield answer, name, Handout(name, token, vouched, self._registries, _life(answer.get("expires_in")))
+
+    def _in_actions(self, answer: Document) -> Iterator[tuple[Document, str, Handout]]:
         objects = answer.get("objects")
         for each in objects if isinstance(objects, list) else ():
-            action = members(members(members(each).get("actions")).get("download"))
-            for url in _texts(action.get("href")):
-                self._add_url(url)
-                host = self._split(url)[0]
-                for name, value in members(action.get("header")).items():
-                    self._add_header(host, name, str(value))
+            for action in map(_members, _members(_members(each).get("actions")).values()):
+                url, headers = str(action.get("href")), _members(action.get("header"))
+                if self._asks_lfs:
+                    self._add_url(url)
+                for name, value in headers.items():
+                    if isinstance(value, str) and (found := self._in_action(url, name, value, action)):
+                        yield headers, name, found
 
-    def _add_header(self, host: str, name: str, value: str) -> None:
-        self._issued.add(host, name.lower().encode(errors="replace"), value.encode(errors="replace"))
+    def _in_action(self, url: str, field: str, value: str, action: Document) -> Handout | None:
+        host, name, whole = self._split(url)[0], field.lower().encode(errors="replace"), value.encode(errors="replace")
+        if name == b"cookie" or keys.takes_a_key(name, ()):
+            scheme = keys.split(whole)[0]
+            token, life = value[len(scheme) :], _life(action.get("expires_in"))
+            return Handout(field, token, self._asks_lfs, (host,), life, (name, scheme), True) if token else None
+        if self._asks_lfs:
+            self._issued.add(host, name, whole)
+        return None
+
+    def _from_xet(self, token: str, head: Response) -> str:
+        """The body says the same, but a published file has a body too."""
+        at = tuple(self._split(url)[0] for url in values(head.headers, b"x-xet-cas-url"))
+        return self._keep(Handout("token", token, self._asks_xet and bool(at), at, elsewhere=True))
+
+    def _redirect(self, name: bytes, value: bytes, own: bool) -> bytes:
+        def withhold(found: re.Match[bytes]) -> bytes:
+            return found[1] + b"=" + self._keep(Handout("token", unquote(found[2]))).encode()
+
+        if name != b"location":
+            return value
+        self._add_url(value.decode("latin-1"), unless_in=self._target)
+        return _IN_REDIRECT.sub(withhold, value) if own else value
 
     def _add_url(self, url: str, unless_in: str = "") -> None:
         host, path, query = self._split(url)
         tokens = [value for name, value in parse_qsl(query) if name == "token"]
         if tokens and not any(token in unless_in for token in tokens):
-            self._add_header(host, "?", unquote(f"{path}?{query}"))
+            self._issued.add(host, b"?", unquote(f"{path}?{query}").encode(errors="replace"))
 
     def _split(self, url: str) -> tuple[str, str, str]:
         """Its host, path and query. A relative URL is at this host, and a malformed one at none."""
@@ -104,5 +166,10 @@ class Handouts:
         return hosts.canonical_host(parts.hostname or self._host) or "", parts.path, parts.query
 
 
-def _texts(*found: object) -> Iterator[str]:
-    return (each for each in found if isinstance(each, str) and each)
+def _members(value: object) -> Document:
+    return value if isinstance(value, dict) else {}
+
+
+def _life(seconds: object, usual: float = USUAL_LIFE) -> float:
+    """Some servers give the number as text."""
+    return min(int(str(seconds)), REFRESH_LIFE) if re.fullmatch(r"[1-9][0-9]{0,11}", str(seconds)) else usual

@@ -1,6 +1,7 @@
 """Carries one HTTP request and its response through the pipeline, streaming both ways, in any version of HTTP."""
 
 import asyncio
+import contextlib
 from collections.abc import Coroutine
 from typing import Any
 
@@ -11,7 +12,7 @@ from ..checks.pipeline import Pipeline
 from ..messages import UPGRADED, Chunk, is_grpc
 from ..refusal import Refusal
 from ..server import Guard
-from . import http1, internal, responses
+from . import http1, internal, renewal, responses
 from .dial import describe
 from .origins import Origins
 from .sides import GuestSide, OriginSide
@@ -38,7 +39,8 @@ class Carrier:
                 if pipeline.to.host == hosts.INTERNAL:
                     await internal.serve(self._guard, pipeline.request, self._guest, self._checked)
                 else:
-                    await self._carry(await self._checked())
+                    first = await self._checked()
+                    await (self._renew(first) if pipeline.changes_login else self._carry(first))
         except Refusal as refusal:
             self._record(refusal)
             model = pipeline.outside or pipeline.to.host in (pipeline.config.model_host, *model_apis.PROVIDERS)
@@ -52,6 +54,7 @@ class Carrier:
             await responses.send(self._guest, response)
 
     def _check_head(self) -> None:
+        self._guard.login.load(self._guard.counters.issued, self._pipeline.config.login)
         try:
             self._pipeline.request_head()
         except Refusal as refusal:
@@ -82,6 +85,17 @@ class Carrier:
                 await _together(self._upload(first), self._download())
         finally:
             self._origins.end(self._origin)
+
+    async def _renew(self, whole: Chunk) -> None:
+        """On a connection of its own, which does not end with the guest's."""
+        guard, pipeline = self._guard, self._pipeline
+        with contextlib.closing(self._origins.apart()) as origins:
+            head, body = await renewal.carry(
+                guard, pipeline, lambda side: Carrier(guard, origins, pipeline, side)._carry(whole)
+            )
+        self._guest.respond(head)
+        self._responding = True
+        await self._guest.send(body, True)
 
     async def _sync(self) -> None:
         try:

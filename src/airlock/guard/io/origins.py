@@ -52,6 +52,9 @@ class Origins:
         if len(self._kept) > 1 or self._kept[0].generation != self._generation:
             self._close_spare()
 
+    def apart(self) -> "Origins":
+        return Origins(self._guard, self._dialer, ("http/1.1",))
+
     def close(self) -> None:
         self._guard.on_configure.discard(self._reconfigured)
         for kept in self._kept:

@@ -1,0 +1,59 @@
+"""Holds back an answer that may carry a token until it can be read, and writes it anew if it was changed."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import parse_qsl, urlencode
+
+from airlock.library.policy import Reason
+
+from ..refusal import Refusal
+
+MAX_ANSWER = 1 << 20  # of a token service
+MAX_ANSWER_PARTS = 100_000
+MAX_OTHER_ANSWER = 1 << 16
+
+Document = dict[str, Any]
+_BEFORE_JSON = b" \t\r\n\xef\xbb\xbf"
+_DECODER = json.JSONDecoder()
+
+
+class Answer:
+    """A JSON object or a form. Of a stream of objects only the first is read, so that the stream is not delayed.
+
+    `edit` tells whether it changed the document.
+    """
+
+    def __init__(self, edit: Callable[[Document], bool], is_form: bool, most: int, must_read: bool) -> None:
+        self._edit, self._is_form, self._most, self._must_read = edit, is_form, most, must_read
+        self._held: bytearray | None = bytearray()
+
+    def feed(self, data: bytes, end: bool) -> bytes:
+        if (held := self._held) is None:
+            return data
+        held += data
+        is_json = bytes(held[:64]).lstrip(_BEFORE_JSON)[:1] in (b"", b"{")
+        readable = len(held) <= self._most and (is_json or self._is_form)
+        may_be_whole = end or (is_json and self._most == MAX_OTHER_ANSWER and b"}" in data)
+        read = (self._json if is_json else self._form)(bytes(held)) if readable and may_be_whole else None
+        if read is None and readable and not end:
+            return b""
+        if read is None and held and self._must_read:
+            detail = f"It may hold a token, and is not a JSON object or a form of at most {self._most >> 10} KiB."
+            raise Refusal(Reason.UNREADABLE_RESPONSE, detail=detail)
+        self._held = None
+        return bytes(held) if read is None else read
+
+    def _json(self, held: bytes) -> bytes | None:
+        if sum(map(held.count, b"{[,:")) > MAX_ANSWER_PARTS:
+            return None
+        text = held.lstrip(_BEFORE_JSON).decode(errors="surrogateescape")
+        try:
+            document, end = _DECODER.raw_decode(text)
+        except (ValueError, RecursionError):
+            return None
+        return (json.dumps(document) + text[end:]).encode(errors="surrogateescape") if self._edit(document) else held
+
+    def _form(self, held: bytes) -> bytes:
+        document = dict(parse_qsl(held.decode(errors="replace").strip(), keep_blank_values=True))
+        return urlencode(document).encode() if self._edit(document) else held

@@ -1,0 +1,108 @@
+"""Where a request holds a key, and how another is written in its place. The keyring decides what may stand there."""
+
+import base64
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+from urllib.parse import quote_from_bytes, unquote_plus
+
+from airlock.library.policy import SAFE_METHODS, Credential, Decision
+
+from ..messages import Request
+
+KEY_HEADERS = frozenset((b"authorization", b"x-api-key", b"x-goog-api-key"))
+NO_KEY = (b"", b"bearer", b"token", b"basic")
+# Other places where well-known services take a key.
+_OTHER_KEY_HEADERS = frozenset(
+    b"api-key apikey private-token job-token deploy-token x-auth-token x-access-token x-jfrog-art-api".split()
+)
+_KEY_PARAMETER = re.compile(r"\$?key|api[-_]?key|(?:access|oauth|private|job)_token")
+_DOWNLOAD_KEY_PARAMETER = re.compile(rf"{_KEY_PARAMETER.pattern}|(?:auth_|refresh_)?token|client_secret|password")
+_PARAMETER = re.compile(r"([^&;=]*)=([^&;]+)")
+# `key` also names things. Many a key is words and a long hash too, so that passes only as a CI cache's: with a system.
+_WORD = r"(?:[A-Za-z][a-z]{0,15}[A-Z0-9]{0,4}|[0-9]{1,8})"
+_WORDS = rf"(?![spr]k[-_]){_WORD}(?:[-_./: ]{_WORD})+"
+_SYSTEM = r"(?=(?i:(?:.*[-_./: ])?(?:linux|macos|windows)[-_./: ]))"
+_A_NAME = re.compile(rf"{_WORDS}(?:[-_./: ][0-9a-f]{{0,12}})?|{_SYSTEM}{_WORDS}[-_./: ][0-9a-f]+")
+# What services ask for as the password when the key is the user name.
+_NO_PASSWORD = (b"", b"x", b"X", b"x-oauth-basic", b"api_token")
+# Such services ignore the password, so a stranger's key could pass as the user name beside a placeholder.
+_LIKE_A_KEY = re.compile(rb"(?=.*[0-9])(?=.*[A-Za-z])[\w-]{32,}")
+# An OAuth client's id is often as long, and a token service does heed the password.
+_TOKEN_PATH = re.compile(r"(?:/[\w.~@-]+)*/(?:access_?)?tokens?/?", re.ASCII | re.IGNORECASE)
+_KEY = re.compile(rb"(?P<scheme>[A-Za-z-]{1,16} +)?(?P<key>.*)", re.DOTALL)
+_SIGNED = re.compile(rb"(AWS4-[A-Z0-9-]+ +Credential=)([^/]*)(/.*)", re.DOTALL)
+
+Write = Callable[[bytes], bytes]
+
+
+class Reading(NamedTuple):
+    """One way in which a server may find a key in a header."""
+
+    key: bytes
+    write: Write  # the header's value, with another key
+    signed: bool = False  # it is the id in an AWS signature
+    encoded: bool = False  # it is part of a Basic pair
+
+
+def takes_a_key(name: bytes, bound: Sequence[Credential]) -> bool:
+    name = name.replace(b"_", b"-")  # some servers take the one for the other
+    named = [credential.header.encode().replace(b"_", b"-") for credential in bound]
+    return name in KEY_HEADERS or name in _OTHER_KEY_HEADERS or name in named
+
+
+def split(value: bytes) -> tuple[bytes, bytes]:
+    """A header's scheme, with its blanks, and the rest."""
+    scheme, rest = _KEY.findall(value)[0]
+    return scheme, rest
+
+
+def is_token_call(head: Request) -> bool:
+    return head.method == "POST" and _TOKEN_PATH.fullmatch(head.path) is not None and ".." not in head.path
+
+
+def readings(value: bytes, head: Request) -> Iterator[Reading]:
+    if signed := _SIGNED.fullmatch(value):
+        yield Reading(signed[2], lambda key: signed[1] + key + signed[3], signed=True)
+        return
+    scheme, rest = split(value)
+    yield Reading(rest, scheme.__add__)
+    if scheme.strip().lower() == b"basic":
+        for shown, pair in _in_pair(rest, is_token_call(head)):
+            yield Reading(shown, _encoding(scheme, pair), encoded=True)
+
+
+def _encoding(scheme: bytes, pair: Write) -> Write:
+    return lambda key: scheme + base64.b64encode(pair(key))
+
+
+def _in_pair(encoded: bytes, any_user: bool) -> Iterator[tuple[bytes, Write]]:
+    """The key is the password, or the user of no password."""
+    try:
+        user, colon, password = base64.b64decode(encoded, validate=True).partition(b":")
+    except ValueError:
+        return
+    if user == password:
+        yield user, lambda key: key + b":" + key
+    elif password in _NO_PASSWORD:
+        yield user, lambda key: key + colon + password
+    elif any_user or not _LIKE_A_KEY.fullmatch(user):
+        yield password, lambda key: user + b":" + key
+
+
+def in_query(head: Request, route: Decision, swap: Callable[[str, bytes], bytes | None]) -> str:
+    """The target, with what `swap` gives for each parameter that takes a key. None leaves one as it is."""
+
+    def replace(parameter: re.Match[str]) -> str:
+        name, value = unquote_plus(parameter[1]).lower().partition("[")[0].strip(), unquote_plus(parameter[2])
+        takes_one = (_DOWNLOAD_KEY_PARAMETER if route.download_only else _KEY_PARAMETER).fullmatch(name)
+        is_a_name = name == "key" and not route.model and _A_NAME.fullmatch(value)
+        key = swap(name, value.encode()) if takes_one and not is_a_name else None
+        return parameter[0] if key is None else f"{parameter[1]}={quote_from_bytes(key, safe='')}"
+
+    return f"{head.path}?{_PARAMETER.sub(replace, head.query)}"
+
+
+def may_store_query(head: Request, host: str, route: Decision) -> bool:
+    """Many an API takes a write's fields from its query too, and would keep a key there as somebody's setting."""
+    return not (head.method in SAFE_METHODS or route.model or host.endswith(".googleapis.com"))

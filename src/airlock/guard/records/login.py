@@ -1,0 +1,69 @@
+"""The folder of the agent's login, which other sandboxes' Guards may share. `protocol/login.py` describes it."""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+import time
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from pathlib import Path
+
+from airlock import login_file
+from airlock.library.policy import Reason
+from airlock.protocol.login import CONFIRMED, VARIABLE, Login, pending
+
+from ..issued import Issued
+from ..refusal import Refusal
+
+_POLL_SECONDS = 0.05
+
+
+class LoginFolder:
+    def __init__(self, sandbox: str) -> None:
+        self._folder = Path(os.environ[VARIABLE]) if os.environ.get(VARIABLE) else None
+        self._pending = pending(sandbox)
+
+    def load(self, issued: Issued, credential: str) -> None:
+        """Before each request, since another Guard may have refreshed it. This sandbox's pending login comes first."""
+        if (login := self._current() if credential else None) != issued.login:
+            issued.use(credential, login)
+
+    def _current(self) -> Login | None:
+        if (login := self._read(self._pending)) and login.until > time.time():
+            return login
+        return (login := self._read(CONFIRMED)) and replace(login, until=0)
+
+    async def store(self, login: Login) -> None:
+        assert self._folder
+        try:
+            await asyncio.to_thread(
+                login_file.write, self._folder / (self._pending if login.until else CONFIRMED), login
+            )
+        except OSError as error:
+            raise Refusal(Reason.INTERNAL_ERROR, detail=f"The login cannot be stored: {error.strerror}.") from None
+
+    @contextlib.asynccontextmanager
+    async def locked(self) -> AsyncIterator[None]:
+        """Waits for its turn. The kernel lets go for a Guard that dies."""
+        assert self._folder
+        folder = os.open(self._folder, os.O_RDONLY)
+        try:
+            while not _try_lock(folder):
+                await asyncio.sleep(_POLL_SECONDS)
+            yield
+        finally:
+            os.close(folder)
+
+    def _read(self, name: str) -> Login | None:
+        """A damaged one is none. `airlock status` tells of it."""
+        with contextlib.suppress(ValueError):
+            return login_file.read(self._folder / name) if self._folder else None
+        return None
+
+
+def _try_lock(descriptor: int) -> bool:
+    with contextlib.suppress(BlockingIOError):
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
