@@ -12,6 +12,7 @@ from botocore.eventstream import EventStreamBuffer
 
 from airlock.guard.inspectors import event_stream, model
 from airlock.guard.io.responses import of_refusal
+from airlock.guard.messages import Chunk, Response
 from airlock.guard.patterns import substitutes
 from airlock.guard.refusal import Refusal
 from airlock.library.policy import model_apis
@@ -241,6 +242,21 @@ def test_a_key_is_taken_out_of_events_that_still_check_and_decode(piece):
     expected = as_botocore_reads(stream(PLACEHOLDER.decode(), "*" * len(KEY)))
     assert [each["bytes"] for _, each in shown[:3]] == [each["bytes"] for _, each in expected[:3]]
     assert shown[3:] == expected[3:]
+
+
+def test_each_event_of_a_redacted_stream_goes_on_as_soon_as_it_is_whole():
+    keyed = scripts.config(model_endpoint={"host": BEDROCK, "credential": "main"})
+    script = call(STREAM, CLAUDE, headers=((b"authorization", b"Bearer " + PLACEHOLDER),))
+    pipeline = script.begin(keyed)
+    pipeline.request_head()
+    pipeline.request_body(Chunk(script.body, end=True))
+    pipeline.depart("")
+    pipeline.response_head(Response(200, EVENTS, None))
+    for number in range(50):  # some of their checksums end in what could begin a key
+        sent = chunk({"number": number})
+        assert [each.data for each in pipeline.response_body(Chunk(sent))] == [sent]
+    [shown] = pipeline.response_body(Chunk(message({"message": KEY.decode()})))
+    assert as_botocore_reads(shown.data) == [("event", {"message": PLACEHOLDER.decode()})]
 
 
 @pytest.mark.parametrize(

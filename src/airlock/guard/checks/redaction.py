@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 
 from ..inspectors import frames
+from ..inspectors.event_stream import EventRedactor, is_event_stream
 from ..messages import UPGRADED, Chunk, Headers, Response, Spelling, is_grpc
 from ..patterns import Redactor
 from .stage import Stage
 
 
 class Redaction(Stage):
-    _redactor: Redactor | None = None
+    _redactor: Redactor | EventRedactor | None = None
     _frames: frames.Frames | None = None
 
     def response_head(self, head: Response) -> None:
@@ -20,7 +21,7 @@ class Redaction(Stage):
             # A message has no closing newline, and its length is already written.
             self._frames = frames.Frames(frames.websocket if head.status == UPGRADED else frames.grpc)
             echoes = {secret: b"*" * len(secret) for secret in echoes}
-        self._redactor = Redactor(echoes)
+        self._redactor = EventRedactor(echoes) if is_event_stream(head.headers) else Redactor(echoes)
 
     def response_body(self, chunk: Chunk) -> Iterable[Chunk]:
         if self._redactor is not None:

@@ -43,7 +43,8 @@ class Carrier:
                     await (self._renew(first) if pipeline.changes_login else self._carry(first))
         except Refusal as refusal:
             self._record(refusal)
-            model = pipeline.outside or pipeline.to.host in (pipeline.config.model_host, *model_apis.PROVIDERS)
+            host = pipeline.to.host
+            model = pipeline.outside or host == pipeline.config.model_host or model_apis.is_provider(host)
             response = responses.of_refusal(refusal, model, is_grpc(pipeline.request.headers))
         except http1.Stale as error:
             # A client tries again when it is turned away as the origin turned Guard away, but not after a 502.
