@@ -1,0 +1,96 @@
+"""Where AWS carries credentials, apart from a signature: a stranger's in a request, and new ones in an answer.
+
+Dozens of calls hand out credentials, in four protocols, and AWS adds more. So no call is listed. An answer is refused
+where it names a field that holds one, and the name comes before the value.
+"""
+
+import html
+import json
+import re
+
+from airlock.library.policy import Reason
+from airlock.protocol.control import Secret
+
+from ..messages import Chunk, Request, Response, header
+from ..patterns import substitutes
+from ..refusal import Refusal
+from .fields import from_form
+from .heads import content_type, is_form, may_be_form
+from .sigv4 import ALGORITHM, Signed
+
+_KEY_HEADERS = b"x-amz-security-token x-amz-s3session-token x-amz-sso-bearer-token x-amzn-authorization".split()
+_KEY_PARAMETERS = ("X-Amz-Credential", "X-Amz-Security-Token", "X-Amz-S3session-Token", "AWSAccessKeyId")
+_FIELDS = (
+    b"secretaccesskey secretkey sessiontoken securitytoken privatekey dbpassword servicepassword"
+    b" servicecredentialsecret token accesstoken authtoken authorizationtoken bearertoken idtoken refreshtoken"
+    b" webidentitytoken workloadaccesstoken"
+).split()
+_IN_TEXT = re.compile(rb'"(?:%s)"\s{0,32}:\s{0,32}"[^"]|<(?:%s)>[^<]' % ((b"|".join(_FIELDS),) * 2))
+# A short text begins with 0x60 plus its length. For `token` that is an e, as in `UpdateToken`, so it is left out.
+_IN_CBOR = re.compile(b"|".join(b"%c%s" % (0x60 + len(name), name) for name in _FIELDS if name != b"token"))
+_LONGEST_MATCH = 128
+_SHORT_ANSWER = 65536
+
+
+def refuse_other_keys(head: Request, signed: Signed | None) -> None:
+    """A form can hold a key and a signature of its own, and S3 takes no other in a multipart one."""
+    post = head.method == "POST"
+    if any(name.replace(b"_", b"-") in _KEY_HEADERS for name, _ in head.headers):
+        detail = "It has a session token. Unset AWS_SESSION_TOKEN: Guard adds the sandbox's own."
+    elif from_form(head.query).has(*_KEY_PARAMETERS):
+        detail = "It is for a presigned URL. Have the SDK make the call itself."
+    elif post and "multipart/form-data" in content_type(head):
+        detail = "It is a multipart form, which can hold a POST policy. Upload with PUT."
+    elif not signed and (is_form(head) or (post and may_be_form(head))):
+        detail = "It is a form that is not signed, and so can hold a key."
+    else:
+        return
+    raise Refusal(Reason.FOREIGN_KEY, "only a request signed with $AWS_ACCESS_KEY_ID may present a key here", detail)
+
+
+def echoes(signature: bytes, secret: Secret, status: int) -> dict[bytes, bytes]:
+    """What an answer may quote beside the keys. S3's errors also spell out what was signed, byte by byte."""
+    found = substitutes(signature, b"0" * len(signature))
+    if status >= 300 and (token := secret.session_token.strip().encode()):  # a pattern with spaces delays a stream
+        found[token.hex(" ").encode()] = secret.placeholder.encode().hex(" ").encode()
+    return found
+
+
+def error(head: Request, code: str, message: str) -> tuple[str, bytes] | None:
+    """The type and body of a refusal, as the SDK that signed this request will show it. None if none did."""
+    if not (authorization := header(head.headers, b"authorization")).startswith(ALGORITHM):
+        return None
+    element = f"<Error><Code>{code}</Code><Message>{html.escape(message, quote=False)}</Message></Error>"
+    if b"/s3/aws4_request" in authorization:
+        return "text/xml", element.encode(errors="replace")
+    if is_form(head):
+        return "text/xml", f"<ErrorResponse>{element}</ErrorResponse>".encode(errors="replace")
+    return "application/json", json.dumps({"__type": code, "message": message}).encode()
+
+
+class Answer:
+    """Searches a response for credentials. A short one is held until it is whole, so that the guest hears why not."""
+
+    def __init__(self, head: Response, host: str, model: bool) -> None:
+        # What somebody stored, and what a model wrote, may have any field. The guest's scope is no sign of either:
+        # a call that needs no signature takes any.
+        stored = header(head.headers, b"etag") and header(head.headers, b"last-modified")
+        self._exempt = bool(stored or model or host.startswith("bedrock-runtime"))
+        self._pattern = _IN_CBOR if b"cbor" in header(head.headers, b"content-type").lower() else _IN_TEXT
+        self._held = b"" if head.length is not None and head.length <= _SHORT_ANSWER else None
+        self._tail = b""
+
+    def feed(self, chunk: Chunk) -> tuple[Chunk, ...]:
+        if self._exempt:
+            return (chunk,)
+        text = self._tail + chunk.data.lower()
+        if self._pattern.search(text):
+            cure = "The owner can make the call on the host, and bind its result as a credential with from_command."
+            raise Refusal(Reason.CREDENTIAL_WITHHELD, "AWS carried out the call, and answered with a credential", cure)
+        self._tail = text[-_LONGEST_MATCH:]
+        if self._held is not None:
+            self._held += chunk.data
+            if not chunk.end and len(self._held) <= _SHORT_ANSWER:  # it may be inflating
+                return ()
+            chunk.data, self._held = self._held, None
+        return (chunk,) if chunk.data or chunk.end else ()
