@@ -93,7 +93,10 @@ class GuardProcess:
         """Apply what an inventory would hold, and beat. `secrets` maps a credential's name to its real value."""
         options["boundary"] = {"public_cidrs": PUBLIC, "ca_bundle": self._world_ca} | options.get("boundary", {})
         guard = {"watchdog_timeout_ms": 60_000} | (guard or {})
-        secrets = {name: control.Secret(placeholder(name), value) for name, value in (secrets or {}).items()}
+        secrets = {
+            name: value if isinstance(value, control.Secret) else control.Secret(placeholder(name), value)
+            for name, value in (secrets or {}).items()
+        }
         self.revision = revision(guard, allow, **options)
         host = options.get("host_network", NO_HOST)
         status = self.command(

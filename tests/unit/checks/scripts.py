@@ -16,6 +16,7 @@ from tests.unit.policy.helpers import INTERCEPT, NO_HOST, revision
 
 MODEL, FORGE, TOOLS = "model.test", "forge.test", "tools.test"
 KEY, PLACEHOLDER, CANARY = b"sk-real-9c1d7e55b2a04f6e", b"placeholder-0123456789", b"planted-77c0d2a9e1"
+AWS = Secret("aws-stand-in-0123456789", "AKIAREAL0123456789AB", signing_key="wJalr/real+secret")
 BUDGET = 10**8
 PUSH = "/org/app.git/git-receive-pack"
 PUSH_AT_AN_API = "/org/responses/git-receive-pack"
@@ -31,8 +32,11 @@ GUARD = {
 }
 
 
-def settings(key=KEY, allow=(), git="", refs="refs/heads/agent/*", boundary=None, **guard):
-    """`git` gets push rules. The credential is then bound to it alone, as the verifier demands."""
+def settings(key=KEY, allow=(), git="", refs="refs/heads/agent/*", boundary=None, aws="", **guard):
+    """`git` gets push rules. The credential is then bound to it alone, as the verifier demands.
+
+    `aws` gets a second credential, which signs.
+    """
     if git:
         guard["l7"] = GUARD["l7"] | {"git": [{"host": git, "repository": "org/app", "push": [refs]}]}
         guard["credentials"] = [GUARD["credentials"][0] | {"hosts": [git]}]
@@ -42,8 +46,10 @@ def settings(key=KEY, allow=(), git="", refs="refs/heads/agent/*", boundary=None
         guard["l7"]["git"].append(guard["l7"]["git"][0] | {"repository": "org/responses"})
     guard = GUARD | guard
     guard = {name: value for name, value in guard.items() if value is not None}
+    if aws:
+        guard["credentials"] = [*guard["credentials"], {"name": "aws", "type": "aws_sigv4", "hosts": [aws]}]
     built = revision(guard, [f"{FORGE}:443", f"{TOOLS}:443", *allow], boundary=boundary)
-    secrets = {"main": Secret(PLACEHOLDER.decode(), key.decode())}
+    secrets = {"main": Secret(PLACEHOLDER.decode(), key.decode())} | ({"aws": AWS} if aws else {})
     return Configure(built, NO_HOST, secrets=secrets, canaries={"~/.netrc": CANARY.decode()})
 
 

@@ -13,13 +13,17 @@ from airlock.guard.counters import BYTES_IN, BYTES_OUT, MODEL_REQUESTS, Counters
 from tests.unit.checks import scripts
 from tests.unit.checks.scripts import CANARY, FORGE, JSON, KEY, MODEL, PLACEHOLDER, PUSH, PUSH_TYPE, TOOLS, Script
 
-CONFIGS = {MODEL: scripts.config(git=MODEL), FORGE: scripts.config(git=FORGE), TOOLS: scripts.config()}
 REGISTRY = "registry.test"
-CONFIGS[REGISTRY] = scripts.config(
-    allow=[f"{REGISTRY}:443"],
-    download_only=[REGISTRY],
-    credentials=[{"name": "main", "from_env": "KEY", "hosts": [REGISTRY]}],
-)
+SETTINGS = {MODEL: {"git": MODEL}, FORGE: {"git": FORGE}, TOOLS: {}}
+SETTINGS[REGISTRY] = {
+    "allow": [f"{REGISTRY}:443"],
+    "download_only": [REGISTRY],
+    "credentials": [{"name": "main", "from_env": "KEY", "hosts": [REGISTRY]}],
+}
+CONFIGS = {host: scripts.config(**settings) for host, settings in SETTINGS.items()}
+SIGNING_CONFIGS = {host: scripts.config(aws=host, **settings) for host, settings in SETTINGS.items()}
+SCOPE = f"{scripts.AWS.placeholder}/20010203/eu-west-1/execute-api/aws4_request"
+SIGNATURE = b"authorization", f"AWS4-HMAC-SHA256 Credential={SCOPE}, SignedHeaders=host, Signature={'0' * 64}".encode()
 AUTH = ((b"x-api-key", PLACEHOLDER),)
 TOOL_LIST = {"jsonrpc": "2.0", "id": 1, "result": {"tools": [{"name": "deploy"}, {"name": "search"}]}}
 RESPONSE = json.dumps(TOOL_LIST | {"usage": {"total_tokens": 42}}).encode()
@@ -35,6 +39,10 @@ HEAD, BODY, RESPONSE_HEAD, NEVER = range(4)
 
 def today():
     return datetime.now(UTC).date()
+
+
+def config(script):
+    return (SIGNING_CONFIGS if SIGNATURE in script.headers else CONFIGS)[script.host]
 
 
 def with_header(name, value):
@@ -95,22 +103,25 @@ FAULTS = {
     stages.CallRules: (with_header(b"mcp-method", b"tools/call"), "uninspectable", BODY),
     stages.ModelRules: (to_a_model_api, "uninspectable", BODY),
     stages.Budget: (with_no_tokens_left, "token_budget", BODY),
+    stages.Signing: (with_header(b"x-amz-security-token", b"stranger"), "foreign_key", HEAD),
     stages.Redaction: (with_an_echo, "allowed", NEVER),
     stages.Limits: (with_no_room, "concurrency_limit", HEAD),
 }
 MEETINGS = [
     pytest.param(script, pair, id=f"{pair[0].__name__} and {pair[1].__name__} in {name}")
-    for name, script in EXCHANGES.items()
-    for pair in itertools.combinations(script.run(CONFIGS[script.host]).stages, 2)
+    for name, unsigned in EXCHANGES.items()
+    for script in (unsigned, with_header(*SIGNATURE)(unsigned, None))
+    for pair in itertools.combinations(script.run(config(script)).stages, 2)
+    if script is unsigned or stages.Signing in pair
 ]
 
 
 def run(script, faulty, piece):
-    counters = Counters(CONFIGS[script.host].revision.limits)
+    counters = Counters(config(script).revision.limits)
     for stage in faulty:
         script = FAULTS[stage][0](script, counters)
     before = counters.active, counters.tokens("day", today())
-    outcome = script.run(CONFIGS[script.host], counters, piece)
+    outcome = script.run(config(script), counters, piece)
     assert counters.active == before[0]
     assert TOKEN not in outcome.shown and KEY not in outcome.shown and KEY not in repr(outcome.response).encode()
     if outcome.request is None:
@@ -125,7 +136,9 @@ def test_only_stages_that_share_no_allowed_request_never_meet():
     """
     met = {meeting.values[1] for meeting in MEETINGS}
     apart = {pair for pair in itertools.combinations(stages.STAGES, 2) if stages.Logins not in pair} - met
-    of_the_model = itertools.product((stages.Tokens, stages.Downloads, stages.CallRules), (stages.ModelRules, stages.Budget))
+    of_the_model = itertools.product(
+        (stages.Tokens, stages.Downloads, stages.CallRules), (stages.ModelRules, stages.Budget)
+    )
     assert apart == {*of_the_model, (stages.Downloads, stages.GitRules)}
 
 

@@ -63,6 +63,7 @@ class Reason(enum.StrEnum):
     FOREIGN_KEY = "foreign_key", "A key other than the sandbox's own was presented to a bound or download-only host."
     SECRET_MISSING = "secret_missing", "Guard has no value for the credential.", 503
     LOGIN_REQUIRED = "login_required", "The agent is not logged in, and only its owner can begin a login."
+    CREDENTIAL_WITHHELD = "credential_withheld", "The answer holds a new credential, which the guest may not have."
     UNREADABLE_RESPONSE = "unreadable_response", "Guard could not read a response that it must check.", 502
 
     # Limits

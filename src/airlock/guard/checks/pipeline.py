@@ -28,6 +28,7 @@ from .login import Logins
 from .model import ModelRules
 from .redaction import Redaction
 from .route import Route
+from .signing import Signing
 from .stage import Exchange, Listener, Stage
 from .tokens import Tokens
 
@@ -44,6 +45,7 @@ STAGES: tuple[type[Stage], ...] = (
     CallRules,  # MCP and GraphQL
     ModelRules,  # what the provider is asked to do
     Budget,  # below the rules, so that a refused request costs nothing
+    Signing,  # below all that change the request
     Redaction,  # below all that change the response: keys become placeholders again
     Limits,  # last, so that it counts what really moves
 )

@@ -9,7 +9,7 @@ from airlock.library.policy import Reason, hosts, model_apis
 from airlock.protocol.events import Event, Kind, Verdict
 
 from ..checks.pipeline import Pipeline
-from ..messages import UPGRADED, Chunk, is_grpc
+from ..messages import UPGRADED, Chunk
 from ..refusal import Refusal
 from ..server import Guard
 from . import http1, internal, renewal, responses
@@ -45,7 +45,7 @@ class Carrier:
             self._record(refusal)
             host = pipeline.to.host
             model = pipeline.outside or host == pipeline.config.model_host or model_apis.is_provider(host)
-            response = responses.of_refusal(refusal, model, is_grpc(pipeline.request.headers))
+            response = responses.of_refusal(refusal, model, pipeline.request)
         except http1.Stale as error:
             # A client tries again when it is turned away as the origin turned Guard away, but not after a 502.
             self._record(Refusal(Reason.UPSTREAM_FAILED, detail=describe(error)))

@@ -7,7 +7,8 @@ from urllib.parse import quote
 from airlock import briefing
 from airlock.library.policy import Reason, hosts
 
-from ..messages import Response
+from ..inspectors import aws
+from ..messages import Request, Response, is_grpc
 from ..refusal import LocalResponse, Refusal
 from .sides import GuestSide
 
@@ -30,8 +31,8 @@ async def send(guest: GuestSide, response: LocalResponse) -> None:
     await guest.send(response.body, True)
 
 
-def of_refusal(refusal: Refusal, model: bool = False, grpc: bool = False) -> LocalResponse:
-    """In the shape that the client will show: text, a model provider's error, or a gRPC status."""
+def of_refusal(refusal: Refusal, model: bool = False, head: Request | None = None) -> LocalResponse:
+    """In the shape that the client will show: text, a model provider's or AWS's error, or a gRPC status."""
     if refusal.response is not None:
         return refusal.response
     # A guest must not learn which of its values are canaries.
@@ -44,13 +45,15 @@ def of_refusal(refusal: Refusal, model: bool = False, grpc: bool = False) -> Loc
     lines = [f"Airlock refused this request ({reason}). {reason.sentence}"]
     if reason is refusal.reason:
         lines += filter(None, (refusal.rule and f"Why: {refusal.rule}.", refusal.detail, _advice(refusal)))
-    if grpc:
+    if head and is_grpc(head.headers):
         headers.append((b"grpc-status", _GRPC_STATUS.get(status, b"14" if status >= 500 else b"7")))
         headers.append((b"grpc-message", quote(" ".join(lines), safe=" :/,()", errors="replace").encode()))
         return LocalResponse(HTTPStatus.OK, "application/grpc", b"", tuple(headers))
     if model:
         body = _provider_error(status, reason, " ".join(lines))
         return LocalResponse(status, "application/json", body, tuple(headers))
+    if head and (error := aws.error(head, reason, " ".join(lines))):
+        return LocalResponse(status, *error, tuple(headers))
     if reason is Reason.DOWNLOAD_ONLY:  # npm and pnpm show this header, and no body that is not JSON
         headers.append((b"npm-notice", lines[0].encode()))
     body = "\n".join([*lines, ""]).encode(errors="replace")
