@@ -80,7 +80,8 @@ def guest_variables(sandbox: Sandbox, policy: GuardPolicy, placeholders: Mapping
         return dict(sandbox.env)
     cloud, credential = CLOUDS[sandbox.agent_provider], _models_credential(policy)
     placeholder = placeholders.get(credential.from_env) if credential and credential.type != SIGV4 else None
-    return {**cloud.variables, **({cloud.reads: placeholder} if placeholder else {}), **sandbox.env}
+    copied = {cloud.reads: placeholder} if placeholder and cloud.reads not in placeholders else {}
+    return {**cloud.variables, **copied, **sandbox.env}
 
 
 def _models_credential(policy: GuardPolicy) -> Credential | None:
