@@ -17,7 +17,7 @@ SECRETS = ("client_secret", "password", "refresh_token")
 # Fields that prove nobody's identity. Any other could: a code, an assertion, another token.
 _PLAIN = {
     *("grant_type", "client_id", "username", "scope", "audience", "resource", "service"),
-    *("access_type", "client_info", "expires_in"),
+    *("access_type", "client_info", "expires_in", "refresh_reason"),
 }
 _OF_A_LOGIN = {"code", "code_verifier", "redirect_uri", "state"}
 _PROOFS = {"client_credentials": "", "password": "password", "refresh_token": "refresh_token"}
