@@ -8,6 +8,10 @@ options:
     description:
       - The host's sandboxes, as in C(sandbox_instances). All are handled in one call, however many they are.
       - The files that they name are read on the controller, beside the playbook or the inventory.
+      - Each of a sandbox's C(guard.credentials) is a known name, such as C(github), or has C(name), C(from_env) and
+        C(hosts). With C(type) set to C(aws_sigv4), Guard signs requests with AWS's usual variables instead.
+      - A credential's C(from_command) lists a program and its arguments, which print the value. The host runs it as
+        the sandbox's owner, who cannot be root, and again after each C(renew), which is 5m by default.
     type: list
     elements: dict
     required: true

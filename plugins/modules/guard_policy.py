@@ -17,7 +17,9 @@ attributes:
     support: full
 options:
   guard:
-    description: A sandbox's C(guard) block. Its C(policy) is a mapping or a path.
+    description:
+      - A sandbox's C(guard) block. Its C(policy) is a mapping or a path.
+      - Its C(credentials) may be known names, and may have C(type), C(from_command) and C(renew). No command is run.
     type: dict
   network:
     description:

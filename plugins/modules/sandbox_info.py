@@ -34,6 +34,7 @@ sandboxes:
     - For each, its C(name), C(state), C(cause) if it is cut, damaged or quarantined, C(owner), policy C(hash),
       C(revision), resources, C(workspace), C(mounts), C(ports), C(grants) and C(usage).
     - C(proposals) has the C(id) and C(entries) of each proposal that waits.
+    - C(credentials) has a line for each credential whose C(from_command) fails or is late, with the cause and the cure.
     - C(usage) is null while Guard does not run. Its C(tokens) are those of the current UTC day, with or without a
       budget, or of the month if the budget is monthly.
   type: list
