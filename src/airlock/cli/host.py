@@ -2,7 +2,8 @@
 
 import json
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
 
 import click
 
@@ -11,7 +12,7 @@ from airlock.cli._output import print_json
 from airlock.host import layout, progress
 from airlock.host.apply import change, converge, daemons, declare, self_service, uninstall
 from airlock.host.layout import SandboxPaths
-from airlock.host.operations import lifecycle, quarantine, spares
+from airlock.host.operations import lifecycle, quarantine, renewal, spares
 from airlock.host.operations.instance import Instance
 from airlock.host.state.states import State
 from airlock.library.codec import decode
@@ -72,28 +73,53 @@ def expire(paths: SandboxPaths) -> None:
 
 
 @host.command()
+@click.option("--awaited", is_flag=True)
+@sandbox_argument()
+@click.argument("credential")
+def renew(paths: SandboxPaths, credential: str, awaited: bool) -> None:
+    renewal.renew(Instance(paths), credential, awaited)
+
+
+@host.command()
 def boot() -> None:
+    """Those whose credentials have commands start last. The commands run side by side meanwhile."""
+    began, waiting = time.time(), []
+
     def resume(instance: Instance) -> None:
-        if found := instance.damage():
-            raise found[0]
-        lifecycle.end_grants(instance)
-        record = instance.store.record()  # the watchdog has one that expired removed, since keeping its work takes time
-        is_over = record.has_expired() or (record.origin and record.origin.temporary)
-        if instance.state() is State.STOPPED and record.running and not is_over:
+        if not _comes_back(instance):
+            return
+        if renewal.begin(instance.store):
+            waiting.append(instance.paths)
+        else:
             instance.start()  # and no more, so that no guest can keep the next one waiting
 
-    _each_sandbox(resume)
+    def resume_with_keys(instance: Instance) -> None:
+        renewal.run_all(instance, since=began)
+        if _comes_back(instance):
+            instance.start()
+
+    _each_sandbox(resume, layout.sandboxes())
+    _each_sandbox(resume_with_keys, waiting)
+
+
+def _comes_back(instance: Instance) -> bool:
+    if found := instance.damage():
+        raise found[0]
+    lifecycle.end_grants(instance)
+    record = instance.store.record()  # the watchdog has one that expired removed, since keeping its work takes time
+    is_over = record.has_expired() or (record.origin and record.origin.temporary)
+    return instance.state() is State.STOPPED and record.running and not is_over
 
 
 @host.command()
 def halt() -> None:
     # Not their units: at shutdown systemd stops those after this, and asking it to now would wait for ever.
-    _each_sandbox(Instance.power_off)
+    _each_sandbox(Instance.power_off, layout.sandboxes())
 
 
-def _each_sandbox(step: Callable[[Instance], None]) -> None:
+def _each_sandbox(step: Callable[[Instance], None], sandboxes: Iterable[SandboxPaths]) -> None:
     """One that fails stays down and says why in the system log. The others go on."""
-    for paths in layout.sandboxes():
+    for paths in sandboxes:
         try:
             with lifecycle.holding(paths) as instance:
                 step(instance)

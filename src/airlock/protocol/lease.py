@@ -18,3 +18,4 @@ class LeaseStatus:
     stamp: str = ""  # of the stored files that Guard enforces
     link_lost: bool = False
     usage: Usage | None = None
+    renewed: float = 0  # Guard has what credentials' commands gave up to this Unix time

@@ -1,6 +1,7 @@
 """What the watchdog knows about one sandbox, running or not."""
 
 import asyncio
+import math
 import time
 from collections import deque
 from contextlib import suppress
@@ -10,6 +11,7 @@ from airlock.host import backends, layout
 from airlock.host.files import Damaged
 from airlock.host.layout import SandboxPaths
 from airlock.host.operations import damage
+from airlock.host.state.renewals import Renewals
 from airlock.host.state.store import Store, without_expired
 from airlock.host.state.vault import Vault
 from airlock.library.compiler import nftables
@@ -21,11 +23,16 @@ class Config:
 
     def __init__(self, store: Store, stamp: str) -> None:
         self.stamp, self.record, stored = stamp, store.record(), store.stored_revision()
-        self.revision = without_expired(stored, time.time())  # whether or not that was stored yet
+        now = time.time()
+        self.revision = without_expired(stored, now)  # whether or not that was stored yet
         _ = self.revision.digest  # cached here, off the loop
         self.listed = self.revision.listed
         self.ruleset, self.vault = nftables(self.revision, store.paths.published.exists()), Vault.of(store)
         self.due = min(filter(None, (self.record.expires, stored.expires)), default=None)  # when something runs out
+        self.renewals = Renewals.of(store).in_force(self.revision, self.record.owner)
+        self.renewed = {credential.name: last.secret(now) for credential, last in self.renewals.items()}
+        ends = (self.revision.expires, *(last.key.expires for last in self.renewals.values()))
+        self.good_until = min((end for end in ends if end and end > now), default=math.inf)
 
 
 class ConfigCache:
@@ -57,8 +64,8 @@ class ConfigCache:
     async def get(self) -> Config:
         """Read again only after a change, and in a thread: a long policy must not delay another sandbox's lease."""
         stamp = self.store.stamp()
-        version, config = (stamp, _version(self.store.record_file)), self._config
-        if not config or version != self._version or time.time() >= (config.revision.expires or float("inf")):
+        version, config = (stamp, _version(self.paths.record), _version(self.paths.renewals)), self._config
+        if not config or version != self._version or time.time() >= config.good_until:
             config = await asyncio.to_thread(Config, self.store, stamp)
             self._config, self._version, self.metrics.revision = config, version, config.revision
         return config

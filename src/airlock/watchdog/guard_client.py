@@ -17,6 +17,7 @@ class GuardClient:
     def __init__(self, cache: ConfigCache, host_network: Callable[[], HostNetwork]) -> None:
         self._paths, self._metrics, self._host_network = cache.paths, cache.metrics, host_network
         self.stamp = ""  # of the stored files that Guard enforced at its last answer
+        self.renewed = 0.0  # when the last command ended whose key it had then
         self.usage = Usage()
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
@@ -28,16 +29,18 @@ class GuardClient:
     async def ask(self, config: Config, command: Beat | Cut) -> str:
         """Why Guard carries nothing, if so. Failure unless it enforces the stored revision, with the stored secrets."""
         network = self._host_network()
-        expected = (config.revision.digest, f"{config.stamp} {hash(network)}")
+        expected = (config.revision.digest, f"{config.stamp} {hash((network, *config.renewed.items()))}")
         status = await self._send(command)
         if status.error and not status.digest:  # its files are damaged, so it gets no secret, and its figures are none
             return status.error
         if (status.digest, status.stamp) != expected:
-            refusal = (await self._send(config.vault.for_guard(config.revision, network, expected[1]))).error
+            settings = config.vault.for_guard(config.revision, network, expected[1], config.renewed)
+            refusal = (await self._send(settings)).error
             status = await self._send(command)
             if (status.digest, status.stamp) != expected:
                 raise Failure(f"Guard does not take the stored revision: {refusal}")
         self.stamp = config.stamp
+        self.renewed = max((last.ended for last in config.renewals.values()), default=0)
         self.usage = self._metrics.usage = status.usage
         return status.error
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 
 from airlock.host import layout
+from airlock.host.operations import renewal
 from airlock.watchdog.config import ConfigCache
 
 RETRY_SECONDS = 15
@@ -12,15 +13,26 @@ RETRY_SECONDS = 15
 async def start_due_jobs(cache: ConfigCache) -> None:
     if (record := cache.store.quarantine()) and not record.contained:
         await _start(cache, "contain", record.incident)
-    due = (await cache.get()).due
-    if due and due <= time.time() and not record:
-        await _start(cache, "expire", str(due))
+    config = await cache.get()
+    if config.due and config.due <= time.time() and not record:
+        await _start(cache, "expire", str(config.due))
+    if config.renewals and config.record.guest.handed_over and cache.paths.watched.exists() and not record:
+        for credential, last in config.renewals.items():
+            due = last.due(credential.renew)
+            if due <= time.time() and _is_new(cache, f"renew {credential.name} {due}"):
+                await systemd(*renewal.job(cache.paths.name, credential.name))
+
+
+def _is_new(cache: ConfigCache, job: str) -> bool:
+    """Whether it was not started lately. It is taken to be started now."""
+    now = time.monotonic()
+    cache.jobs_started = {each: at for each, at in cache.jobs_started.items() if now - at < RETRY_SECONDS}
+    return cache.jobs_started.setdefault(job, now) == now
 
 
 async def _start(cache: ConfigCache, verb: str, subject: str) -> None:
-    now, name = time.monotonic(), cache.paths.name
-    cache.jobs_started = {job: at for job, at in cache.jobs_started.items() if now - at < RETRY_SECONDS}
-    if cache.jobs_started.setdefault(f"{verb} {subject}", now) == now:
+    name = cache.paths.name
+    if _is_new(cache, f"{verb} {subject}"):
         # systemd refuses a second unit of one name, so a job that still runs is not doubled.
         options = ("--quiet", "--collect", "--no-block", f"--unit=airlock-{verb}-{name}")
         await systemd("systemd-run", *options, layout.COMMAND, "host", verb, name)

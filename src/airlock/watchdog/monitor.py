@@ -96,7 +96,8 @@ class Monitor:
 
     def status(self) -> LeaseStatus:
         is_open, link_lost, usage = self._lease.runs(), not self._gate.has_link(), self._cache.metrics.usage
-        return LeaseStatus(is_open, "" if is_open else self._state.cause, self._guard.stamp, link_lost, usage)
+        cause = "" if is_open else self._state.cause
+        return LeaseStatus(is_open, cause, self._guard.stamp, link_lost, usage, self._guard.renewed)
 
     # Driving the machine
 

@@ -4,7 +4,7 @@ import json
 from fnmatch import fnmatch
 
 # By name, in any of a sandbox's folders. Damage to one of these shuts the sandbox.
-ON_DISK = ("sandbox", "revision", "secrets", "quarantine", "entry", "proposals", "watcher", "settings")
+ON_DISK = ("sandbox", "revision", "secrets", "quarantine", "entry", "proposals", "watcher", "settings", "renewals")
 WITH_SPARE = tuple(f"{name}.json" for name in ON_DISK)
 UNDER_RUN = ("watched", "lease.json", "reported.json", "excused.json", "protected.json")
 GUARDS = ("spent", "names")
@@ -16,7 +16,7 @@ UNTRUSTED = (
     ".*.stopped",
 )
 # Only their being there counts.
-MARKS = ("ready", "published", "booting")
+MARKS = ("ready", "published", "booting", "login")
 # The journal records damage to these as tampering, and goes on. Its anchor has the sandbox's name.
 JOURNALS = ("*.jsonl", "*.kept", "*.totals")
 

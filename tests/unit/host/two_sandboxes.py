@@ -20,6 +20,7 @@ from airlock.host.mounts import watching
 from airlock.host.network import lease_status, namespace, units
 from airlock.host.operations import doctor, first_boot, instance
 from airlock.host.state import proposals
+from airlock.host.state.renewals import Renewals
 from airlock.host.state.store import Store
 from airlock.host.state.watchdog_files import Loaded, Progress, Reported
 from airlock.protocol.events import Event, Kind, Verdict
@@ -120,6 +121,7 @@ class Host:
         self.spend(tokens=1200)
         self.paths.names.write_bytes(self.paths.names.read_bytes() + b"a.test\n")
         files.save(self.paths.watcher_progress, Progress(1, "2030-01-01", 5, 0))
+        files.save(self.paths.renewals, Renewals())
         files.save(self.paths.lease, Loaded("a ruleset", 1))
         files.save(self.paths.reported, Reported(("/src/.git",)))
         files.save(self.paths.run / "excused.json", watching._Excused(("/src/.git",)))

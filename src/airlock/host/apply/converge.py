@@ -22,6 +22,7 @@ from airlock.host.operations import (
     private_copy,
     provision,
     quarantine,
+    renewal,
 )
 from airlock.host.operations.instance import Instance
 from airlock.host.owner import Owner
@@ -83,6 +84,7 @@ def _converge(sandbox: Sandbox, request: Request, preparer: Preparer) -> Outcome
 def take_steps(instance: Instance, sandbox: Sandbox, request: Request, preparer: Preparer | None = None) -> Outcome:
     """The caller holds its `converge_lock` too."""
     outcome, preparer = Outcome(sandbox.name), preparer or Preparer(request.check, request.site)
+    troubles: list[str] = []
     instance.stop_cause = endings.BY_WANTED_STATE.get(sandbox.state, "")
     try:
         for action in _plan(instance, sandbox, request, preparer):
@@ -90,11 +92,14 @@ def take_steps(instance: Instance, sandbox: Sandbox, request: Request, preparer:
             outcome = replace(outcome, changed=changed, lines=outcome.lines + action.lines)
             if action.take and not request.check:
                 action.take()
+        if not request.check and sandbox.state == "started":
+            renewal.catch_up(instance)
+            troubles = [f"credential {each}" for each in renewal.troubles(instance)]
         revision = files.unless_damaged(instance.store.revision) if instance.paths.exists() else None
         outcome = replace(outcome, hash=revision.hash if revision else "")
     except REFUSALS as error:
         outcome = replace(outcome, error=str(error))
-    return replace(outcome, warning=preparer.take_warning())
+    return replace(outcome, warning="\n".join(filter(None, [preparer.take_warning(), *troubles])))
 
 
 def _plan(instance: Instance, sandbox: Sandbox, request: Request, preparer: Preparer) -> Iterator[Action]:

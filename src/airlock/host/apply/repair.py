@@ -91,6 +91,7 @@ def _remedy(instance: Instance, damaged: Damaged, record: Record, revision: Revi
         paths.secrets: Remedy("it restarts with new placeholders, canaries and CA", partial(_drop_secrets, instance)),
         paths.quarantine: Remedy("it stays quarantined; the journal has the cause", partial(_requarantine, instance)),
         paths.entry: Remedy("written anew from the inventory", drop),
+        paths.renewals: Remedy("the commands of its credentials are run again", drop),
         paths.proposals: Remedy("all but its grants are lost", partial(proposals.rebuild, store, revision)),
         paths.watcher_progress: Remedy("today's tokens count as spent", partial(_exhaust_watcher, instance, record)),
         paths.names: Remedy("it restarts, and gets new addresses", partial(guard_files.clear_names, paths), True),

@@ -18,6 +18,7 @@ from airlock.host.operations.entry import Entry
 from airlock.host.state import guard_files
 from airlock.host.state.boot import Boot
 from airlock.host.state.proposals import Proposals
+from airlock.host.state.renewals import Renewals
 from airlock.host.state.store import Record, Store
 from airlock.host.state.templates import Stored
 from airlock.host.state.vault import Vault
@@ -35,6 +36,7 @@ def documents(paths: SandboxPaths) -> dict[Path, type]:
         paths.quarantine: QuarantineRecord,
         paths.entry: Entry,
         paths.proposals: Proposals,
+        paths.renewals: Renewals,
         paths.watcher_progress: Progress,
         paths.watched: Boot,
         paths.lease: Loaded,

@@ -5,6 +5,7 @@ import sys
 from airlock.host.guest import first_run
 from airlock.host.journal import EventType, HostEvent
 from airlock.host.operations.instance import Instance
+from airlock.host.state.renewals import Renewals
 from airlock.host.state.store import Record
 from airlock.host.state.vault import Vault
 from airlock.library.backend import Failure
@@ -42,8 +43,9 @@ def _transfer(instance: Instance, record: Record) -> tuple[list[str], list[str]]
     sandbox, vault, revision = record.sandbox, Vault.of(instance.store), instance.store.revision()
     held = vault.for_guest(revision)
     seeded = first_run.home_files(sandbox.agent, guest_variables(sandbox, revision.policy, held) | held)
+    printed = [text for last in Renewals.of(instance.store).by_name.values() for text in last.texts]
     with instance.unlocked():
-        packed = transfer.pack(sandbox, record.owner, list(vault.values.values()), seeded)
+        packed = transfer.pack(sandbox, record.owner, [*vault.values.values(), *printed], seeded)
         received = transfer.send(instance.backend, sandbox, packed) if packed.paths else transfer.Received([], [])
     reasons = packed.left_out | dict.fromkeys(received.kept, _KEPT)
     return [f"~/{path}" for path in received.copied], [f"~/{path} is left out: {why}" for path, why in reasons.items()]

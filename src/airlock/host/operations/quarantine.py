@@ -9,7 +9,7 @@ from airlock.host.backends.interface import Power
 from airlock.host.journal import EventType, HostEvent, Journal, JournalError, Source
 from airlock.host.network import lease_status
 from airlock.host.network.gate import Gate
-from airlock.host.operations import incident, lifecycle
+from airlock.host.operations import incident, lifecycle, renewal
 from airlock.host.operations.instance import Instance
 from airlock.host.state.states import Step
 from airlock.host.state.store import Store
@@ -95,10 +95,12 @@ def release(instance: Instance, actor: str) -> None:
     record = store.record()
     if not (record.running and record.guest.handed_over):
         return
-    if lifecycle.is_intact(instance):
-        _resume(instance)
-    else:
+    if not lifecycle.is_intact(instance):
         lifecycle.start(instance)
+        return
+    renewal.catch_up(instance)
+    if lifecycle.is_intact(instance):  # unless it was stopped while a command ran
+        _resume(instance)
 
 
 def _resume(instance: Instance) -> None:
