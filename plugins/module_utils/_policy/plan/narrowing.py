@@ -63,7 +63,7 @@ def _common(base: Revision, old: Revision, new: Revision) -> Revision:
         base.policy,
         egress=ordered_rules(_common_rules(old.policy.egress, new.policy.egress)),
         deny_lan=old.policy.deny_lan is not False or new.policy.deny_lan is not False,
-        credentials=tuple(item for item in base.policy.credentials if _has_value(item, old)),
+        credentials=tuple(item for item in base.policy.credentials if _has_value(item, old, new)),
         limits=Limits(
             **{name: min(each[name] for each in limits if name in each) for name in limits[0] | limits[1]},
             origin=base.policy.limits.origin,
@@ -84,7 +84,11 @@ def _common(base: Revision, old: Revision, new: Revision) -> Revision:
     )
 
 
-def _has_value(item: Credential, old: Revision) -> bool:
+def _has_value(item: Credential, old: Revision, new: Revision) -> bool:
+    if item.from_command:  # it is run only if both name it
+        same = (item.name, item.variables, item.from_command)
+        sides = (side.policy.credentials for side in (old, new))
+        return all(same in [(each.name, each.variables, each.from_command) for each in side] for side in sides)
     return item in old.policy.credentials if item.type == LOGIN else item.from_env in old.secret_names
 
 

@@ -16,7 +16,7 @@ from airlock.host.apply.repair import record_anew
 from airlock.host.guest.discovery import discover_registries
 from airlock.host.journal import EventType, HostEvent
 from airlock.host.layout import SandboxPaths
-from airlock.host.operations import private_copy, unused_logins
+from airlock.host.operations import private_copy, renewal, unused_logins
 from airlock.host.operations.instance import Instance
 from airlock.host.owner import Owner
 from airlock.host.state import guard_files
@@ -68,6 +68,7 @@ def prepare(host: Host, instance: Instance, sandbox: Sandbox, secrets: Mapping[s
     record = _record(host, instance, sandbox, old)
     current, site = files.unless_damaged(store.revision) or Revision(provisioning=True), record.site(host.site)
     revision = draft(sandbox, site, host.network, current)
+    renewal.require_owner(revision, record.owner)
     stored = files.unless_damaged(partial(Vault.of, store)) or Vault()
     vault = stored.refilled(
         secrets, secrets_wanted(sandbox, revision, site), revision.canaries, revision.policy.credentials
@@ -103,6 +104,7 @@ def store(host: Host, instance: Instance, change: Change) -> None:
         store.log(HostEvent(EventType.SECRETS_CHANGED, actor=host.user, entries=renewed))
     if switches and not instance.enforces(revision):
         instance.switch(revision)
+    renewal.forget_others(store, revision)
     if not switches:  # its rebuild may fail
         tightening.take_away(instance, record.sandbox, host.site, host.network, check=False)
 

@@ -113,4 +113,6 @@ def _sandbox(paths: SandboxPaths) -> str:
         raise Failure(f"cut: {status.cause}")
     if status.state is State.QUARANTINED or status.orphan:
         raise Degraded(f"quarantined: {status.cause}" if status.cause else "an orphan: not in the inventory")
+    if status.credentials:
+        raise Degraded("; ".join(f"credential {each}" for each in status.credentials))
     return status.state

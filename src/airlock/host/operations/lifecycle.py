@@ -13,7 +13,7 @@ from airlock.host.backends.interface import Machine, Power
 from airlock.host.journal import EventType, HostEvent, Journal
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status, units
-from airlock.host.operations import images, inheritance, private_copy, provision, signatures, unused_logins
+from airlock.host.operations import images, inheritance, private_copy, provision, renewal, signatures, unused_logins
 from airlock.host.operations.instance import Instance
 from airlock.host.operations.private_copy import KeptWork, NotKept
 from airlock.host.state.boot import Wiring
@@ -103,6 +103,8 @@ def is_intact(instance: Instance) -> bool:
 
 def start(instance: Instance) -> None:
     instance.require(Step.START)
+    if renewal.run_all(instance):
+        instance.require(Step.START)
     store = instance.store
     store.amend(running=True)
     if not is_intact(instance):

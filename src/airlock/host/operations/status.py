@@ -7,7 +7,7 @@ from airlock.host import files
 from airlock.host.backends.interface import Power
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status
-from airlock.host.operations import damage, incident, sessions
+from airlock.host.operations import damage, incident, renewal, sessions
 from airlock.host.operations.instance import Instance
 from airlock.host.operations.login_files import Account
 from airlock.host.state import proposals
@@ -63,6 +63,7 @@ class Status:
     workspace: str = ""  # the folder of which it has a private copy
     mounts: tuple[str, ...] = ()
     ports: tuple[str, ...] = ()
+    credentials: tuple[str, ...] = ()  # those whose command fails or is late, each with its cause and cure
 
 
 def statuses(sandboxes: Sequence[SandboxPaths]) -> list[Status]:
@@ -137,4 +138,5 @@ def _with_declaration(status: Status, instance: Instance, lease: LeaseStatus) ->
         workspace=with_name(sandbox.workspace.host_path, instance.name) if sandbox.workspace else "",
         mounts=tuple(with_name(_describe(mount), instance.name) for mount in sandbox.profile.mounts),
         ports=tuple(f"{port.listener} to {port.guest}" for port in revision.ports),
+        credentials=renewal.troubles(instance),
     )
