@@ -12,7 +12,7 @@ import threading
 from pathlib import Path
 
 from airlock.certificates import new_authority
-from airlock.protocol import control, events
+from airlock.protocol import control, events, login
 from tests.unit.guard.new_state import new_state
 from tests.unit.policy.helpers import NO_HOST, revision
 from tests.wire.world import DEADLINE, OUTSIDE, PUBLIC, eventually
@@ -64,6 +64,7 @@ class GuardProcess:
                 new_state(self.folder)
             passed = [self._fifo_in, *(sock.fileno() for sock in self._sockets)]
             settings = os.environ | {"LISTEN_FDS": str(len(passed)), "STATE_DIRECTORY": str(self.folder)}
+            settings[login.VARIABLE] = str(self.folder / "login")
             command = [sys.executable, "-c", _LAUNCH, *map(str, passed)]
             self.process = subprocess.Popen(command, pass_fds=passed, env=settings, group=OUTSIDE)
             with socket.socket(socket.AF_UNIX) as sock:

@@ -132,13 +132,11 @@ def run(script, faulty, piece):
 def test_only_stages_that_share_no_allowed_request_never_meet():
     """No MCP or GraphQL rule applies to the model's host, and neither a push nor a model's call is a download.
 
-    A model's call earns no token. `Logins` is `Tokens` in another place, and has its own tests.
+    `Logins` is `Tokens` in another place, and has its own tests.
     """
     met = {meeting.values[1] for meeting in MEETINGS}
     apart = {pair for pair in itertools.combinations(stages.STAGES, 2) if stages.Logins not in pair} - met
-    of_the_model = itertools.product(
-        (stages.Tokens, stages.Downloads, stages.CallRules), (stages.ModelRules, stages.Budget)
-    )
+    of_the_model = itertools.product((stages.Downloads, stages.CallRules), (stages.ModelRules, stages.Budget))
     assert apart == {*of_the_model, (stages.Downloads, stages.GitRules)}
 
 

@@ -24,7 +24,7 @@ class Tokens(Stage):
 
     def applies(self) -> bool:
         route = self.exchange.decision
-        return bool(route.credentials or route.download_only) and not route.model and not self.has_login()
+        return bool(route.credentials or route.download_only) and not self.has_login()
 
     def has_login(self) -> bool:
         return any(credential.type == LOGIN for credential in self.exchange.decision.credentials)
