@@ -86,7 +86,7 @@ def beside_git(decision: Decision, host: str, method: str, path: str, writes: bo
         if host == github.API and paths.may_match(github.GRAPHQL_PATH, path):
             graphql = replace(decision.graphql or _ANY_GRAPHQL, paths=(github.GRAPHQL_PATH,), git=shared)
             return replace(decision, graphql=graphql)
-    elif writes and decision.credentials and not is_git_request(own, path):
+    elif writes and decision.credentials and not _is_git_request(own, path):
         return _bypass(own, host, path)
     return decision
 
@@ -126,7 +126,7 @@ def _no_pull_requests(rule: GitRule) -> Decision:
     return Decision(Reason.GIT_BYPASS, words, rule.origin)
 
 
-def is_git_request(rules: tuple[GitRule, ...], path: str) -> bool:
+def _is_git_request(rules: tuple[GitRule, ...], path: str) -> bool:
     """Whether this is git's own protocol, and not a forge's API, which can move refs unseen."""
     segments = paths.loose_segments(path)
     if paths.is_ambiguous(path) or not segments:
