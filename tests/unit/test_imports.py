@@ -23,7 +23,15 @@ LAYERS = {
         "cli",
     ],
     "airlock.guard": [
-        *("messages patterns", "issued refusal", "inspectors counters", "canaries keyring", "config", "flow"),
+        *(
+            "messages patterns",
+            "issued refusal",
+            "inspectors wording",
+            "counters",
+            "canaries keyring",
+            "config",
+            "flow",
+        ),
         *("records", "checks server", "io", "explain"),
     ],
     "airlock.host": [
@@ -34,7 +42,10 @@ LAYERS = {
     f"{LIBRARY}._policy": ["schema", "decide", "verify compile", "plan"],
 }
 NO_IO = (
-    *(f"airlock.guard.{name}" for name in ("checks", "inspectors", "canaries", "keyring", "counters", "flow")),
+    *(
+        f"airlock.guard.{name}"
+        for name in ("checks", "inspectors", "wording", "canaries", "keyring", "counters", "flow")
+    ),
     *("airlock.protocol", "airlock.watchdog.machine", "airlock.watchdog.signals", f"{LIBRARY}._policy.decide"),
 )
 IO = ("asyncio", "io", "os", "pathlib", "select", "socket", "ssl", "subprocess", "airlock.host")

@@ -12,12 +12,12 @@ from urllib.parse import unquote
 from airlock.library.policy import LOGIN, SIGV4, Credential, Decision, Reason
 from airlock.protocol.control import Secret
 
-from .inspectors import key_refusals as refusals
 from .inspectors import keys
 from .issued import PREFIX, WITHHELD, Issued, Key
 from .messages import Destination, Headers, Request
 from .patterns import substitutes
 from .refusal import Refusal
+from .wording import keys as refusals
 
 _HEADER_VALUE = re.compile(rb"[^\x00-\x1f\x7f]+")
 
@@ -45,15 +45,6 @@ class Keyring:
         for pattern, name in self._placeholders.items():
             if pattern in text and name not in but:
                 raise refusals.misplaced(name)
-
-    def present(self, headers: Headers, credential: Credential, usual: bytes) -> Headers:
-        """For the host's own agent loop, which has no placeholder: put one wherever it shows a key, or in `usual`."""
-        if credential.name not in self.keys:
-            raise refusals.missing(credential)
-        placeholder, named = self.keys[credential.name].placeholder, credential.header.encode()
-        names = dict.fromkeys(name for name, _ in headers if name in keys.KEY_HEADERS or name == named)
-        shown = [(name, b"Bearer " * (name == b"authorization") + placeholder) for name in names or [named or usual]]
-        return (*(pair for pair in headers if pair[0] not in names), *shown)
 
 
 class Swap:

@@ -16,6 +16,7 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.bou
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.canonical import document, meaning
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.config import (
     ACTIONS,
+    Budget,
     Canaries,
     GuardConfig,
     Thresholds,

@@ -8,12 +8,12 @@ from ipaddress import IPv4Network
 import pytest
 
 from airlock.certificates import Issuer, new_authority
-from airlock.guard.checks.budget import seconds_left
 from airlock.guard.counters import BYTES_OUT, Counters, Window
 from airlock.guard.io.tls import Session
 from airlock.guard.records.ledger import Ledger
 from airlock.guard.records.names import Names
 from airlock.guard.refusal import Refusal
+from airlock.guard.wording.budget import seconds_left
 from airlock.library.policy import Boundary, Limits
 from airlock.protocol.guard_state import names_fault
 from tests.unit.guard.new_state import new_state

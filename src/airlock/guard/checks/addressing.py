@@ -5,13 +5,14 @@ import re
 from airlock.library.policy import Reason, hosts
 
 from ..inspectors.authority import split_authority, take_url
+from ..inspectors.keys import presenting
 from ..messages import Destination, Request
 from ..refusal import Refusal
+from ..wording.keys import missing
 from .connection import check_name, check_server_name
 from .stage import Listener, Stage
 
 _TARGET = re.compile(r"/[^\x00-\x20\x7f]*|\*")
-_USUAL_KEY_HEADER = {"api.anthropic.com": b"x-api-key", "generativelanguage.googleapis.com": b"x-goog-api-key"}
 
 
 class Addressing(Stage):
@@ -49,6 +50,7 @@ class Addressing(Stage):
         head.authority = hosts.destination(model.host, model.port).removesuffix(":443")
         for credential in config.outside.connect(model.host, model.port).credentials:
             if credential.name == model.credential:
-                usual = _USUAL_KEY_HEADER.get(model.host, b"authorization")
-                head.headers = config.keyring.present(head.headers, credential, usual)
+                if (key := config.keyring.keys.get(credential.name)) is None:
+                    raise missing(credential)
+                head.headers = presenting(key.placeholder, head.headers, credential, model.host)
         return Destination(model.host, model.port, model.scheme)

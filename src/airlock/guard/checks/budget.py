@@ -5,15 +5,16 @@ Under a budget, the most that it may spend is reserved before it leaves. What it
 
 import time
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from airlock.library.policy import Reason
-from airlock.tokens import UNBOUNDED, Meter
+from airlock.tokens import Meter
 
 from ..counters import MODEL_REQUESTS
 from ..inspectors.event_stream import events_reader
 from ..messages import Chunk, Request, Response
 from ..refusal import Refusal
+from ..wording.budget import over_budget
 from .stage import Stage
 
 
@@ -69,15 +70,4 @@ class Budget(Stage):
             return
         tokens, now = self.exchange.price.tokens, datetime.now(UTC)
         if tokens > (left := max(budget.tokens - counters.tokens(budget.per, now.date()), 0)):
-            # Requests in flight give back what they do not spend.
-            wait = 5 if counters.active > 1 and tokens <= budget.tokens else seconds_left(budget.per, now)
-            cost = f"may spend {tokens:,}, its cap on output included"
-            detail = f"It {cost if tokens < UNBOUNDED else 'has no bound on its cost'}, and {left:,} are left."
-            rule = f"budget: {budget.tokens} tokens a {budget.per}"
-            raise Refusal(Reason.TOKEN_BUDGET, rule, detail, retry_after=wait)
-
-
-def seconds_left(per: str, now: datetime) -> int:
-    midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
-    next_month = (midnight.replace(day=1) + timedelta(days=31)).replace(day=1)
-    return int(((midnight + timedelta(days=1) if per == "day" else next_month) - now).total_seconds()) + 1
+            raise over_budget(budget, tokens, left, now, is_alone=counters.active <= 1)

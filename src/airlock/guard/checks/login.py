@@ -8,10 +8,11 @@ from collections.abc import Iterable
 
 from airlock.protocol.login import FIELDS, placeholder
 
-from ..inspectors import key_refusals, oauth
+from ..inspectors import oauth
 from ..inspectors.handouts import Handout
 from ..issued import WITHHELD
 from ..messages import Chunk, Request
+from ..wording import keys as refusals
 from .tokens import TOKEN, Tokens
 
 
@@ -23,7 +24,7 @@ class Logins(Tokens):
         exchange, login = self.exchange, self.exchange.counters.issued.login
         self._at_model = exchange.to.host == exchange.config.model_host
         if login is None or (self._at_model and not login.tokens) or (exchange.decision.model and login.until):
-            raise key_refusals.no_login(pending=login is not None)
+            raise refusals.no_login(pending=login is not None)
         super().request_head(head)
         self.handouts.expected = not self._at_model and head.method == "POST"
         exchange.reads_response, self._tokens, self._shown = True, dict[str, str](), b""
@@ -31,14 +32,14 @@ class Logins(Tokens):
     def request_body(self, chunk: Chunk) -> None:
         super().request_body(chunk)
         if not (self._at_model or chunk.held or self.grant or self._is_open()):
-            raise key_refusals.no_login()
+            raise refusals.no_login()
 
     def check(self, grant: oauth.Grant) -> dict[str, bytes]:
         self.exchange.changes_login, self._before = True, self.exchange.counters.issued.login
         if grant.redeems_a_code and self._is_open():
             return {}
         if grant.kind != "refresh_token" or not (self._before and self._before.tokens):
-            raise key_refusals.no_login()
+            raise refusals.no_login()
         return super().check(grant)
 
     def response_body(self, chunk: Chunk) -> Iterable[Chunk]:

@@ -10,10 +10,11 @@ from collections.abc import Iterable
 
 from airlock.library.policy import LOGIN
 
-from ..inspectors import key_refusals, keys, oauth
+from ..inspectors import keys, oauth
 from ..inspectors.handouts import Handout, Handouts
 from ..issued import PREFIX, WITHHELD, Key
 from ..messages import Chunk, Request, Response
+from ..wording import keys as refusals
 from .stage import Stage
 
 TOKEN = re.compile(rb"[ -~]{1,16384}")  # what a header can carry
@@ -53,7 +54,7 @@ class Tokens(Stage):
         bound = self.exchange.decision.credentials
         real = {name: self.exchange.swap.real(shown, bound) for name, shown in grant.secrets.items()}
         if not grant.rests_on_secrets or None in real.values():
-            raise key_refusals.foreign("a request for a token", bound)
+            raise refusals.foreign("a request for a token", bound)
         return {name: value or WITHHELD.encode() for name, value in real.items()}
 
     def depart(self, head: Request) -> None:

@@ -8,10 +8,11 @@ from urllib.parse import quote_from_bytes, unquote_plus
 
 from airlock.library.policy import SAFE_METHODS, Credential, Decision
 
-from ..messages import Request
+from ..messages import Headers, Request
 
 KEY_HEADERS = frozenset((b"authorization", b"x-api-key", b"x-goog-api-key"))
 NO_KEY = (b"", b"bearer", b"token", b"basic")
+_USUAL_KEY_HEADER = {"api.anthropic.com": b"x-api-key", "generativelanguage.googleapis.com": b"x-goog-api-key"}
 # Other places where well-known services take a key.
 _OTHER_KEY_HEADERS = frozenset(
     b"api-key apikey private-token job-token deploy-token x-auth-token x-access-token x-jfrog-art-api".split()
@@ -49,6 +50,15 @@ def takes_a_key(name: bytes, bound: Sequence[Credential]) -> bool:
     name = name.replace(b"_", b"-")  # some servers take the one for the other
     named = [credential.header.encode().replace(b"_", b"-") for credential in bound]
     return name in KEY_HEADERS or name in _OTHER_KEY_HEADERS or name in named
+
+
+def presenting(placeholder: bytes, headers: Headers, credential: Credential, host: str) -> Headers:
+    """For the host's own agent loop, which has no placeholder: put one wherever it shows a key, or should."""
+    named = credential.header.encode()
+    names = dict.fromkeys(name for name, _ in headers if name in KEY_HEADERS or name == named)
+    places = names or [named or _USUAL_KEY_HEADER.get(host, b"authorization")]
+    shown = [(name, b"Bearer " + placeholder if name == b"authorization" else placeholder) for name in places]
+    return (*(pair for pair in headers if pair[0] not in names), *shown)
 
 
 def split(value: bytes) -> tuple[bytes, bytes]:
