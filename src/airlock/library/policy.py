@@ -6,7 +6,7 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.dec
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.downloads import download_kind
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.question import Question
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.reasons import Reason
-from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema import hosts, link, model_apis
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema import github, hosts, link, model_apis
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.agents import LOGIN_HOSTS
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.boundary import (
     Boundary,

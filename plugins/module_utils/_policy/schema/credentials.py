@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from ..._profile.allow import parse_host
 from ..._profile.durations import read_duration
 from ..._profile.environment import env_name_parser
-from ..._profile.node import Node, quoted, suggestion
+from ..._profile.node import Node, quoted
+from .named import in_full
 
 SIGV4 = "aws_sigv4"  # Guard signs each request
 LOGIN = "login"  # the tokens of an agent's own login; only `agent_auth: login` makes one
@@ -46,16 +47,12 @@ class Credential:
         return () if self.from_command else self.variables
 
 
-NAMED = {"github": Credential("github", "GITHUB_TOKEN", ("api.github.com", "github.com"))}
-
-
 def ordered_credentials(credentials: Iterable[Credential]) -> tuple[Credential, ...]:
     return tuple(sorted(dict.fromkeys(credentials), key=dataclasses.astuple))
 
 
 def read_credential(node: Node) -> Credential:
-    if isinstance(node.value, str):
-        return dataclasses.replace(node.parsed(_parse_named, Credential("", "")), origin=node.origin)
+    node = in_full(node)
     entry = node.fields(
         "name", "from_env", "hosts", "port", "header", "type", "from_command", "renew", required=["name"]
     )
@@ -104,13 +101,6 @@ def parse_credential_name(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}", text):
         raise ValueError("a credential's name has up to 63 letters, digits, dots, hyphens and underscores")
     return text.lower()
-
-
-def _parse_named(text: str) -> Credential:
-    """The text is not quoted back, since it may be a key."""
-    if text not in NAMED:
-        raise ValueError(f"is not a credential that Airlock knows by name; {suggestion(text, NAMED)}")
-    return NAMED[text]
 
 
 def _parse_header(text: str) -> str:

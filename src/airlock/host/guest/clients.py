@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 
 from airlock.host.backends.interface import GUEST_ID
-from airlock.library.policy import Credential, Revision, hosts, link
+from airlock.library.policy import Credential, Revision, github, hosts, link
 from airlock.library.profile import Registry
 
 from .shell import HOME, Call
@@ -50,7 +50,7 @@ def proxy_variables(revision: Revision) -> dict[str, str]:
 
 
 def files(revision: Revision, registries: Mapping[str, Registry], placeholders: Mapping[str, str]) -> Iterator[Call]:
-    yield ("put", GITCONFIG, "644", gitconfig(revision.policy.credentials, placeholders))
+    yield ("put", GITCONFIG, "644", gitconfig(revision.policy.credentials, placeholders) + github_over_https(revision))
     yield ("include_gitconfig", GITCONFIG)
     yield from _node_files(revision, registries.get("npm"), placeholders)
     if apt := registries.get("apt"):
@@ -95,6 +95,15 @@ def gitconfig(credentials: Iterable[Credential], placeholders: Mapping[str, str]
         if credential.from_env in placeholders
         for host in credential.hosts
     )
+
+
+def github_over_https(revision: Revision) -> str:
+    """Under `credentials: [github]`. A clone's remote is often SSH, for which the guest has no key and no route."""
+    policy = revision.policy
+    named = any({*github.HOSTS} <= {*credential.hosts} for credential in policy.credentials)
+    has_ssh = any(hosts.covers(rule.host, github.GIT) and rule.port in (None, 22) for rule in policy.egress)
+    spellings = "".join(f"\tinsteadOf = {each}\n" for each in (f"git@{github.GIT}:", f"ssh://git@{github.GIT}/"))
+    return f'[url "https://{github.GIT}/"]\n{spellings}' if named and not has_ssh else ""
 
 
 def npmrc(registry: Registry | None, placeholders: Mapping[str, str]) -> str:
