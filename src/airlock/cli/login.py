@@ -17,6 +17,8 @@ from airlock.host.state import offers
 from airlock.host.state.logins import TEMPLATE, Folder, folders
 from airlock.library.backend import Failure
 
+_PLAIN_TEXT = "\x1b[0m\x1b(B\x0f\n\x1b[J"  # no attributes, ASCII's glyphs, and nothing below
+
 name_argument = click.argument("name", metavar="NAME|TEMPLATE")
 
 
@@ -61,7 +63,8 @@ def log_in(paths: SandboxPaths, account: str | None = None) -> None:
 
 def _ask(account: str) -> bool:
     """The guest had the terminal a moment ago, and may have hidden its text, or made it type."""
-    click.echo(f"\x1b[0m\x1b(B\x0f\n\x1b[JAirlock saw the provider log in: {account}")
+    seen = click.style(f"Airlock saw the provider log in: {account}", fg=(255, 255, 255), bg=(0, 0, 0))
+    click.echo(f"{_PLAIN_TEXT}{seen}")  # in colours that no change of the palette hides
     with suppress(termios.error):
         termios.tcflush(0, termios.TCIFLUSH)
     with suppress(click.Abort):

@@ -210,13 +210,22 @@ def test_the_token_of_a_tunnelled_login_is_deleted_and_a_refresh_changes_nothing
     assert not host.offer(sandboxes=[listed()])["box"].changed
 
 
-def test_a_restored_snapshot_keeps_nothing_of_a_token_file_that_was_not_ours(host):
+@pytest.mark.parametrize(
+    ("found", "kept"),
+    [
+        (json.dumps({"apiKey": REAL}), []),
+        (json.dumps({"claudeAiOauth": {"a": placeholder("id_token"), "b": REAL}, "mcpOAuth": {}}), ["mcpOAuth"]),
+        (json.dumps([placeholder("id_token"), REAL]), []),
+    ],
+)
+def test_a_restored_snapshot_keeps_nothing_of_another_login(host, found, kept):
     host.offer(sandboxes=[listed()])
     log_in(host, "box")
     host.succeeds("snapshot", "create", "box", "old")
-    host.homes["box"][TOKENS] = json.dumps({"apiKey": REAL})
+    host.homes["box"][TOKENS] = found
     host.succeeds("snapshot", "restore", "box", "old")
     assert has_login(host, "box") and REAL not in host.homes["box"][TOKENS]
+    assert list(json.loads(host.homes["box"][TOKENS])) == ["claudeAiOauth", *kept]
 
 
 SPOILED = {
@@ -243,12 +252,16 @@ def test_status_names_a_login_that_is_of_no_use_and_a_new_one_mends_it(host, way
     assert layout.settings().read_bytes() == settings
 
 
-def test_a_play_deletes_what_a_killed_login_left_once_its_window_has_ended(host):
+def test_a_window_is_deleted_once_no_login_waits_for_it(host):
     host.offer(sandboxes=[listed()])
-    for until, left in ((time.time() + 60, [pending("box")]), (time.time() - 1, [])):
-        login_file.write(given_to("box") / pending("box"), granted(until=until))
+    for name in ("box", "removed"):
+        login_file.write(given_to("box") / pending(name), granted(until=time.time() + 60))
+    with logins.only_login(SandboxPaths("box")):
+        assert "is under way" in run("login", "box", "--account", ANN).output
         host.offer(sandboxes=[listed()])
-        assert stored() == left and ask("status", "box")["login"] == "not logged in"
+        assert stored() == [pending("box")] and ask("status", "box")["login"] == "not logged in"
+    host.offer(sandboxes=[listed()])
+    assert stored() == []
 
 
 def test_a_guard_that_keeps_the_lock_does_not_hang_root(host, monkeypatch):

@@ -81,6 +81,8 @@ def give(instance: Instance) -> None:
         return
     folder, shell = record.login(revision), Shell(instance.backend, instance.name)
     account = folder and Account.within(folder)
+    if folder:
+        folder.drop_abandoned()  # which would keep this sandbox from its login until the window's end
     with instance.unlocked():
         calls = _writing(shell, login_of(record.sandbox.agent), account) if account else _clearing(shell)
         shell.run("write the agent's login files", "configuration", *calls, timeout=_WAIT_SECONDS)
@@ -92,22 +94,32 @@ def _mark(account: Account | None, record: Record) -> str:
 
 
 def _writing(shell: Shell, login: Login, account: Account) -> Iterator[Call]:
-    """Each is laid over the guest's own. A token file that is not ours may hold a real token, so none of it stays."""
-    from airlock.host.home import settings  # only here, so that other sandboxes do not wait for it to load
-
     if not account.files:
         yield _deleting(login)
     for name, ours in account.files.items():
-        path, text, found = f"{HOME}/{name}", ours, _read(shell, name)
-        if name != login.token_file or protocol.TOKEN_PREFIX in found:
-            try:
-                text = settings.fitted(name, found.encode(), ours).decode()
-            except (ValueError, RecursionError):
-                text = ours if name == login.token_file else found
+        path, found = f"{HOME}/{name}", _read(shell, name)
+        text = _with_tokens(found, ours) if name == login.token_file else _with_settings(name, found, ours)
         if text != found:
             yield ("if_plain", path, "make_folder", posixpath.dirname(path), _OWNER)
             yield ("if_plain", path, "put", path, "600", text)
             yield ("if_plain", path, "chown", _OWNER, path)
+
+
+def _with_tokens(found: str, ours: str) -> str:
+    """The file's other entries, such as MCP servers' logins, stay. Not so in one that may hold a real token."""
+    with suppress(ValueError, TypeError, RecursionError):
+        if protocol.TOKEN_PREFIX in found:
+            return json.dumps(json.loads(found) | json.loads(ours))
+    return ours
+
+
+def _with_settings(name: str, found: str, ours: str) -> str:
+    """A file that cannot be read is left as it is."""
+    from airlock.host.home import settings  # only here, so that other sandboxes do not wait for it to load
+
+    with suppress(ValueError, RecursionError):
+        return settings.fitted(name, found.encode(), ours).decode()
+    return found
 
 
 def _clearing(shell: Shell) -> Iterator[Call]:

@@ -4,7 +4,6 @@ Root opens a window, in which the sandbox's Guard lets one grant through and kee
 that grant, and could send a stranger's. So the tokens serve the model only once the user has seen whose they are.
 """
 
-import fcntl
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -15,7 +14,7 @@ from airlock.host.layout import SandboxPaths
 from airlock.host.operations import entry, lifecycle, login_files, sessions
 from airlock.host.operations.login_files import Account, State
 from airlock.host.state import states
-from airlock.host.state.logins import WINDOW_SECONDS, Folder
+from airlock.host.state.logins import WINDOW_SECONDS, Folder, only_login
 from airlock.host.state.store import Store
 from airlock.library.backend import Failure
 from airlock.protocol.login import Login
@@ -45,7 +44,7 @@ def log_in(paths: SandboxPaths, actor: str, is_wanted: Callable[[str], bool], te
     entry.require_running(paths)
     with ExitStack() as to_the_end:
         try:
-            to_the_end.enter_context(files.locked(paths.login_lock, fcntl.LOCK_EX | fcntl.LOCK_NB))
+            to_the_end.enter_context(only_login(paths))
         except BlockingIOError:
             raise Failure(f"another `airlock login` is under way in {paths.name}; finish that one, or end it") from None
         _note(paths, HostEvent(EventType.LOGIN_BEGUN, actor=actor))

@@ -38,8 +38,8 @@ def restore(instance: Instance, snapshot: str, actor: str, force: bool = False) 
         if instance.state() is State.QUARANTINED and before is not State.QUARANTINED:
             raise Failure(f"{instance.name} was quarantined as its work was read; see `airlock status {instance.name}`")
         instance.stop(force=True)
-        # The snapshot may be from before any of these.
-        store.progress(settings="", packages=(), agent="", login=login_files.UNKNOWN)
+        login = login_files.UNKNOWN if store.record().sandbox.agent else ""
+        store.progress(settings="", packages=(), agent="", login=login)  # the snapshot may be from before any of these
         backend.restore_snapshot(instance.name, snapshot)
     backend.define(instance.machine(store.record(), store.revision().hash))
     store.log(HostEvent(EventType.RESTORED, actor=actor, subject=snapshot))

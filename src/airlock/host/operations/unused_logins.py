@@ -24,7 +24,7 @@ def sweep() -> None:
     for folder in folders:
         may_be_used = bool(lost) if folder.kind == logins.TEMPLATE else folder.name in lost
         if folder in used or may_be_used or _is_offered(folder):
-            folder.drop_abandoned(records)
+            folder.drop_abandoned()
         else:
             folder.remove()
 

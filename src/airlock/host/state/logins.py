@@ -11,13 +11,14 @@ import fcntl
 import os
 import shutil
 import time
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from airlock import login_file
 from airlock.host import files, layout
+from airlock.host.layout import SandboxPaths
 from airlock.library.backend import Failure
 from airlock.protocol.login import CONFIRMED, Login, pending
 
@@ -83,13 +84,11 @@ class Folder:
             for path in self.path.iterdir():
                 _delete(path)
 
-    def drop_abandoned(self, sandboxes: Collection[str]) -> None:
-        """What an `airlock login` that was killed has left: a window that has ended, or whose sandbox is gone."""
+    def drop_abandoned(self) -> None:
+        """The windows that no `airlock login` is waiting for, since it was killed."""
         for path in self.path.glob(pending("*")):
-            login = None
-            with suppress(ValueError):
-                login = login_file.read(path)
-            if not login or login.until < time.time() or path.name not in map(pending, sandboxes):
+            owners = [paths for paths in layout.sandboxes() if pending(paths.name) == path.name]
+            with suppress(BlockingIOError), only_login(owners[0]) if owners else nullcontext():
                 _delete(path)
 
     def remove(self) -> None:
@@ -122,6 +121,11 @@ class Folder:
 def folders() -> list[Folder]:
     words = (path.name.split(".") for path in sorted(layout.logins().glob("*.*.*.*")))
     return [Folder(each[0], each[1], int(each[2]), each[3]) for each in words if len(each) == 4 and each[2].isdecimal()]
+
+
+def only_login(paths: SandboxPaths) -> AbstractContextManager[object]:
+    """Held for as long as a window is wanted. BlockingIOError if another holds it."""
+    return files.locked(paths.login_lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def _take_lock(folder: int) -> bool:
