@@ -60,14 +60,14 @@ def repository(owner: str, name: str) -> Json | None:
 
     if not Path(f"/srv/git/{owner}/{name}.git").exists():
         return None
-    found = {"id": f"R_{name}", "name": name, "owner": {"login": owner}, "viewerPermission": "WRITE"}
+    found = {"id": f"R_kgDO{name}", "name": name, "owner": {"login": owner}, "viewerPermission": "WRITE"}
     more = {"pullRequests": listed, "pullRequest": lambda number: pulls[int(number) - 1]}
     return found | more | {"defaultBranchRef": {"name": "main"}}
 
 
 def mutate(field: str, given: Json) -> Json:
     if field == "createPullRequest":
-        name = given["repositoryId"].removeprefix("R_")
+        name = given["repositoryId"].removeprefix("R_kgDO")
         return {"pullRequest": open_pull(name, given["headRefName"], given["baseRefName"], given["title"])}
     if field == "mergePullRequest":
         return merge(given["pullRequestId"].removeprefix("PR_"))
