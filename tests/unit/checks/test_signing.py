@@ -16,7 +16,7 @@ from botocore.credentials import Credentials
 
 from airlock.guard import counters
 from airlock.guard.config import Config
-from airlock.guard.messages import Chunk, header, without
+from airlock.guard.messages import Chunk, Response, header, without
 from airlock.protocol.control import Configure, Secret
 from tests.unit.checks.scripts import Script
 from tests.unit.policy.helpers import INTERCEPT, NO_HOST, revision
@@ -141,9 +141,19 @@ def test_what_other_stages_have_changed_is_signed_as_it_leaves(claims):
     [("", True), ("0" * 64, False), ("UNSIGNED-PAYLOAD", False), ("STREAMING-UNSIGNED-PAYLOAD-TRAILER", False)],
 )
 def test_a_body_is_held_only_if_the_head_does_not_say_how_it_is_signed(claim, held):
-    pipeline = signed(headers={"x-amz-content-sha256": claim} if claim else {}, body=b"abcdef").begin(CONFIGS[KEY])
+    headers = {"x-amz-content-sha256": claim} if claim else {}
+    pipeline = signed(method="PUT", headers=headers, body=b"abcdef").begin(CONFIGS[KEY])
     pipeline.request_head()
     assert (pipeline.request_body(Chunk(b"abc")).held, pipeline.quota.held) == (held, 3 * held)
+
+
+def test_what_follows_a_signed_upgrade_is_not_held():
+    pipeline = replace(signed(method="GET"), websocket=True).begin(CONFIGS[KEY])
+    pipeline.request_head()
+    pipeline.request_body(Chunk(b"", end=True))
+    pipeline.depart("")
+    pipeline.response_head(Response(101, (), None))
+    assert pipeline.request_body(Chunk(b"frame")) == Chunk(b"frame")
 
 
 def test_a_held_body_counts_against_guards_memory(monkeypatch):
@@ -184,6 +194,11 @@ REFUSED = {
     "a signed one": (signed(query=[("X-Amz-Security-Token", "a")]), "foreign_key", "presigned"),
     "a POST policy": (signed(headers={"content-type": "Multipart/Form-Data; boundary=a"}), "foreign_key", "PUT"),
     "a form with a key": (Script(HOST, body=b"AWSAccessKeyId=AKIA"), "foreign_key", "not signed"),
+    "a signed form with a key": (
+        signed(headers=FORM | {"x-amz-content-sha256": "0" * 64}, body=b"Action=A&%41WSAccess%6BeyId=AKIA"),
+        "foreign_key",
+        "names another key",
+    ),
     "signed chunks": (
         signed(headers={"x-amz-content-sha256": "STREAMING-AWS4-HMAC-SHA256-PAYLOAD"}),
         "bad_request",
@@ -202,13 +217,14 @@ REFUSED = {
 
 @pytest.mark.parametrize(("script", "reason", "cure"), REFUSED.values(), ids=REFUSED)
 def test_what_cannot_be_signed_or_has_another_key_does_not_leave(script, reason, cure):
-    outcome = script.run(CONFIGS[KEY])
+    outcome = script.run(CONFIGS[KEY], piece=3)
     assert (outcome.reason, outcome.request) == (reason, None)
     assert cure in f"{outcome.refusal.rule} {outcome.refusal.detail}"
 
 
 def test_a_signed_form_passes_and_a_request_with_no_key_gets_none():
-    assert as_botocore_signs(signed(headers=FORM, body=b"a=b").run(CONFIGS[KEY]), KEY, headers=FORM, body=b"a=b")
+    request = {"headers": FORM, "body": b"MessageBody=url%3Fa%26AWSAccessKeyId%3Db"}
+    assert as_botocore_signs(signed(**request).run(CONFIGS[KEY]), KEY, **request)
     assert Script(HOST, "/public?a=b", method="GET").run(CONFIGS[KEY]).request.headers == (
         (b"accept-encoding", b"identity"),
     )

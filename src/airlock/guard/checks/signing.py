@@ -16,13 +16,13 @@ class Signing(Stage):
         return any(credential.type == SIGV4 for credential in self.exchange.decision.credentials)
 
     def request_head(self, head: Request) -> None:
-        self._signed, self._body = sigv4.read(head), sigv4.Body()
+        self._signed = sigv4.read(head)
         aws.refuse_other_keys(head, self._signed)
+        self._body = aws.Body(head, self._signed)
         self.exchange.reads_response = True
 
     def request_body(self, chunk: Chunk) -> None:
-        if self._signed and not self.exchange.departed:
-            self._body.feed(chunk, hold=not self._signed.payload)  # the head gives no hash, and cannot leave without
+        self._body.feed(chunk)
 
     def depart(self, head: Request) -> None:
         if self._signed:

@@ -20,6 +20,10 @@ from .sigv4 import ALGORITHM, Signed
 
 _KEY_HEADERS = b"x-amz-security-token x-amz-s3session-token x-amz-sso-bearer-token x-amzn-authorization".split()
 _KEY_PARAMETERS = ("X-Amz-Credential", "X-Amz-Security-Token", "X-Amz-S3session-Token", "AWSAccessKeyId")
+# Any letter of a name may be percent-encoded.
+_SPELLINGS = ("".join(f"(?:{c}|%{ord(c.lower()):x}|%{ord(c.upper()):x})" for c in name) for name in _KEY_PARAMETERS)
+_KEY_IN_FORM = re.compile(f"[&;](?:{'|'.join(_SPELLINGS)})=".encode(), re.IGNORECASE)
+_ONLY_SIGNED = "only a request signed with $AWS_ACCESS_KEY_ID may present a key here"
 _FIELDS = (
     b"secretaccesskey secretkey sessiontoken securitytoken privatekey dbpassword servicepassword"
     b" servicecredentialsecret token accesstoken authtoken authorizationtoken bearertoken idtoken refreshtoken"
@@ -34,18 +38,41 @@ _SHORT_ANSWER = 65536
 
 def refuse_other_keys(head: Request, signed: Signed | None) -> None:
     """A form can hold a key and a signature of its own, and S3 takes no other in a multipart one."""
-    post = head.method == "POST"
     if any(name.replace(b"_", b"-") in _KEY_HEADERS for name, _ in head.headers):
         detail = "It has a session token. Unset AWS_SESSION_TOKEN: Guard adds the sandbox's own."
     elif from_form(head.query).has(*_KEY_PARAMETERS):
         detail = "It is for a presigned URL. Have the SDK make the call itself."
-    elif post and "multipart/form-data" in content_type(head):
+    elif head.method == "POST" and "multipart/form-data" in content_type(head):
         detail = "It is a multipart form, which can hold a POST policy. Upload with PUT."
-    elif not signed and (is_form(head) or (post and may_be_form(head))):
+    elif not signed and (is_form(head) or (head.method == "POST" and may_be_form(head))):
         detail = "It is a form that is not signed, and so can hold a key."
     else:
         return
-    raise Refusal(Reason.FOREIGN_KEY, "only a request signed with $AWS_ACCESS_KEY_ID may present a key here", detail)
+    raise Refusal(Reason.FOREIGN_KEY, _ONLY_SIGNED, detail)
+
+
+class Body:
+    """Holds a signed request's body if the head gives no hash for it, or if it is a form, which could name another key."""
+
+    def __init__(self, head: Request, signed: Signed | None) -> None:
+        self._is_form = is_form(head)
+        self._holds = signed is not None and (self._is_form or not signed.payload)
+        self._held, self._last = bytearray(), Chunk(b"")
+
+    def feed(self, chunk: Chunk) -> None:
+        self._last = chunk
+        if self._holds and (self._held or not chunk.end):
+            self._held += chunk.data
+            chunk.become(bytes(self._held) if chunk.end else None)
+        if chunk.end:
+            self._held, self._holds = bytearray(), False  # what follows is a WebSocket's
+            if self._is_form and _KEY_IN_FORM.search(b"&" + chunk.data):
+                raise Refusal(Reason.FOREIGN_KEY, _ONLY_SIGNED, "Its form names another key.")
+
+    @property
+    def whole(self) -> bytes | None:
+        """None if more is to come. A stage above may still change it as it departs."""
+        return self._last.data if self._last.end else None
 
 
 def echoes(signature: bytes, secret: Secret, status: int) -> dict[bytes, bytes]:
@@ -77,7 +104,7 @@ class Answer:
         stored = header(head.headers, b"etag") and header(head.headers, b"last-modified")
         self._exempt = bool(stored or model or host.startswith("bedrock-runtime"))
         self._pattern = _IN_CBOR if b"cbor" in header(head.headers, b"content-type").lower() else _IN_TEXT
-        self._held = b"" if head.length is not None and head.length <= _SHORT_ANSWER else None
+        self._held = b"" if head.length and head.length <= _SHORT_ANSWER else None
         self._tail = b""
 
     def feed(self, chunk: Chunk) -> tuple[Chunk, ...]:

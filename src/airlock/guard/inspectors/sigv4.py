@@ -15,7 +15,7 @@ from urllib.parse import quote, quote_from_bytes, unquote_to_bytes
 from airlock.library.policy import Reason
 from airlock.protocol.control import Secret
 
-from ..messages import Chunk, Headers, Request, header, without
+from ..messages import Headers, Request, header, without
 from ..refusal import Refusal
 
 ALGORITHM = b"AWS4-HMAC-SHA256"
@@ -42,26 +42,6 @@ class Signed:
     @property
     def for_s3(self) -> bool:
         return self.service in _S3
-
-
-class Body:
-    """The start of a request's body, up to the moment when it leaves."""
-
-    def __init__(self) -> None:
-        self._held, self._last = bytearray(), Chunk(b"")
-
-    def feed(self, chunk: Chunk, hold: bool) -> None:
-        self._last = chunk
-        if hold and (self._held or not chunk.end):
-            self._held += chunk.data
-            chunk.become(bytes(self._held) if chunk.end else None)
-        if chunk.end:
-            self._held.clear()
-
-    @property
-    def whole(self) -> bytes | None:
-        """None if more is to come. A stage above may still change it as it departs."""
-        return self._last.data if self._last.end else None
 
 
 def read(head: Request) -> Signed | None:
