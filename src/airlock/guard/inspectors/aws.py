@@ -52,7 +52,7 @@ def refuse_other_keys(head: Request, signed: Signed | None) -> None:
 
 
 class Body:
-    """Holds a signed request's body if the head gives no hash for it, or if it is a form, which could name another key."""
+    """Holds a signed request's body if the head gives no hash for it, or if it is a form: that can name a key."""
 
     def __init__(self, head: Request, signed: Signed | None) -> None:
         self._is_form = is_form(head)
