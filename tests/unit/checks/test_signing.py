@@ -15,6 +15,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
 from airlock.guard import counters
+from airlock.guard.checks.stage import Listener
 from airlock.guard.config import Config
 from airlock.guard.messages import Chunk, Response, header, without
 from airlock.protocol.control import Configure, Secret
@@ -31,7 +32,7 @@ GUEST = Secret("", PLACEHOLDER, signing_key=PLACEHOLDER)
 FORM = {"content-type": "application/x-www-form-urlencoded"}
 
 
-def config(key=KEY):
+def config(key=KEY, **more):
     guard = {
         "l7": INTERCEPT,
         "policy_template": "model_plus_allowlist",
@@ -43,7 +44,7 @@ def config(key=KEY):
     }
     secrets = {"plain": Secret("placeholder-plain-0123456789", "sk-real-plain-0123")} | ({"aws": key} if key else {})
     return Config(
-        Configure(revision(guard, [f"{host}:443" for host in (HOST, PLAIN, BEDROCK)]), NO_HOST, secrets=secrets)
+        Configure(revision(guard | more, [f"{host}:443" for host in (HOST, PLAIN, BEDROCK)]), NO_HOST, secrets=secrets)
     )
 
 
@@ -178,6 +179,12 @@ def test_a_request_is_signed_with_the_key_of_the_moment_when_it_leaves():
     at = datetime.strptime(header(pipeline.request.headers, b"x-amz-date").decode(), "%Y%m%dT%H%M%S%z")
     assert set(signed(LASTING, body=b"ab", at=at).headers) < set(pipeline.request.headers)
     assert not header(pipeline.request.headers, b"x-amz-security-token")
+
+
+def test_the_agent_loop_on_the_host_may_sign_with_any_key():
+    request = {"host": MODEL, "path": "/v1/messages", "body": b"{}", "headers": {"content-type": "application/json"}}
+    script = replace(signed(LASTING, **request), listener=Listener.BROKER, authority="localhost")
+    assert as_botocore_signs(script.run(config(topology="outside")), KEY, **request)
 
 
 def twice(script):

@@ -8,7 +8,7 @@ from urllib.parse import quote_from_bytes, unquote_plus
 
 from airlock.library.policy import SAFE_METHODS, Credential, Decision
 
-from ..messages import Headers, Request
+from ..messages import Headers, Request, header, without
 
 KEY_HEADERS = frozenset((b"authorization", b"x-api-key", b"x-goog-api-key"))
 NO_KEY = (b"", b"bearer", b"token", b"basic")
@@ -54,6 +54,8 @@ def takes_a_key(name: bytes, bound: Sequence[Credential]) -> bool:
 
 def presenting(placeholder: bytes, headers: Headers, credential: Credential, host: str) -> Headers:
     """For the host's own agent loop, which has no placeholder: put one wherever it shows a key, or should."""
+    if signed := _SIGNED.fullmatch(header(headers, b"authorization")):
+        return (*without(headers, b"authorization"), (b"authorization", signed[1] + placeholder + signed[3]))
     named = credential.header.encode()
     names = dict.fromkeys(name for name, _ in headers if name in KEY_HEADERS or name == named)
     places = names or [named or _USUAL_KEY_HEADER.get(host, b"authorization")]
