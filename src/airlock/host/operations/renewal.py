@@ -67,7 +67,8 @@ def renew(instance: Instance, name: str, is_awaited: bool) -> None:
         if credential.name == name and (is_awaited or is_in_use):
             _keep(store, name, _run(credential, record, last))
         elif credential.name == name:
-            _keep(store, name, replace(last, not_before=time.time() + _IDLE_SECONDS))
+            idle = min(credential.renew or _IDLE_SECONDS, _IDLE_SECONDS)  # the guest may only be starting
+            _keep(store, name, replace(last, not_before=time.time() + idle))
 
 
 def _run(credential: Credential, record: Record, last: Renewal) -> Renewal:
