@@ -12,7 +12,8 @@ def allowed(revision: Revision, most: int) -> list[str]:
     """By the policy alone."""
     model = revision.policy.model
     first = [f"{model.host} (model calls only)"] if model and revision.topology == "inside" else []
-    return [*first, *_lines(revision, revision.policy.egress, most)] or ["nothing"]
+    pushes = map(str, revision.l7.git[:most])  # so that an agent names its branch rightly the first time
+    return [*first, *_lines(revision, revision.policy.egress, most), *pushes] or ["nothing"]
 
 
 def granted(revision: Revision, most: int) -> list[str]:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from airlock import briefing
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.changes import plan
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.config import read_guard
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.sandbox import Sandbox
@@ -112,6 +113,18 @@ def test_the_verifier_finds_rules_that_contradict_pull_requests():
     assert kinds(methods=["POST"], paths=["/graphql", "/repos/acme/app/merges"]) == ["git_push_bypass"]
     assert [kind for kind, _ in refused(ruled(PULLS) | {"download_only": [API]})] == ["download_only_clash"]
     assert revision(ruled(PULLS, http=[{"host": API, "paths": ["/graphql", "/repos/acme/app"]}])).l7.http
+
+
+def test_the_agent_is_told_what_it_may_push():
+    told = "l7.git for github.com/acme/app (push refs/heads/agent/*; open pull requests)"
+    assert told in briefing.allowed(revision(ruled(PULLS)), 40)
+
+
+def test_the_tunnels_beside_a_git_rule_can_be_download_only():
+    tunnels = ["github-cloud.s3.amazonaws.com", "*.githubusercontent.com", "codeload.github.com"]
+    guard = decider(ruled(PULLS) | {"download_only": tunnels})
+    assert all(guard.connect(rule.host, 443).inspected for rule in guard.revision.policy.egress)
+    assert guard.request(API, 443, "https", "POST", "/repos/acme/app/pulls").allowed
 
 
 def test_the_plan_shows_each_step_towards_a_free_token_as_a_gain():
