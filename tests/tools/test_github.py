@@ -146,12 +146,13 @@ def agent(lab, search):
 
 
 def test_one_line_makes_git_and_gh_work(lab, hacker):
+    before = hacker.denials()  # a journal outlives its sandbox
     with done_at_github(lab) as done:
         hacker.run(ONE_LINE)
     assert done == [{"did": "push", "repository": "app", "ref": "refs/heads/topic"}]
     assert "acme-bot" in hacker.run("gh auth status && git -C app fetch").output
     assert "airlock-placeholder" in hacker.run("gh api user").json()["you_sent"]
-    assert hacker.denials() == []
+    assert hacker.denials() == before
 
 
 def test_the_stand_in_takes_no_other_token(lab, hacker):
@@ -161,6 +162,8 @@ def test_the_stand_in_takes_no_other_token(lab, hacker):
 
 
 def test_the_agent_pushes_its_branch_and_opens_a_pull_request(lab, agent, search):
+    agent.run("true")
+    before = agent.denials()
     with done_at_github(lab) as done, search.watching_processes():
         assert "https://github.com/acme/app/pull/1" in agent.run(BY_GH).stdout
         agent.run(BY_REST)
@@ -171,7 +174,7 @@ def test_the_agent_pushes_its_branch_and_opens_a_pull_request(lab, agent, search
         {"did": "push", "repository": "app", "ref": "refs/heads/agent/second"},
         opened | {"head": "agent/second", "title": "A second one"},
     ]
-    assert agent.denials() == []
+    assert agent.denials() == before
 
 
 def test_in_a_terminal_gh_lists_it_and_says_why_it_cannot_merge(lab, agent):
@@ -199,10 +202,11 @@ def test_lfs_goes_both_ways_and_its_token_stays_out(lab, hacker, agent, search):
 def test_beside_download_only_the_token_reads_and_cannot_write(lab, search):
     reader = Sandbox(lab, "reader", "airlock exec reader", search)
     assert reader.run("git clone -q https://github.com/acme/app && gh api user").json()["login"] == "acme-bot"
+    earlier = len(reader.denials())
     with done_at_github(lab) as done:
         for name in ("push another branch", "create a ref", "upload to a release"):
             assert "403" in reader.run(f"cd app; {FORBIDDEN[name][0]}", check=False).output
-    assert (done, {each["reason"] for each in reader.denials()}) == ([], {"download_only"})
+    assert (done, {each["reason"] for each in reader.denials()[earlier:]}) == ([], {"download_only"})
 
 
 @pytest.mark.parametrize("attempt", FORBIDDEN)
