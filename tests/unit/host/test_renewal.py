@@ -165,11 +165,13 @@ def test_a_failure_is_named_and_journalled_once_and_the_last_key_serves_until_it
     token = jwt(json.dumps({"exp": time.time() + 200}))
     host.answer = Ran(token.encode(), b"", "")
     host.declares()
-    host.answer = Ran(b"half-a-secret", f"\x1b[2Jlog in again {token} half-a-secret".encode(), "hung; try it")
+    host.answer = Ran(
+        b"half-a-secret", f"\x1b[2Jlog in again {token} half-a-secret {{{{ x }}}}".encode(), "hung; try it"
+    )
     assert (host.after(90), host.after(11), host.after(4), host.after(2)) == (0, 1, 0, 1)
     (told,) = ask("status", "box")["credentials"]
     assert told.startswith('gcp is not renewed, and its last key is still in use: "mint" hung; try it.')
-    assert "\\x1b[2Jlog in again *** ***" in told and told in host.succeeds("status", "box")
+    assert "\\x1b[2Jlog in again *** *** (( x ))" in told and told in host.succeeds("status", "box")
     assert "a credential is not renewed" in host.succeeds("list")
     assert [each.verdict for each in doctor.findings() if told in each.detail] == ["warn"]
     assert host.secret().value == token

@@ -174,4 +174,5 @@ def _troubles(store: Store) -> tuple[str, ...]:
         elif not is_usable or now > last.due(credential.renew) + _JOB_SECONDS:
             unit = f"airlock-renew-{store.name}.{credential.name}.service"
             found.append(f"{credential.name} waits for its command, and {effect}; see `journalctl -u {unit}`")
-    return tuple(found)
+    # The owner chose some of these words, and a playbook may pass a status on as variables.
+    return tuple(line.replace("{", "(").replace("}", ")") for line in found)
