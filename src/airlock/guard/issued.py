@@ -59,9 +59,8 @@ class Issued:
         return placeholder(self._digest(token).hex())
 
     def keep(self, token: Key) -> None:
-        if (earlier := self._tokens.pop(name := _name(token.placeholder), None)) and token.hosts:
-            token = replace(token, hosts=tuple(dict.fromkeys(token.hosts + earlier.hosts))[:MAX_HOSTS])
-        self._tokens[name] = token
+        hosts = token.hosts + self._tokens.pop(name := _name(token.placeholder), token).hosts
+        self._tokens[name] = replace(token, hosts=token.hosts and tuple(dict.fromkeys(hosts))[:MAX_HOSTS])
         if len(self._tokens) > MAX_TOKENS:
             del self._tokens[next(iter(self._tokens))]
         watched = self.watched.setdefault(token.credential, deque(maxlen=MAX_WATCHED))
@@ -69,7 +68,8 @@ class Issued:
             watched.append(token)
 
     def token(self, shown: bytes) -> Key | None:
-        return self._tokens.get(_name(shown)) or self._of_login.get(_name(shown))
+        found = self._tokens.get(_name(shown))  # copied, or the table would keep the `echoes` of each
+        return replace(found) if found else self._of_login.get(_name(shown))
 
     def use(self, credential: str, login: Login | None) -> None:
         self.login, tokens, former = login, login.tokens if login else {}, login.former if login else ()

@@ -18,10 +18,11 @@ from tests.unit.checks import scripts
 from tests.unit.checks.scripts import FORGE, JSON, KEY, PLACEHOLDER, TOOLS, Script
 
 MIRROR, STORE, GOOGLE = "mirror.test", "store.test", "maps.googleapis.com"
+REGISTRY = f"registry.{FORGE}"
 TOKEN, STRANGER = "issued-5b1e0c7d9a3f4e62", "stranger-0a9b8c7d6e5f4a3b"
 OPTIONS = {
-    "allow": [f"{MIRROR}:443", f"{MIRROR}:80", f"{STORE}:443", f"{GOOGLE}:443"],
-    "download_only": [MIRROR],
+    "allow": [f"{MIRROR}:443", f"{MIRROR}:80", f"{REGISTRY}:80,443", f"{STORE}:443", f"{GOOGLE}:443"],
+    "download_only": [MIRROR, REGISTRY],
     "l7": scripts.INTERCEPT,
     "credentials": [{"name": "main", "from_env": "KEY", "hosts": [FORGE, TOOLS, GOOGLE]}],
 }
@@ -145,6 +146,8 @@ UNVOUCHED = {
     "a body too long to read": grant(scope="a" * 3 * MAX_GRANT),
     "a published answer": get("/stranger/raw", response_body=dump(access_token=TOKEN)),
     "a realm that nobody named": get("/jwt/auth", response_body=dump(token=TOKEN)),
+    "a grant that may be read as a GET": grant(head=(*OWN, (b"x-http-method-override", b"GET"))),
+    "a file that answers a grant": replace(grant(), response_headers=(*JSON, (b"last-modified", b"yesterday"))),
     "an echo of the path": replace(grant(target=f"/{TOKEN}/token"), body=b""),
     "what no header can carry": grant(answer=dump(access_token=TOKEN + "\n")),
 }
@@ -185,13 +188,16 @@ def test_other_answers_arrive_as_they_were_sent(run, script):
 
 def test_a_registrys_token_counts_at_the_registry_alone_and_never_in_the_clear(run):
     challenge = ((b"www-authenticate", f'Bearer realm="https://{FORGE}/jwt/auth"'.encode()),)
+    ask = get("/jwt/auth?scope=a", response_body=dump(token=TOKEN, access_token=TOKEN))
     run(get("/v2/", (), MIRROR, status=401, response_headers=challenge))
-    shown = bearer(earn(run, get("/jwt/auth?scope=a", response_body=dump(token=TOKEN, access_token=TOKEN))))
-    assert sent(run(get("/v2/a", shown, MIRROR))) == f"Bearer {TOKEN}".encode()
-    assert run(get("/v2/a", shown, TOOLS)).reason == "placeholder_misplaced"
-    assert run(get("/v2/a", shown, MIRROR, scheme="http")).reason == "placeholder_misplaced"
+    assert json.loads(run(ask).shown)["token"] == WITHHELD  # that host is neither the key's nor the realm's
+    run(get("/v2/", (), REGISTRY, status=401, response_headers=challenge))
+    shown = bearer(earn(run, ask))
+    assert sent(run(get("/v2/a", shown, REGISTRY))) == f"Bearer {TOKEN}".encode()
+    assert {run(get("/v2/a", shown, host)).reason for host in (TOOLS, MIRROR)} == {"placeholder_misplaced"}
+    assert run(get("/v2/a", shown, REGISTRY, scheme="http")).reason == "placeholder_misplaced"
     unbound = Config(replace(scripts.settings(**OPTIONS), secrets={}))
-    assert run(get("/v2/a", shown, MIRROR), config=unbound).reason == "placeholder_misplaced"
+    assert run(get("/v2/a", shown, REGISTRY), config=unbound).reason == "placeholder_misplaced"
 
 
 @pytest.mark.parametrize("host", [FORGE, MIRROR])
@@ -208,6 +214,19 @@ def test_an_lfs_action_keeps_only_a_token_for_a_store_that_is_tunnelled(run):
     assert in_batch(run(batch("denied.test"))) == f"Bearer {WITHHELD}"
     assert in_batch(run(batch(STORE, target="/a.git/info/lfs/objects/batch/"))) == f"Bearer {WITHHELD}"
     assert in_batch(run(batch(STORE, value=f"Bearer {KEY.decode()}"))) == f"Bearer {PLACEHOLDER.decode()}"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"body": dump(objects=[{"actions": {}}])},
+        {"body": b"{}" + b" " * MAX_ANSWER},
+        {"headers": FORM + OWN},
+        {"response_headers": (*LFS, (b"last-modified", b"yesterday"))},
+    ],
+)
+def test_an_answer_that_could_repeat_the_call_or_be_a_file_has_no_actions_that_count(run, change):
+    assert in_batch(run(replace(batch(FORGE), **change))) == f"Bearer {WITHHELD}"
 
 
 def test_a_download_only_host_cannot_name_a_token_for_a_bound_one(run):

@@ -1,18 +1,14 @@
 """Asks the policy about the host, method and path, and refuses the ways of making a server read others."""
 
-import re
 import string
 from urllib.parse import quote, unquote_plus
 
 from airlock.library.policy import Reason, model_apis
 
+from ..inspectors.heads import OVERRIDE, OVERRIDE_PARAMETER
 from ..messages import Chunk, Headers, Request
 from ..refusal import Refusal, require
 from .stage import Stage
-
-# Frameworks take these for the request's real method or path, and some take an underscore for a hyphen.
-_OVERRIDE = re.compile(rb"x[-_](?:http[-_]method(?:[-_]override)?|method[-_]override|(?:original|rewrite)[-_]ur[il])")
-_OVERRIDE_PARAMETER = re.compile(r"[?&;]\s*(?:[_.]method|\$httpmethod)=", re.IGNORECASE)
 
 
 class Route(Stage):
@@ -42,7 +38,7 @@ class Route(Stage):
         if not (ruled or model_apis.is_provider(self.exchange.to.host)):
             return
         for name, _ in headers:
-            if _OVERRIDE.fullmatch(name):
+            if OVERRIDE.fullmatch(name):
                 raise Refusal(Reason.METHOD_OVERRIDE, detail=f"Leave out {name.decode()}, {cure}")
-        if "?" in target and _OVERRIDE_PARAMETER.search(unquote_plus(target)):
+        if "?" in target and OVERRIDE_PARAMETER.search(unquote_plus(target)):
             raise Refusal(Reason.METHOD_OVERRIDE, detail=f"Leave the method out of the query, {cure}")

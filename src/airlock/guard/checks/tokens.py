@@ -18,6 +18,7 @@ from ..wording import keys as refusals
 from .stage import Stage
 
 TOKEN = re.compile(rb"[ -~]{1,16384}")  # what a header can carry
+MAX_ECHOES = 512  # each is searched for in all of the answer, and one LFS batch can hold thousands of tokens
 
 
 class Tokens(Stage):
@@ -37,6 +38,7 @@ class Tokens(Stage):
         exchange.reads_response |= self.handouts.expected or self._held is not None
 
     def request_body(self, chunk: Chunk) -> None:
+        self.handouts.read_call(chunk.data, chunk.end)
         if self._held is None:
             return
         body, self._last = self._held + chunk.data, chunk
@@ -63,7 +65,8 @@ class Tokens(Stage):
             head.length = len(self._last.data)
 
     def response_head(self, head: Response) -> None:
-        self.handouts.read_head(head, own=bool(self.exchange.credential) or self.has_login())
+        every, used = self.exchange.config.revision.policy.credentials, self.exchange.swap.used
+        self.handouts.read_head(head, own=[each for each in every if each.name in used or self.has_login()])
 
     def response_body(self, chunk: Chunk) -> Iterable[Chunk]:
         chunk.data = self.handouts.feed(chunk.data, chunk.end)
@@ -89,5 +92,5 @@ class Tokens(Stage):
             return WITHHELD
         shown = oauth.shaped(found.token, issued.placeholder(found.token))
         issued.keep(key := Key(next(iter(exchange.swap.used)), shown.encode(), value, hosts, time.time() + found.life))
-        exchange.swap.echoes |= key.echoes
+        exchange.swap.echoes |= key.echoes if len(exchange.swap.echoes) < MAX_ECHOES else {}
         return shown

@@ -19,9 +19,9 @@ _DECODER = json.JSONDecoder()
 
 
 class Answer:
-    """A JSON object or a form. Of a stream of objects only the first is read, so that the stream is not delayed.
+    """A JSON object or a form. Of a stream of objects only the first is read, and of a feed nothing.
 
-    `edit` tells whether it changed the document.
+    So neither is delayed. `edit` tells whether it changed the document.
     """
 
     def __init__(self, edit: Callable[[Document], bool], is_form: bool, most: int, must_read: bool) -> None:
@@ -31,12 +31,14 @@ class Answer:
     def feed(self, data: bytes, end: bool) -> bytes:
         if (held := self._held) is None:
             return data
+        if not (held or self._must_read) and data.isspace():  # a server that keeps the line open
+            return data
         held += data
         is_json = bytes(held[:64]).lstrip(_BEFORE_JSON)[:1] in (b"", b"{")
         readable = len(held) <= self._most and (is_json or self._is_form)
         may_be_whole = end or (is_json and self._most == MAX_OTHER_ANSWER and b"}" in data)
         read = (self._json if is_json else self._form)(bytes(held)) if readable and may_be_whole else None
-        if read is None and readable and not end:
+        if read is None and readable and not end and not (self._most == MAX_OTHER_ANSWER and _is_a_feed(held)):
             return b""
         if read is None and held and self._must_read:
             detail = f"It may hold a token, and is not a JSON object or a form of at most {self._most >> 10} KiB."
@@ -57,3 +59,9 @@ class Answer:
     def _form(self, held: bytes) -> bytes:
         document = dict(parse_qsl(held.decode(errors="replace").strip(), keep_blank_values=True))
         return urlencode(document).encode() if self._edit(document) else held
+
+
+def _is_a_feed(held: bytearray) -> bool:
+    """It pauses between the items of a list, with no token in sight."""
+    in_a_list = held.count(b"[") > held.count(b"]") and held.rstrip(b", \r\n").endswith((b"[", b"}"))
+    return in_a_list and b"token" not in held.lower()

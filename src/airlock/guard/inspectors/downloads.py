@@ -114,6 +114,11 @@ def _is_lfs_download(body: bytes) -> bool:
     return bool(members(batch).get("operation")) and _fits(batch, _LFS_BATCH)
 
 
+def is_lfs_call(body: bytes) -> bool:
+    """For a download or an upload. It has no actions of its own, which a server could repeat in its answer."""
+    return (batch := parse(body)) is not None and _fits(batch, _LFS_BATCH | {"operation": _WORD})
+
+
 def _is_advisories(body: bytes) -> bool:
     """Each package's name, with its versions."""
     packages = parse(body)

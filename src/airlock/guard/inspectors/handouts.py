@@ -4,7 +4,7 @@ Anybody can publish a file that looks like a token service's answer. So a token 
 
     OAuth               the answer to a grant that rests on the sandbox's own secrets, or to a POST with nothing in it
     an image registry   the answer of the realm that the registry's own 401 named
-    Git LFS             the actions in the answer to a batch call
+    Git LFS             the actions in the answer to a batch call that has only a call's fields
     Hugging Face Xet    the X-Xet-* headers of the answer of the Hub's xet-read-token API
     a signed URL        a redirect to that very URL, unless the request itself held its `token`
 
@@ -13,20 +13,22 @@ its shape as well, and what is found that way is vouched for nowhere.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from airlock.library.policy import hosts, is_ambiguous, loose_segments
+from airlock.library.policy import Credential, hosts, is_ambiguous, loose_segments
 
 from ..issued import Issued
 from ..messages import Request, Response, header
 from . import keys
 from .answers import MAX_ANSWER, MAX_OTHER_ANSWER, Answer, Document
+from .downloads import is_lfs_call
 from .fields import from_form
-from .heads import values
+from .heads import OVERRIDE, content_type, is_form, values
 
 USUAL_LIFE, REFRESH_LIFE = 3600, 30 * 86400  # seconds, where the answer names none
+MAX_CALL = 1 << 18  # an LFS batch of 2,500 objects
 
 _REALM = re.compile(r'Bearer\s(?:.*[\s,])?realm="([^"]+)"', re.IGNORECASE)
 _TOKEN_PARAMETERS = {"", "service", "scope", "account", "client_id", "offline_token"}  # none takes a secret
@@ -55,41 +57,62 @@ class Handouts:
     def __init__(self, issued: Issued, host: str, head: Request, keep: Callable[[Handout], str]) -> None:
         self._issued, self._host, self._keep = issued, host, keep
         self._method, self._path, self._target = head.method, head.path, unquote(unquote(head.target))
-        plain = not is_ambiguous(head.path)
+        # Otherwise the server may read it as a request for some published file.
+        self._plain = plain = not (is_ambiguous(head.path) or any(OVERRIDE.fullmatch(name) for name, _ in head.headers))
         self._registries = issued.find(host, b" realm", head.path.encode())
         self._asks_xet = plain and _XET_TOKEN.fullmatch(head.path) is not None
-        self._asks_lfs = plain and head.method == "POST" and not head.query and head.path.endswith("/objects/batch")
+        is_batch = plain and head.method == "POST" and not head.query and head.path.endswith("/objects/batch")
+        self._call = bytearray() if is_batch and "json" in content_type(head) and not is_form(head) else None
+        self._asks_lfs = False  # until all of the call has been read
         asks_plainly = {name for name, _ in from_form(head.query)} <= _TOKEN_PARAMETERS if self._registries else False
         self.vouched = asks_plainly and head.method == "GET"  # for the answer's own fields; a POST's body decides
-        self.expected = bool(self._registries) or self._asks_lfs  # a token service is asked
+        self.expected = bool(self._registries) or is_batch  # a token service is asked
         self._answer: Answer | None = None
 
-    def read_head(self, head: Response, own: bool) -> None:
-        """`own` says that the request carried the sandbox's own key, so that what it earns is a secret."""
+    def read_call(self, data: bytes, end: bool) -> None:
+        """The request's body, as it passes."""
+        if self._call is not None and len(self._call) <= MAX_CALL:
+            self._call += data
+            self._asks_lfs = end and is_lfs_call(bytes(self._call))
+
+    def read_head(self, head: Response, own: Sequence[Credential]) -> None:
+        """`own` are the sandbox's keys that the request carried. What they earn is a secret."""
+        self._registries = tuple(each for each in self._registries if not own or self._may_claim(each, own))
+        if self._method == "GET":
+            self.vouched &= self._plain and bool(self._registries)
+        else:  # a server of files may answer a POST as it does a GET
+            self._plain &= not header(head.headers, b"last-modified")
+            self.vouched, self._asks_lfs = self.vouched and self._plain, self._asks_lfs and self._plain
         if head.status == 401:
             for realm in filter(None, map(_REALM.match, values(head.headers, b"www-authenticate"))):
                 host, path, _ = self._split(realm[1])
                 self._issued.add(host, b" realm", path.encode(), meant_for=self._host)
         elif 300 <= head.status < 400:
-            head.headers = tuple((name, self._redirect(name, value, own)) for name, value in head.headers)
+            head.headers = tuple((name, self._redirect(name, value, bool(own))) for name, value in head.headers)
         elif 200 <= head.status < 300 and (own or self.expected or self._asks_xet):
             if token := header(head.headers, b"x-xet-access-token"):
                 shown = self._from_xet(token.decode("latin-1"), head).encode("latin-1")
                 head.headers = tuple((name, shown if value == token else value) for name, value in head.headers)
-            self._answer = self._answer_of(head, own)
+            self._answer = self._answer_of(head, bool(own))
 
     def feed(self, data: bytes, end: bool) -> bytes:
         return self._answer.feed(data, end) if self._answer else data
 
+    def _may_claim(self, registry: str, own: Sequence[Credential]) -> bool:
+        """Any host can name a realm. A key's token is only for the key's hosts, and those in the realm's domain."""
+        domain = self._host.partition(".")[2] if self._host.count(".") > 1 else self._host
+        patterns = (f"*.{domain}", domain, *(pattern for credential in own for pattern in credential.hosts))
+        return any(hosts.covers(pattern, registry) for pattern in patterns)
+
     def _answer_of(self, head: Response, own: bool) -> Answer | None:
         kind = header(head.headers, b"content-type").lower()
-        is_form = b"urlencoded" in kind
+        as_form = b"urlencoded" in kind
         may_be_batch = self._method == "POST" and (b"git-lfs" in kind or "/objects/batch" in self._loose_path())
         if self.expected or may_be_batch:
-            return Answer(self._edit, is_form, MAX_ANSWER, must_read=own)
+            return Answer(self._edit, as_form, MAX_ANSWER, must_read=own)
         is_file = self._method == "GET" and any(name in _OF_A_FILE for name, _ in head.headers)
-        if own and (is_form or b"json" in kind) and not is_file and (head.length or 0) <= MAX_OTHER_ANSWER:
-            return Answer(self._edit, is_form, MAX_OTHER_ANSWER, must_read=False)
+        if own and (as_form or b"json" in kind) and not is_file and (head.length or 0) <= MAX_OTHER_ANSWER:
+            return Answer(self._edit, as_form, MAX_OTHER_ANSWER, must_read=False)
         return None
 
     def _loose_path(self) -> str:

@@ -1,6 +1,12 @@
 """What a message's headers say of its body, as text."""
 
+import re
+
 from ..messages import Headers, Request
+
+# Frameworks take these for the request's real method or path, and some take an underscore for a hyphen.
+OVERRIDE = re.compile(rb"x[-_](?:http[-_]method(?:[-_]override)?|method[-_]override|(?:original|rewrite)[-_]ur[il])")
+OVERRIDE_PARAMETER = re.compile(r"[?&;]\s*(?:[_.]method|\$httpmethod)=", re.IGNORECASE)
 
 
 def values(headers: Headers, name: bytes) -> list[str]:
