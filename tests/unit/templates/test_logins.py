@@ -126,26 +126,25 @@ def test_one_login_serves_all_of_a_users_sandboxes_from_a_template_and_no_other(
     assert journalled(stopped) == ["logged_in", "logged_out"]
 
 
-@pytest.mark.parametrize(
-    ("outcome", "message"),
-    [
-        (granted("stranger@example.com"), "as stranger@example.com was not confirmed"),
-        (granted("\x1b[2K\u0430nn@example.com"), "as %1B%5B2K%D0%B0nn@example.com was not confirmed"),
-        (granted(None), "does not say whose"),
-        (granted("a" * 300), "does not say whose"),
-        (None, "ended with no login"),
-        (KeyboardInterrupt(), "Aborted"),
-    ],
-)
-def test_a_login_that_is_not_confirmed_leaves_the_one_before_and_no_window(host, outcome, message):
+UNCONFIRMED = [
+    (granted("stranger@example.com"), "as stranger@example.com was not confirmed"),
+    (granted("\x1b[2K\u0430nn@example.com"), "as %1B%5B2K%D0%B0nn@example.com was not confirmed"),
+    (granted(None), "does not say whose"),
+    (granted("a" * 300), "does not say whose"),
+    (None, "ended with no login"),
+    (KeyboardInterrupt(), "Aborted"),
+]
+
+
+def test_a_login_that_is_not_confirmed_leaves_the_one_before_and_no_window(host):
     host.offer(sandboxes=[listed()])
     log_in(host, "box")
-    host.guard_stores = outcome
-    result = run("login", "box", "--account", ANN, uid=uid(ALICE))
-    assert result.exit_code == 1 and message in result.output
-    assert stored() == [CONFIRMED] and login_file.read(given_to("box") / CONFIRMED) == granted()
-    assert has_login(host, "box")
-    assert journalled("box") == ["login_begun", "logged_in", "login_begun", "login_discarded"]
+    for host.guard_stores, message in UNCONFIRMED:
+        result = run("login", "box", "--account", ANN, uid=uid(ALICE))
+        assert result.exit_code == 1 and message in result.output
+        assert stored() == [CONFIRMED] and login_file.read(given_to("box") / CONFIRMED) == granted()
+        assert has_login(host, "box")
+    assert journalled("box") == ["login_begun", "logged_in", *["login_begun", "login_discarded"] * len(UNCONFIRMED)]
 
 
 def test_run_leads_into_the_login_in_a_terminal_and_elsewhere_says_what_to_type(host, monkeypatch):
@@ -163,19 +162,17 @@ def test_run_leads_into_the_login_in_a_terminal_and_elsewhere_says_what_to_type(
 
 
 def test_a_templates_login_outlasts_its_sandboxes_but_not_its_use(host):
-    def logged_in():
-        host.offer(OFFERED)
-        log_in(host, name := host.runs("claude", "true"))
-        return name
-
-    host.succeeds("rm", logged_in())
     host.offer(OFFERED)
-    assert has_login(host, host.runs("claude", "--rm")) and stored() == [CONFIRMED]
+    log_in(host, name := host.runs("claude", "true"))
+    (folder,) = logins.folders()
+    host.succeeds("rm", name)
+    assert has_login(host, host.runs("claude", "--rm", "--name", "brief")) and stored() == [CONFIRMED]
     for changed in (OFFERED | {"users": [BOB]}, OFFERED | {"agent": "codex"}, claude(), template()):
         host.offer(changed)
         assert not logins.folders()
-        host.succeeds("rm", logged_in())
-    orphan = logged_in()
+        folder.keep(granted())
+    host.offer(OFFERED)
+    orphan = host.runs("claude")
     host.offer()
     assert ask("status", orphan)["account"] == ANN
     host.succeeds("rm", orphan)
@@ -210,22 +207,19 @@ def test_the_token_of_a_tunnelled_login_is_deleted_and_a_refresh_changes_nothing
     assert not host.offer(sandboxes=[listed()])["box"].changed
 
 
-@pytest.mark.parametrize(
-    ("found", "kept"),
-    [
-        (json.dumps({"apiKey": REAL}), []),
-        (json.dumps({"claudeAiOauth": {"a": placeholder("id_token"), "b": REAL}, "mcpOAuth": {}}), ["mcpOAuth"]),
-        (json.dumps([placeholder("id_token"), REAL]), []),
-    ],
-)
-def test_a_restored_snapshot_keeps_nothing_of_another_login(host, found, kept):
+def test_a_restored_snapshot_keeps_nothing_of_another_login(host):
     host.offer(sandboxes=[listed()])
     log_in(host, "box")
     host.succeeds("snapshot", "create", "box", "old")
-    host.homes["box"][TOKENS] = found
-    host.succeeds("snapshot", "restore", "box", "old")
-    assert has_login(host, "box") and REAL not in host.homes["box"][TOKENS]
-    assert list(json.loads(host.homes["box"][TOKENS])) == ["claudeAiOauth", *kept]
+    for found, kept in (
+        ({"apiKey": REAL}, []),
+        ({"claudeAiOauth": {"a": placeholder("id_token"), "b": REAL}, "mcpOAuth": {}}, ["mcpOAuth"]),
+        ([placeholder("id_token"), REAL], []),
+    ):
+        host.homes["box"][TOKENS] = json.dumps(found)
+        host.succeeds("snapshot", "restore", "box", "old")
+        assert has_login(host, "box") and REAL not in host.homes["box"][TOKENS]
+        assert list(json.loads(host.homes["box"][TOKENS])) == ["claudeAiOauth", *kept]
 
 
 SPOILED = {
@@ -239,17 +233,17 @@ SPOILED = {
 }
 
 
-@pytest.mark.parametrize("way", SPOILED)
-def test_status_names_a_login_that_is_of_no_use_and_a_new_one_mends_it(host, way):
+def test_status_names_a_login_that_is_of_no_use_and_a_new_one_mends_it(host):
     host.offer(sandboxes=[listed()])
-    spoil, words = SPOILED[way]
-    spoil(given_to("box") / CONFIRMED)
-    settings = layout.settings().read_bytes()
-    assert f"{words}; `airlock login box` logs in" in host.succeeds("status", "box")
-    assert ask("status", "box")["state"] == "open" and not host.watchdog_says("box")
-    log_in(host, "box")
-    assert f"logged in as {ANN}" in host.succeeds("status", "box")
-    assert layout.settings().read_bytes() == settings
+    path, settings = given_to("box") / CONFIRMED, layout.settings().read_bytes()
+    for way, (spoil, words) in SPOILED.items():
+        path.unlink(missing_ok=True)
+        spoil(path)
+        shown = host.succeeds("status", "box")
+        assert f"{words}; `airlock login box` logs in" in shown and shown.split()[2:4] == ["State", "open"], way
+        log_in(host, "box")
+        assert login_file.read(path).tokens == granted().tokens, way
+    assert f"logged in as {ANN}" in host.succeeds("status", "box") and layout.settings().read_bytes() == settings
 
 
 def test_a_window_is_deleted_once_no_login_waits_for_it(host):

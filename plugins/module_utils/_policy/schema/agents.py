@@ -27,7 +27,7 @@ def held_login(agent: str, auth: str, guard: GuardConfig) -> Login | None:
 
     So it is none if the operator has chosen another model, or another credential for it.
     """
-    login = AGENTS[agent].login if agent and auth == "login" and takes_model(guard) else None
+    login: Login | None = AGENTS[agent].login if agent and auth == "login" and takes_model(guard) else None
     if not login or any(item.name == MODEL_CREDENTIAL for item in guard.credentials):
         return None
     if model := guard.model_endpoint:

@@ -16,7 +16,6 @@ from urllib.parse import quote
 from airlock.host.backends.interface import GUEST_ID
 from airlock.host.guest.shell import HOME, Call, Shell
 from airlock.host.operations.instance import Instance
-from airlock.host.state.logins import Folder
 from airlock.host.state.store import Record
 from airlock.library.agents import AGENTS, Login
 from airlock.library.backend import KEPT_OUTPUT
@@ -54,23 +53,23 @@ class Account:
                 return cls(State.ENDED if stored.ended else State.LOGGED_IN, name, login.files(answer, stored.received))
         return cls(State.DAMAGED)
 
-    @classmethod
-    def within(cls, folder: Folder) -> "Account":
-        try:
-            return cls.of(folder.read(), folder.agent)
-        except ValueError:
-            return cls(State.DAMAGED)
+
+def account_of(record: Record, revision: Revision) -> Account | None:
+    """None unless the sandbox's login stays on the host."""
+    try:
+        return Account.of(folder.read(), folder.agent) if (folder := record.login(revision)) else None
+    except ValueError:
+        return Account(State.DAMAGED)
 
 
 def login_of(agent: str) -> Login:
-    login = AGENTS[agent].login
+    login: Login | None = AGENTS[agent].login
     assert login
     return login
 
 
 def pending(record: Record, revision: Revision) -> list[str]:
-    folder = record.login(revision)
-    is_due = record.guest.handed_over and record.guest.login != _mark(folder and Account.within(folder), record)
+    is_due = record.guest.handed_over and record.guest.login != _mark(account_of(record, revision), record)
     return ["bring the agent's login files up to date"] if is_due else []
 
 
@@ -79,9 +78,8 @@ def give(instance: Instance) -> None:
     record, revision = instance.store.record(), instance.store.revision()
     if not pending(record, revision):
         return
-    folder, shell = record.login(revision), Shell(instance.backend, instance.name)
-    account = folder and Account.within(folder)
-    if folder:
+    account, shell = account_of(record, revision), Shell(instance.backend, instance.name)
+    if folder := record.login(revision):
         folder.drop_abandoned()  # which would keep this sandbox from its login until the window's end
     with instance.unlocked():
         calls = _writing(shell, login_of(record.sandbox.agent), account) if account else _clearing(shell)

@@ -9,7 +9,7 @@ from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status
 from airlock.host.operations import damage, incident, renewal, sessions
 from airlock.host.operations.instance import Instance
-from airlock.host.operations.login_files import Account
+from airlock.host.operations.login_files import account_of
 from airlock.host.state import proposals
 from airlock.host.state.proposals import ProposalState
 from airlock.host.state.states import State, state_of
@@ -110,7 +110,7 @@ def _status(instance: Instance, lease: LeaseStatus) -> Status:
 def _with_declaration(status: Status, instance: Instance, lease: LeaseStatus) -> Status:
     record, revision = instance.store.record(), instance.store.revision()
     sandbox, machine = record.sandbox, instance.machine(record, revision.hash)
-    account = (folder := record.login(revision)) and Account.within(folder)
+    account = account_of(record, revision)
     return replace(
         status,
         cause=status.cause or _cause(record, status.state, lease),
