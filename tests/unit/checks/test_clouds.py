@@ -119,6 +119,14 @@ def test_a_call_passes_only_for_a_model_that_is_allowed(path, body, name):
     assert (refused.reason, refused.sent) == ("model_not_allowed", b"")
 
 
+def test_a_refused_call_does_not_look_like_an_expired_key():
+    def status(path):
+        outcome = run(call(path, CLAUDE), models="*opus*")
+        return of_refusal(outcome.refusal, True, outcome.pipeline.request).status
+
+    assert [status(path) for path in (STREAM, PREDICT, "/v1/messages")] == [400, 400, 403]
+
+
 def test_a_body_cannot_stand_in_for_the_model_of_the_path():
     for path in (INVOKE, PREDICT):
         assert run(call(path, CLAUDE | {"model": "claude-opus-5"}), models="*opus*").reason == "model_not_allowed"

@@ -60,6 +60,12 @@ def api_of(path: str) -> str:
     return ""
 
 
+def is_cloud_call(path: str) -> bool:
+    """Whether it is one of Bedrock's or Vertex's, at whichever host."""
+    plain = unquote(path[:_MAX_PATH]).lower()
+    return any(_PATHS[api].fullmatch(plain) for api in ("invoke", "converse", "count", "vertex"))
+
+
 def is_named(rules: Iterable[str], path: str) -> bool:
     """Whether a path rule asks for this API in particular, and does not just cover it as `/v1` would."""
     return any(paths.matches(rule, path) and not is_wide(rule) for rule in rules)

@@ -5,7 +5,7 @@ from http import HTTPStatus
 from urllib.parse import quote
 
 from airlock import briefing
-from airlock.library.policy import Reason, hosts
+from airlock.library.policy import Reason, hosts, model_apis
 
 from ..inspectors import aws
 from ..messages import Request, Response, is_grpc
@@ -50,6 +50,8 @@ def of_refusal(refusal: Refusal, model: bool = False, head: Request | None = Non
         headers.append((b"grpc-message", quote(" ".join(lines), safe=" :/,()", errors="replace").encode()))
         return LocalResponse(HTTPStatus.OK, "application/grpc", b"", tuple(headers))
     if model:
+        if status == HTTPStatus.FORBIDDEN and head and model_apis.is_cloud_call(head.path):
+            status = HTTPStatus.BAD_REQUEST  # Claude Code takes a cloud's 403 for an old key, and retries for minutes
         body = _provider_error(status, reason, " ".join(lines))
         return LocalResponse(status, "application/json", body, tuple(headers))
     if head and (error := aws.error(head, reason, " ".join(lines))):
