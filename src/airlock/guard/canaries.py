@@ -6,7 +6,8 @@ from itertools import chain
 from airlock.library.policy import Reason
 
 from .inspectors.coding import CODINGS, Inflater
-from .messages import Headers, Request, coding
+from .inspectors.heads import coding
+from .messages import Headers, Request
 from .patterns import Finder, substitutes
 from .refusal import Refusal
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from airlock.library.policy import Reason
 
 from ..inspectors.coding import CODINGS, Inflater
-from ..messages import Chunk, Request, Response, coding, header, without
+from ..inspectors.heads import coding
+from ..messages import Chunk, Request, Response, header, without
 from ..refusal import Refusal
 from .stage import Stage
 

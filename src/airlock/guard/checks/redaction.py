@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from ..inspectors import frames
 from ..inspectors.event_stream import EventRedactor, is_event_stream
-from ..messages import UPGRADED, Chunk, Headers, Response, Spelling, is_grpc
+from ..inspectors.heads import is_grpc
+from ..messages import UPGRADED, Chunk, Headers, Response, Spelling
 from ..patterns import Redactor
 from .stage import Stage
 

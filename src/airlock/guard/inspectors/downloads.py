@@ -10,11 +10,11 @@ from typing import Any
 
 from airlock.library.policy import Reason
 
-from ..messages import Request, coding
+from ..messages import Request
 from ..refusal import Refusal
 from .coding import Decoder
 from .fields import Fields, from_json
-from .heads import values
+from .heads import coding, values
 
 MAX_BODY = 8 << 20  # as sent, and inflated
 MAX_PARTS = 200_000  # JSON's keys, values and escapes, or git's packets: they cost more than their bytes suggest

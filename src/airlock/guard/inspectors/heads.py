@@ -1,8 +1,8 @@
-"""What a message's headers say of its body, as text."""
+"""What a message's headers say of its body."""
 
 import re
 
-from ..messages import Headers, Request
+from ..messages import Headers, Request, header
 
 # Frameworks take these for the request's real method or path, and some take an underscore for a hyphen.
 OVERRIDE = re.compile(rb"x[-_](?:http[-_]method(?:[-_]override)?|method[-_]override|(?:original|rewrite)[-_]ur[il])")
@@ -11,6 +11,16 @@ OVERRIDE_PARAMETER = re.compile(r"[?&;]\s*(?:[_.]method|\$httpmethod)=", re.IGNO
 
 def values(headers: Headers, name: bytes) -> list[str]:
     return [value.decode("latin-1").strip() for key, value in headers if key == name]
+
+
+def coding(headers: Headers) -> bytes:
+    """The body's Content-Encoding, if it has one."""
+    named = header(headers, b"content-encoding").lower().split(b",")
+    return b",".join([name for each in named if (name := each.strip()) not in (b"", b"identity")])
+
+
+def is_grpc(headers: Headers) -> bool:
+    return header(headers, b"content-type").startswith(b"application/grpc")
 
 
 def content_type(head: Request) -> str:

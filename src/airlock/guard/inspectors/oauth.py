@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
-from ..messages import Request, coding
+from ..messages import Request
 from .fields import Fields, from_form, from_json
-from .heads import content_type
+from .heads import coding, content_type
 
 MAX_GRANT = 1 << 16
 
