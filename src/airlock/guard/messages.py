@@ -62,16 +62,6 @@ def header(headers: Headers, name: bytes) -> bytes:
     return b",".join([value for key, value in headers if key == name])
 
 
-def coding(headers: Headers) -> bytes:
-    """The body's Content-Encoding, if it has one."""
-    named = header(headers, b"content-encoding").lower().split(b",")
-    return b",".join([name for each in named if (name := each.strip()) not in (b"", b"identity")])
-
-
-def is_grpc(headers: Headers) -> bool:
-    return header(headers, b"content-type").startswith(b"application/grpc")
-
-
 def without(headers: Headers, *names: bytes) -> Headers:
     return tuple([pair for pair in headers if pair[0] not in names])
 

@@ -6,8 +6,9 @@ provider's host can fetch and run things too, so it passes only where a path rul
 
 from airlock.library.policy import SAFE_METHODS, model_apis
 
+from ..inspectors.heads import coding
 from ..inspectors.model import ModelRequest, api_of, require_tool
-from ..messages import Chunk, Request, Response, coding, without
+from ..messages import Chunk, Request, Response, without
 from .stage import Stage
 
 

@@ -12,12 +12,12 @@ from urllib.parse import unquote, unquote_plus
 from airlock.library.policy import Reason, Revision, glob, model_apis
 from airlock.tokens import Reservation
 
-from ..messages import Request, coding
+from ..messages import Request
 from ..refusal import Refusal
 from . import clouds, providers
 from .api import Api
 from .coding import Inflater
-from .heads import values
+from .heads import coding, values
 from .json_values import ROOT, Fields, JsonValues, NotJson, Place, Unreadable, Value
 from .price import Price
 

@@ -8,7 +8,8 @@ from airlock import briefing
 from airlock.library.policy import Reason, hosts, model_apis
 
 from ..inspectors import aws
-from ..messages import Request, Response, is_grpc
+from ..inspectors.heads import is_grpc
+from ..messages import Request, Response
 from ..refusal import LocalResponse, Refusal
 from .sides import GuestSide
 
