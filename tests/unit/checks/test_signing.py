@@ -22,7 +22,8 @@ from airlock.protocol.control import Configure, Secret
 from tests.unit.checks.scripts import Script
 from tests.unit.policy.helpers import INTERCEPT, NO_HOST, revision
 
-HOST, PLAIN, MODEL, BEDROCK = "aws.test", "plain.test", "model.test", "bedrock-runtime.aws.test"
+HOST, PLAIN, MODEL = "aws.test", "plain.test", "model.test"
+BEDROCK, BUCKET = "bedrock-runtime.eu-west-1.amazonaws.com", "bedrock-runtime.s3.eu-west-1.amazonaws.com"
 PLACEHOLDER, MINTED = "airlock-placeholder-aws-0123456789abcdef", b"minted-0cc175b9c0f1b6a8"
 KEY = Secret(
     PLACEHOLDER, "ASIAREAL0123456789AB", signing_key="wJalr/real+secret/K7MDENG", session_token="Fwo/real+tok=="
@@ -30,6 +31,7 @@ KEY = Secret(
 LASTING = replace(KEY, value="AKIAREAL9876543210XY", signing_key="other/real+secret", session_token="")
 GUEST = Secret("", PLACEHOLDER, signing_key=PLACEHOLDER)
 FORM = {"content-type": "application/x-www-form-urlencoded"}
+GZIP_FORM = FORM | {"content-encoding": "gzip"}
 
 
 def config(key=KEY, **more):
@@ -38,14 +40,13 @@ def config(key=KEY, **more):
         "policy_template": "model_plus_allowlist",
         "model_endpoint": {"host": MODEL, "credential": "aws"},
         "credentials": [
-            {"name": "aws", "type": "aws_sigv4", "hosts": [HOST, BEDROCK]},
+            {"name": "aws", "type": "aws_sigv4", "hosts": [HOST, BEDROCK, BUCKET]},
             {"name": "plain", "from_env": "PLAIN", "hosts": [PLAIN]},
         ],
     }
     secrets = {"plain": Secret("placeholder-plain-0123456789", "sk-real-plain-0123")} | ({"aws": key} if key else {})
-    return Config(
-        Configure(revision(guard | more, [f"{host}:443" for host in (HOST, PLAIN, BEDROCK)]), NO_HOST, secrets=secrets)
-    )
+    allowed = [f"{host}:443" for host in (HOST, PLAIN, BEDROCK, BUCKET)]
+    return Config(Configure(revision(guard | more, allowed), NO_HOST, secrets=secrets))
 
 
 CONFIGS = {key: config(key) for key in (KEY, LASTING)}
@@ -206,6 +207,21 @@ REFUSED = {
         "foreign_key",
         "names another key",
     ),
+    "a compressed form with a key": (
+        signed(headers=GZIP_FORM, body=gzip.compress(b"Action=A&AWSAccessKeyId=AKIA")),
+        "foreign_key",
+        "names another key",
+    ),
+    "a form in an unknown coding": (
+        signed(headers=FORM | {"content-encoding": "br"}, body=b"a"),
+        "uninspectable",
+        "Content-Encoding",
+    ),
+    "a form that inflates too far": (
+        signed(headers=GZIP_FORM, body=gzip.compress(bytes(16 << 20))),
+        "uninspectable",
+        "16 MiB",
+    ),
     "signed chunks": (
         signed(headers={"x-amz-content-sha256": "STREAMING-AWS4-HMAC-SHA256-PAYLOAD"}),
         "bad_request",
@@ -235,6 +251,13 @@ def test_a_signed_form_passes_and_a_request_with_no_key_gets_none():
     assert Script(HOST, "/public?a=b", method="GET").run(CONFIGS[KEY]).request.headers == (
         (b"accept-encoding", b"identity"),
     )
+
+
+@pytest.mark.parametrize(("coding", "body"), [("gzip", gzip.compress(b"Action=PutMetricData")), ("aws-chunked", b"0")])
+def test_a_form_leaves_in_the_coding_that_it_came_in(coding, body):
+    request = {"headers": FORM | {"content-encoding": coding}, "body": body}
+    outcome = signed(**request).run(CONFIGS[KEY], piece=3)
+    assert as_botocore_signs(outcome, KEY, **request) and outcome.sent == body
 
 
 @pytest.mark.parametrize("key", [None, replace(KEY, signing_key="")])
@@ -282,7 +305,8 @@ def test_other_answers_pass_whole(kind, body, piece):
 def test_a_stored_file_and_a_models_words_may_have_any_field():
     kind, body = CREDENTIALS[1]
     assert answered(body, kind, [(b"etag", b"a"), (b"last-modified", b"a")]).shown == body
-    assert answered(body, kind, host=BEDROCK).shown == body
+    assert answered(body, kind, host=BEDROCK, method="GET").shown == body
+    assert answered(body, kind, host=BUCKET, method="GET").reason == "credential_withheld"
     assert answered(body, kind, [(b"etag", b"a")]).reason == "credential_withheld"
 
 

@@ -8,14 +8,16 @@ import html
 import json
 import re
 
-from airlock.library.policy import Reason
+from airlock.library.policy import Reason, model_apis
 from airlock.protocol.control import Secret
 
 from ..messages import Chunk, Request, Response, header
 from ..patterns import substitutes
 from ..refusal import Refusal
+from .coding import Decoder
 from .fields import from_form
 from .heads import content_type, is_form, may_be_form
+from .interface import unreadable
 from .sigv4 import ALGORITHM, Signed
 
 _KEY_HEADERS = b"x-amz-security-token x-amz-s3session-token x-amz-sso-bearer-token x-amzn-authorization".split()
@@ -34,6 +36,7 @@ _IN_TEXT = re.compile(rb'"(?:%s)"\s{0,32}:\s{0,32}"[^"]|<(?:%s)>[^<]' % ((b"|".j
 _IN_CBOR = re.compile(b"|".join(b"%c%s" % (0x60 + len(name), name) for name in _FIELDS if name != b"token"))
 _LONGEST_MATCH = 128
 _SHORT_ANSWER = 65536
+_MAX_INFLATED = 16 << 20  # of a form. CloudWatch's SDKs compress theirs, and it takes 1 MB.
 
 
 def refuse_other_keys(head: Request, signed: Signed | None) -> None:
@@ -55,7 +58,7 @@ class Body:
     """Holds a signed request's body if the head gives no hash for it, or if it is a form: that can name a key."""
 
     def __init__(self, head: Request, signed: Signed | None) -> None:
-        self._is_form = is_form(head)
+        self._is_form, self._decoder = is_form(head), Decoder(head.headers)
         self._holds = signed is not None and (self._is_form or not signed.payload)
         self._held, self._last = bytearray(), Chunk(b"")
 
@@ -66,8 +69,14 @@ class Body:
             chunk.become(bytes(self._held) if chunk.end else None)
         if chunk.end:
             self._held, self._holds = bytearray(), False  # what follows is a WebSocket's
-            if self._is_form and _KEY_IN_FORM.search(b"&" + chunk.data):
+            if self._is_form and _KEY_IN_FORM.search(b"&" + self._inflated(chunk.data)):
                 raise Refusal(Reason.FOREIGN_KEY, _ONLY_SIGNED, "Its form names another key.")
+
+    def _inflated(self, form: bytes) -> bytes:
+        plain = self._decoder.decode(form, _MAX_INFLATED)
+        if self._decoder.coding and len(plain) == _MAX_INFLATED:
+            raise unreadable(f"the form inflates to {_MAX_INFLATED >> 20} MiB or more")
+        return plain
 
     @property
     def whole(self) -> bytes | None:
@@ -95,14 +104,18 @@ def error(head: Request, code: str, message: str) -> tuple[str, bytes] | None:
     return "application/json", json.dumps({"__type": code, "message": message}).encode()
 
 
+def _is_stored(head: Response) -> bool:
+    return bool(header(head.headers, b"etag") and header(head.headers, b"last-modified"))
+
+
 class Answer:
     """Searches a response for credentials. A short one is held until it is whole, so that the guest hears why not."""
 
     def __init__(self, head: Response, host: str, model: bool) -> None:
         # What somebody stored, and what a model wrote, may have any field. The guest's scope is no sign of either:
         # a call that needs no signature takes any.
-        stored = header(head.headers, b"etag") and header(head.headers, b"last-modified")
-        self._exempt = bool(stored or model or host.startswith("bedrock-runtime"))
+        is_bedrock = host.startswith("bedrock-runtime") and model_apis.is_provider(host)  # and no bucket of that name
+        self._exempt = _is_stored(head) or model or is_bedrock
         self._pattern = _IN_CBOR if b"cbor" in header(head.headers, b"content-type").lower() else _IN_TEXT
         self._held = b"" if head.length and head.length <= _SHORT_ANSWER else None
         self._tail = b""
