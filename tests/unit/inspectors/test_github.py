@@ -11,7 +11,7 @@ from airlock.protocol.control import Configure
 from tests.unit.guard.helpers import begin
 from tests.unit.policy.helpers import INTERCEPT, NO_HOST, revision
 
-API = "api.github.com"
+GIT, API = "github.com", "api.github.com"
 PUSH = {"host": "github.com", "repository": "acme/app", "push": ["refs/heads/agent/*"]}
 PULLS = PUSH | {"pull_requests": True}
 PINNED = PULLS | {"repository_id": "R_app"}
@@ -159,3 +159,23 @@ def test_another_token_at_the_api_is_not_the_rules_concern():
     apart = [{"name": name, "from_env": name, "hosts": [host]} for name, host in (("A", "github.com"), ("B", API))]
     assert reason(config(PUSH, credentials=apart), "POST", "/repos/acme/app/issues") == "allowed"
     assert reason(config(PULLS, credentials=apart), "POST", "/repos/acme/app/issues") == "git_bypass"
+
+
+def test_one_command_prints_one_token_whatever_its_variables():
+    command = {"from_command": ["gh", "auth", "token"]}
+    both = [{"name": name, "from_env": name, "hosts": [host]} | command for name, host in (("A", GIT), ("B", API))]
+    assert reason(config(PUSH, credentials=both), "POST", "/repos/acme/app/merges") == "git_bypass"
+
+
+@pytest.mark.parametrize(
+    ("host", "scope", "endpoint", "write"),
+    [
+        (API, "/", "/graphql", "/repos/acme/app/merges"),
+        (API, "/*", "/graphql", "/gists"),
+        (GIT, "/api", "/api", "/api/v4/projects/1/repository/commits"),
+    ],
+)
+def test_a_query_in_its_body_does_not_make_a_read_of_another_api(host, scope, endpoint, write):
+    queries = config(PUSH, graphql={"hosts": [host], "paths": [scope], "operations": ["*"], "root_fields": ["*"]})
+    body = json.dumps({"query": "{ a }", "base": "main", "head": "agent/a"})
+    assert [reason(queries, "POST", path, body, host=host) for path in (endpoint, write)] == ["allowed", "git_bypass"]

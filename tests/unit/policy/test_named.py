@@ -139,3 +139,9 @@ def test_the_plan_shows_each_step_towards_a_free_token_as_a_gain():
     assert "any repository that the token reaches" in "".join(gains(pinned, ruled(PULLS)))
     assert f"any write to {API}" in gains(pinned, ONE_LINE)
     assert gains(ruled(PULLS), pinned) == gains(pinned, ruled(PUSH)) == gains(ONE_LINE, pinned) == []
+
+
+def test_the_plan_shows_that_a_rule_with_no_push_opens_lfs():
+    both = ONE_LINE | {"l7": INTERCEPT | {"git": [PUSH, PUSH | {"repository": "acme/data", "push": []}]}}
+    assert any(line.startswith("+ gains git: LFS uploads to github.com/acme/data") for line in lines(ruled(PUSH), both))
+    assert not any("gains" in line for line in lines(ruled(PUSH), ruled(PUSH | {"push": []})))

@@ -65,8 +65,9 @@ def git_hosts(revision: Revision) -> Iterator[tuple[str, GitRule]]:
     """Each rule with its own host, and with those of GitHub's other hosts that get the same secret."""
     credentials = revision.policy.credentials
 
-    def secrets_at(host: str) -> set[str]:
-        return {item.from_env for item in credentials if any(hosts.covers(pattern, host) for pattern in item.hosts)}
+    def secrets_at(host: str) -> set[object]:
+        bound = [item for item in credentials if any(hosts.covers(pattern, host) for pattern in item.hosts)]
+        return {source for item in bound for source in (item.from_env, item.from_command) if source}
 
     sharing = [host for host in github.HOSTS if secrets_at(host) & secrets_at(github.GIT)]
     if any(rule.pull_requests for rule in revision.l7.git):
@@ -80,15 +81,26 @@ def beside_git(decision: Decision, host: str, method: str, path: str, writes: bo
     """Narrows what the other rules allow at one of `git_hosts`."""
     own = tuple(rule for rule in decision.git if rule.host == host)
     shared = tuple(rule for rule in decision.git if rule.host != host)
+    # A GraphQL rule covers all below its path. Another API there would ignore the query, and read the other fields.
+    passes_as_query = method == "POST" and not writes
     if shared:
-        if writes and not (method == "POST" and _is_github_call(shared, host, path)):
+        if (writes or passes_as_query) and not (method == "POST" and _is_github_call(shared, host, path)):
             return _bypass(shared, host, path)
         if host == github.API and paths.may_match(github.GRAPHQL_PATH, path):
             graphql = replace(decision.graphql or _ANY_GRAPHQL, paths=(github.GRAPHQL_PATH,), git=shared)
             return replace(decision, graphql=graphql)
-    elif writes and decision.credentials and not _is_git_request(own, path):
+        return decision
+    writes |= passes_as_query and not _is_endpoint(decision.graphql, path)
+    if writes and decision.credentials and not _is_git_request(own, path):
         return _bypass(own, host, path)
     return decision
+
+
+def _is_endpoint(rules: GraphqlRules | None, path: str) -> bool:
+    """Whether one of their paths names this very one."""
+    depth = len(paths.loose_segments(path))
+    named = rules.paths if rules else ()
+    return any(paths.matches(rule, path) and len(paths.loose_segments(rule)) == depth for rule in named)
 
 
 def github_mutation(rules: tuple[GitRule, ...], name: str, repository_id: object) -> Decision:

@@ -20,6 +20,8 @@ def more_git(mine: Revision, other: Revision | None) -> Iterator[Access]:
         theirs = [each for each in other.l7.git if each.host == rule.host] if other else []
         if other and not theirs:
             continue
+        if not (rule.push or git_push(theirs, rule.repository).allowed):  # a gain of a push says as much
+            yield Access("git", f"LFS uploads to {rule.host}/{rule.repository}", rule.origin)
         for ref in rule.push:
             if not git_push(theirs, rule.repository, ref.replace("*", _OTHER)).allowed:
                 yield Access("git", f"push {ref} to {rule.host}/{rule.repository}", rule.origin)
