@@ -4,7 +4,10 @@ import contextlib
 import json
 import re
 import ssl
+import struct
+import zlib
 
+from airlock.guard.inspectors.event_stream import EventRedactor
 from airlock.guard.inspectors.first_bytes import FirstBytes, Protocol, classify
 from airlock.guard.inspectors.json_values import MAX_TEXT, JsonValues, Place, Unreadable
 from airlock.guard.inspectors.pktline import FLUSH, CommandReader, packet
@@ -142,7 +145,29 @@ def _documents():
     ]
 
 
+def event_stream(data):
+    """As a stream or as one event's payload, it is read alike however it arrives, and what goes on has no key."""
+    lengths = struct.pack(">II", 16 + len(data), 0)
+    start = lengths + zlib.crc32(lengths).to_bytes(4) + data
+    for stream in (data, start + zlib.crc32(start).to_bytes(4)):
+        shown = _redacted([stream])
+        assert shown == _redacted([stream[at : at + 3] for at in range(0, len(stream), 3)])
+        assert shown is None or (b"real-key" not in shown and _redacted([shown]) == shown)
+
+
+def _redacted(pieces):
+    redactor = EventRedactor({b"real-key": b"[placeholder]"})
+    with contextlib.suppress(Refusal):
+        return b"".join(redactor.feed(piece, whole=not piece) for piece in [*pieces, b""])
+    return None
+
+
+def _events():
+    return [b'{"bytes": "YSByZWFsLWtleQ=="}', b'{"message": "real-key"}', b'{"bytes": [1]}']
+
+
 TARGETS = {
+    "event_stream": (event_stream, _events),
     "json_values": (json_values, _documents),
     "client_hello": (client_hello, _hellos),
     "git_commands": (git_commands, _pushes),
