@@ -72,5 +72,5 @@ def is_ready(paths: SandboxPaths, key: Mapping[str, str]) -> bool:
     if not paths.ready.exists() or backends.of(paths).power(paths.name) is not Power.RUNNING:
         return False
     expires = (files.load(paths.record, dict) or {}).get("expires")
-    stored = (files.load(paths.secrets, dict) or {}).get("values", {})
+    stored: dict[str, str] = (files.load(paths.secrets, dict) or {}).get("values", {})
     return (expires is None or expires > time.time()) and key.items() <= stored.items()
