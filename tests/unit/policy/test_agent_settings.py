@@ -49,3 +49,26 @@ def test_a_rule_for_the_hosts_requests_still_holds():
     guard = {"l7": INTERCEPT | {"http": [{"host": HOST, "methods": ["POST"]}]}}
     assert ask("POST", "/v1/messages", guard=guard).allowed
     assert not ask("GET", SETTINGS, guard=guard).allowed
+
+
+def of_chatgpt(method, target, **guard):
+    return decider(guard, agent="codex", agent_auth="login").request("chatgpt.com", 443, "https", method, target)
+
+
+def test_a_version_alone_may_follow_a_final_equals_sign():
+    models = "/backend-api/codex/models?client_version="
+    assert of_chatgpt("GET", models + "0.177.4").allowed
+    for more in ("note", "1&note=1", "1=1", "1\n", "1" * 17):
+        assert not of_chatgpt("GET", models + more).allowed
+    assert not of_chatgpt("GET", "/backend-api/wham/usage?client_version=1").allowed
+
+
+def test_of_chatgpt_only_the_model_is_open_and_its_search_if_asked_for():
+    assert of_chatgpt("POST", "/backend-api/codex/responses").model
+    for path in ("/backend-api/conversation", "/backend-api/ps/mcp", "/backend-api/wham/tasks"):
+        assert not of_chatgpt("POST", path, model_tools=["web_search"]).allowed
+        assert not of_chatgpt("GET", path).allowed
+    search = "/backend-api/codex/alpha/search"
+    assert of_chatgpt("POST", search, model_tools=["web_search"]).allowed
+    assert not of_chatgpt("POST", search).allowed
+    assert not of_chatgpt("POST", "/backend-api/alpha/search", model_tools=["web_search"]).allowed
