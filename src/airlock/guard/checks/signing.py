@@ -1,7 +1,5 @@
 """The guest signs for AWS with its placeholder. Guard signs again with the real key, over what really leaves."""
 
-from datetime import UTC, datetime
-
 from airlock.library.policy import SIGV4
 
 from ..inspectors import aws, sigv4
@@ -28,7 +26,7 @@ class Signing(Stage):
         if self._signed:
             names = [each.name for each in self.exchange.decision.credentials if each.type == SIGV4]
             self._secret = sigv4.secret_for(head, map(self.exchange.config.keyring.secrets.get, names))
-            self._signature = sigv4.sign(head, self._signed, self._secret, self._body.whole, datetime.now(UTC))
+            self._signature = sigv4.sign(head, self._signed, self._secret, self._body.whole)
 
     def response_head(self, head: Response) -> None:
         self._answer = aws.Answer(head, self.exchange.to.host, self.exchange.decision.model)

@@ -8,7 +8,7 @@ import html
 import json
 import re
 
-from airlock.library.policy import Reason, model_apis
+from airlock.library.policy import SIGV4, Decision, Reason, model_apis
 from airlock.protocol.control import Secret
 
 from ..messages import Chunk, Request, Response, header
@@ -102,6 +102,15 @@ def error(head: Request, code: str, message: str) -> tuple[str, bytes] | None:
     if is_form(head):
         return "text/xml", f"<ErrorResponse>{element}</ErrorResponse>".encode(errors="replace")
     return "application/json", json.dumps({"__type": code, "message": message}).encode()
+
+
+def is_object(route: Decision, asked: Request, head: Response) -> bool:
+    """Whether it is a download whose length and checksum an SDK will test, so that it must arrive as it is stored.
+
+    Its coding can hide no echo that matters: the secret key is never sent, and the rest is of no use without it.
+    """
+    only_signs = {credential.type for credential in route.credentials} == {SIGV4}
+    return only_signs and asked.method == "GET" and _is_stored(head) and not (route.model or route.mcp)
 
 
 def _is_stored(head: Response) -> bool:

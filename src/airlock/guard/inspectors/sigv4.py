@@ -9,7 +9,7 @@ import hmac
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from urllib.parse import quote, quote_from_bytes, unquote_to_bytes
 
 from airlock.library.policy import Reason
@@ -68,12 +68,12 @@ def secret_for(head: Request, bound: Iterable[Secret | None]) -> Secret:
     raise Refusal(Reason.SECRET_MISSING, detail="The operator must give the credential a secret access key.")
 
 
-def sign(head: Request, signed: Signed, secret: Secret, body: bytes | None, now: datetime) -> bytes:
+def sign(head: Request, signed: Signed, secret: Secret, body: bytes | None) -> bytes:
     """Writes the signature into `head`, and returns it.
 
     If all of the `body` is there, its hash counts and not the client's, since it may have been changed on its way.
     """
-    moment, token = now.strftime("%Y%m%dT%H%M%SZ").encode(), secret.session_token.strip().encode()
+    moment, token = datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ").encode(), secret.session_token.strip().encode()
     payload = signed.payload if body is None or signed.payload in _UNSIGNED else _sha256(body)
     added = {b"x-amz-date": moment, b"x-amz-security-token": token}
     added[_PAYLOAD] = payload if signed.payload or signed.for_s3 else b""
