@@ -48,7 +48,7 @@ class Login:
     command: tuple[str, ...]  # it must need no browser in the guest
     # By path under the home: what that command would leave, given an answer and the time at which it came.
     files: Callable[[Mapping[str, Any], float], Mapping[str, str]]
-    token_file: str  # the one of those that holds the tokens. The rest are laid over the guest's own, as JSON
+    token_file: str  # the one of those that holds the tokens. The rest are JSON merge patches for the guest's own
     account: Callable[[Mapping[str, Any]], str]  # who logged in, in the provider's words
 
 

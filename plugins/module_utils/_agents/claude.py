@@ -47,7 +47,8 @@ def _login_files(answer: Mapping[str, Any], received: float) -> dict[str, str]:
         "expiresAt": int(1000 * (received + (lifetime if isinstance(lifetime, int) else 0))),
         "scopes": text_at(answer, "scope").split(),
     }
-    return {_TOKEN_FILE: json.dumps({"claudeAiOauth": tokens}), ".claude.json": json.dumps(_STATE)}
+    state = _STATE | {"oauthAccount": None}  # its copy of the profile, which may be of an earlier account
+    return {_TOKEN_FILE: json.dumps({"claudeAiOauth": tokens}), ".claude.json": json.dumps(state)}
 
 
 _LOGIN = Login(
