@@ -92,6 +92,21 @@ def test_nothing_that_a_guest_could_have_written_is_run(home):
     assert run("env", "planted").fault.startswith("failed with status 127")
 
 
+def test_nor_is_it_run_by_way_of_another_program(home):
+    tool = script(home / "app/tool")
+    script(home / "bin/in-a-venv", interpreter=tool)
+    (home / "bin/linked").symlink_to(tool)
+    by_env = str(script(home / "by-env", interpreter="/usr/bin/env linked"))
+    commands = [["env", "A=b", "linked"], ["sh", "-c", "linked | cat"], [by_env], ["env", "in-a-venv"]]
+    assert [run(*argv).stdout for argv in commands] == [b"printed\n"] * len(commands)
+    add_guest_written([tool.parent])
+    for argv in commands:
+        with pytest.raises(Failure, match="a guest could have changed"):
+            run(*argv)
+    loop = script(home / "bin/loop", interpreter=home / "bin/loop")
+    assert run("env", "A=b", "echo", "loop", "x" * 5000, "/root/x", str(loop)).fault == ""
+
+
 def has_ended(pid):
     try:
         handle = os.pidfd_open(int(pid))

@@ -12,7 +12,7 @@ import select
 import signal
 import subprocess
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,10 +51,10 @@ def run(argv: Sequence[str], record: Record) -> Ran:
     try:
         with as_owner(owner):
             folders = [_in_home(each, owner) for each in PATH]
-            path = [str(each) for each in folders if not _holder(each, unsafe)]
+            path = [each for each in folders if not _holder(each, unsafe)]
             program = _find(argv[0], folders, owner)
-            _require_safe([program, *_named([_interpreter(program), *argv[1:]], owner)], unsafe)
-        process = _start(program, argv, owner, os.pathsep.join(path))
+            _require_safe(_reached(program, argv[1:], path, owner), unsafe)
+        process = _start(program, argv, owner, os.pathsep.join(map(str, path)))
     except OSError as error:
         raise Failure(f"could not start ({error.strerror}); check its #! line, and {owner.name}'s rights") from None
     with process:
@@ -84,18 +84,30 @@ def _find(name: str, folders: Sequence[Path], owner: Owner) -> Path:
     raise Failure(f"is no program that {owner.name} can run{where}; install it, or give from_command its full path")
 
 
+def _reached(program: Path, arguments: Sequence[str], path: Sequence[Path], owner: Owner) -> Iterator[Path]:
+    """The files that the command names, and those that their #! lines name in turn."""
+    pending, seen = [*_named(arguments, path, owner), program], set()
+    while pending:
+        if (file := pending.pop()) not in seen:
+            seen.add(file)
+            yield file
+            pending += _named([_interpreter(file)], path, owner)
+
+
 def _interpreter(program: Path) -> str:
-    with suppress(PermissionError), program.open("rb") as file:
-        if file.read(2) == b"#!":
-            return os.fsdecode(file.readline(256))
+    with suppress(OSError):
+        if program.is_file():
+            with program.open("rb") as file:
+                return os.fsdecode(file.readline(256)) if file.read(2) == b"#!" else ""
     return ""
 
 
-def _named(arguments: Sequence[str], owner: Owner) -> Iterator[Path]:
-    """Whatever in them could be a file's name."""
+def _named(arguments: Sequence[str], path: Sequence[Path], owner: Owner) -> Iterator[Path]:
+    """Whatever in them could be a file's name, or that of a program which `env` or a shell finds on the path."""
     for argument in arguments:
         for word in (argument, argument.partition("=")[2], *_WORD.findall(argument)):
             yield _in_home(word, owner)
+            yield from (folder / word for folder in path if "/" not in word)
 
 
 def _holder(path: Path, unsafe: Collection[Path]) -> Path | None:
@@ -105,7 +117,7 @@ def _holder(path: Path, unsafe: Collection[Path]) -> Path | None:
     return None
 
 
-def _require_safe(paths: Sequence[Path], unsafe: Collection[Path]) -> None:
+def _require_safe(paths: Iterable[Path], unsafe: Collection[Path]) -> None:
     for path in paths:
         if folder := _holder(path, unsafe):
             raise Failure(
