@@ -93,16 +93,15 @@ def test_the_owner_logs_in_and_nobody_else_can_read_the_tokens(lab, account):
     assert lab.host(f"airlock probe {NAME} && airlock doctor").ok
 
 
-def test_a_login_that_is_killed_costs_nothing_after_the_next_start(lab, account):
+def test_a_login_that_is_killed_closes_its_window_by_itself(lab, account):
     with Terminal(lab, ANN) as terminal:
         terminal.enter(f"airlock login {NAME}")
         terminal.expect("Paste code here", SLOW)
         holder = f"find /proc/[0-9]*/fd -lname /run/airlock/.{NAME}.login.lock 2>/dev/null | cut -d/ -f3"
         lab.host(f"kill -KILL $({holder})")
         assert terminal.status() != 0
-    assert sorted(stored(lab)) == ["login.json", f"{NAME}.pending.json"]
-    lab.host(f"airlock start {NAME}")
-    assert stored(lab) == ["login.json"] and "6042" in turn(lab)
+    eventually(lambda: stored(lab) == ["login.json"])
+    assert "6042" in turn(lab)
 
 
 def test_a_damaged_login_cuts_nothing_and_a_new_one_mends_it(lab, account):

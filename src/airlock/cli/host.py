@@ -12,7 +12,7 @@ from airlock.cli._output import print_json
 from airlock.host import layout, progress
 from airlock.host.apply import change, converge, daemons, declare, self_service, uninstall
 from airlock.host.layout import SandboxPaths
-from airlock.host.operations import lifecycle, quarantine, renewal, spares
+from airlock.host.operations import endings, lifecycle, logins, quarantine, renewal, spares
 from airlock.host.operations.instance import Instance
 from airlock.host.state.states import State
 from airlock.library.codec import decode
@@ -78,6 +78,12 @@ def expire(paths: SandboxPaths) -> None:
 @click.argument("credential")
 def renew(paths: SandboxPaths, credential: str, awaited: bool) -> None:
     renewal.renew(Instance(paths), credential, awaited)
+
+
+@host.command("end-login")
+@sandbox_argument()
+def end_login(paths: SandboxPaths) -> None:
+    logins.end_abandoned(paths, endings.say)
 
 
 @host.command()

@@ -4,6 +4,7 @@ import signal
 import sys
 import termios
 from contextlib import suppress
+from urllib.parse import quote
 
 import click
 
@@ -57,7 +58,7 @@ def log_in(paths: SandboxPaths, account: str | None = None) -> None:
     for number in (signal.SIGHUP, signal.SIGTERM):  # so that the window is closed
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda received, _: sys.exit(128 + received))
-    is_wanted = _ask if account is None else lambda seen: seen.lower() == account.lower()
+    is_wanted = _ask if account is None else lambda seen: seen.lower() == quote(account, safe="@+%").lower()
     click.echo(f"Logged in as {logins.log_in(paths, actor(), is_wanted, say)}{_scope(folder)}.", err=True)
 
 
@@ -78,9 +79,9 @@ def _of_template(name: str) -> Folder:
     if name in layout.templates() and (offer := offers.load(name)).admits(user):
         if not offer.login:
             raise Failure(f"the template {name} has no login that stays on the host; that takes agent_auth: login")
-        return Folder(TEMPLATE, name, user.uid, offer.login)
+        return Folder.of(TEMPLATE, name, user, offer.login)
     for folder in folders():
-        if (folder.kind, folder.name, folder.uid) == (TEMPLATE, name, user.uid):
+        if folder == Folder.of(TEMPLATE, name, user, folder.agent):
             return folder
     raise Failure(f"you have no sandbox or template {name!r} on this host; see `airlock list` and `airlock templates`")
 

@@ -54,7 +54,7 @@ def run(
     key = _take_key(offer)
     env = _variables(pairs, offer, key)
     asked = Origin(template, _folder(), live, named=name is not None, temporary=temporary)
-    lacks_login = offer.login and not logins.Folder(logins.TEMPLATE, template, user.uid, offer.login).is_logged_in()
+    lacks_login = offer.login and not logins.Folder.of(logins.TEMPLATE, template, user, offer.login).is_logged_in()
     if lacks_login and not argv and not sessions.has_terminal():
         raise Failure(f"you are not logged in to {offer.login}; type `airlock run {template}` in a terminal, once")
     with _sandbox(user, asked, name or "", key) as paths:
@@ -126,7 +126,11 @@ def _take_key(offer: Offer) -> dict[str, str]:
     for name, value in key.items():
         if len(value) > _LONGEST_KEY or not (value.isascii() and value.isprintable()):
             raise Failure(f"the value of {name} cannot go in a header; export one line of ASCII")
-    return key if offer.key_variable in key else {}
+    if offer.key_variable not in key:
+        return {}
+    if lacking := [name for name in offer.key_parts[:1] if name not in key]:  # or the stored one would count as theirs
+        raise Failure(f"half a key is set; export {lacking[0]} and run this again, or unset {offer.key_variable}")
+    return key
 
 
 def _variables(pairs: Sequence[str], offer: Offer, key: Mapping[str, str]) -> dict[str, str]:

@@ -5,6 +5,7 @@ import time
 
 from airlock.host import layout
 from airlock.host.operations import renewal
+from airlock.host.state import logins
 from airlock.watchdog.config import ConfigCache
 
 RETRY_SECONDS = 15
@@ -16,6 +17,8 @@ async def start_due_jobs(cache: ConfigCache) -> None:
     config = await cache.get()
     if config.due and config.due <= time.time() and not record:
         await _start(cache, "expire", str(config.due))
+    if (login := config.record.declared_login) and logins.is_abandoned(login, cache.paths):
+        await _start(cache, "end-login", "")
     if config.renewals and config.record.guest.handed_over and cache.paths.watched.exists() and not record:
         for credential, last in config.renewals.items():
             due = last.due(credential.renew)

@@ -1,11 +1,16 @@
 """`airlock login` and `logout`, over the in-memory backend. A function stands in for the agent and its Guard."""
 
+import asyncio
 import fcntl
 import json
 import os
+import pwd
+import subprocess
+import sys
 import time
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -20,6 +25,8 @@ from airlock.host.operations import sessions
 from airlock.host.state import logins
 from airlock.library.backend import Result
 from airlock.protocol.login import CONFIRMED, FIELDS, Login, pending, placeholder
+from airlock.watchdog import jobs
+from airlock.watchdog.config import ConfigCache
 from tests.unit.approvals.helpers import ask, run
 from tests.unit.templates.helpers import ALICE, BOB, claude, template, uid
 
@@ -147,6 +154,13 @@ def test_a_login_that_is_not_confirmed_leaves_the_one_before_and_no_window(host)
     assert journalled("box") == ["login_begun", "logged_in", *["login_begun", "login_discarded"] * len(UNCONFIRMED)]
 
 
+def test_an_account_is_given_as_it_is_written_or_as_it_is_shown(host):
+    host.offer(sandboxes=[listed()])
+    host.guard_stores = granted("o'neil@example.com")
+    for given, status in (("O'Neil@example.com", 0), ("o%27neil@example.com", 0), ("oneil@example.com", 1)):
+        assert run("login", "box", "--account", given).exit_code == status
+
+
 def test_run_leads_into_the_login_in_a_terminal_and_elsewhere_says_what_to_type(host, monkeypatch):
     host.offer(OFFERED)
     assert "type `airlock run claude` in a terminal" in host.refuses("claude")
@@ -246,16 +260,81 @@ def test_status_names_a_login_that_is_of_no_use_and_a_new_one_mends_it(host):
     assert f"logged in as {ANN}" in host.succeeds("status", "box") and layout.settings().read_bytes() == settings
 
 
-def test_a_window_is_deleted_once_no_login_waits_for_it(host):
+def test_the_window_of_a_removed_sandbox_goes_with_it(host):
+    host.offer(OFFERED)
+    names = [host.runs("claude", "--name", name, "true") for name in ("stays", "goes")]
+    for name in names:
+        login_file.write(given_to(name) / pending(name), granted(until=time.time() + 60))
+    host.succeeds("rm", "goes")
+    assert stored() == [pending("stays")]
+
+
+def test_the_watchdog_ends_a_login_whose_command_was_killed(host, monkeypatch):
+    async def systemd(*argv):
+        started.append(argv[argv.index("host") :])
+
+    monkeypatch.setattr(jobs, "systemd", systemd)
     host.offer(sandboxes=[listed()])
-    for name in ("box", "removed"):
-        login_file.write(given_to("box") / pending(name), granted(until=time.time() + 60))
-    with logins.only_login(SandboxPaths("box")):
+    log_in(host, "box")
+    started, paths, ending = [], SandboxPaths("box"), ("host", "end-login", "box")
+    asyncio.run(jobs.start_due_jobs(ConfigCache(paths)))
+    login_file.write(given_to("box") / pending("box"), granted("other@example.com", until=time.time() + 60))
+    del host.homes["box"][TOKENS]
+    with logins.only_login(paths):
         assert "is under way" in run("login", "box", "--account", ANN).output
-        host.offer(sandboxes=[listed()])
-        assert stored() == [pending("box")] and ask("status", "box")["login"] == "not logged in"
-    host.offer(sandboxes=[listed()])
+        asyncio.run(jobs.start_due_jobs(ConfigCache(paths)))
+        host.succeeds(*ending)
+        assert not started and stored() == [pending("box"), CONFIRMED]
+    asyncio.run(jobs.start_due_jobs(ConfigCache(paths)))
+    assert started == [ending]
+    for _ in range(2):
+        host.succeeds(*ending)
+    assert stored() == [CONFIRMED] and has_login(host, "box") and ask("status", "box")["account"] == ANN
+    assert journalled("box") == ["login_begun", "logged_in", "login_discarded"]
+
+
+def test_a_new_account_with_a_deleted_ones_id_inherits_no_login(host, monkeypatch):
+    host.offer(OFFERED)
+    log_in(host, name := host.runs("claude", "true"))
+    host.succeeds("rm", name)
+    heir, by_name, by_id = pwd.struct_passwd(("heir", *pwd.getpwnam(ALICE)[1:])), pwd.getpwnam, pwd.getpwuid
+    monkeypatch.setattr(pwd, "getpwnam", lambda name: heir if name == "heir" else by_name(name))
+    monkeypatch.setattr(pwd, "getpwuid", lambda number: heir if number == heir.pw_uid else by_id(number))
+    assert "you are not logged in" in host.refuses("claude")
+    assert ask("status", host.runs("claude", "--name", "new", "true"))["login"] == "not logged in"
+    host.offer(OFFERED)
     assert stored() == []
+
+
+def plant_deep_folder(path):
+    """Deeper than Python may recurse."""
+    subprocess.run(["mkdir", "-p", str(path) + "/d" * sys.getrecursionlimit()], check=True)
+
+
+@pytest.mark.parametrize("name", [".draft", CONFIRMED, pending("box"), pending("gone")])
+def test_nothing_that_a_guard_makes_in_the_folder_stops_a_login_a_play_or_a_removal(host, name, request):
+    request.addfinalizer(partial(subprocess.run, ["rm", "-rf", layout.logins()], check=True))  # pytest could not
+    host.offer(sandboxes=[listed()])
+    plant_deep_folder(given_to("box") / name)
+    assert not host.offer(sandboxes=[listed()])["box"].error
+    log_in(host, "box")
+    plant_deep_folder(given_to("box") / "more")
+    host.succeeds("rm", "box")
+    assert not logins.folders()
+
+
+def test_the_agent_forgets_the_account_before_and_its_file_never_swells(host):
+    host.offer(sandboxes=[listed()])
+    own = {"projects": {"/src": {}, "/workspace": {"allowedTools": []}}, "deep": json.loads("[" * 300 + "]" * 300)}
+    host.homes["box"][STATE] = json.dumps(own | {"oauthAccount": {"emailAddress": "before@example.com"}})
+    log_in(host, "box")
+    state = json.loads(text := host.homes["box"][STATE])
+    assert "oauthAccount" not in state and state["deep"] == own["deep"] and len(text) < 1000
+    assert state["projects"]["/workspace"] == {"allowedTools": [], "hasTrustDialogAccepted": True}
+    for unreadable in ("/* " * 300_000, "[" * 300_000, "[]"):  # the first would stall a search for comments
+        host.homes["box"][STATE] = unreadable
+        log_in(host, "box")
+        assert host.homes["box"][STATE] == unreadable
 
 
 def test_a_guard_that_keeps_the_lock_does_not_hang_root(host, monkeypatch):

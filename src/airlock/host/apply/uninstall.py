@@ -6,6 +6,7 @@ from pathlib import Path
 from airlock.host import files, layout, owner
 from airlock.host.apply import sweeping
 from airlock.host.network.units import systemctl
+from airlock.host.state import logins
 from airlock.host.state.images import is_builder
 from airlock.library.backend import Failure
 
@@ -36,6 +37,8 @@ def uninstall() -> None:
     ):
         path.unlink(missing_ok=True)
     systemctl("daemon-reload")
+    for login in logins.folders():
+        login.remove()
     for folder in (layout.logins(), layout.RUN):
         shutil.rmtree(folder, ignore_errors=True)
     Path(layout.COMMAND).unlink()

@@ -79,8 +79,6 @@ def give(instance: Instance) -> None:
     if not pending(record, revision):
         return
     account, shell = account_of(record, revision), Shell(instance.backend, instance.name)
-    if folder := record.login(revision):
-        folder.drop_abandoned()  # which would keep this sandbox from its login until the window's end
     with instance.unlocked():
         calls = _writing(shell, login_of(record.sandbox.agent), account) if account else _clearing(shell)
         shell.run("write the agent's login files", "configuration", *calls, timeout=_WAIT_SECONDS)
@@ -96,7 +94,7 @@ def _writing(shell: Shell, login: Login, account: Account) -> Iterator[Call]:
         yield _deleting(login)
     for name, ours in account.files.items():
         path, found = f"{HOME}/{name}", _read(shell, name)
-        text = _with_tokens(found, ours) if name == login.token_file else _with_settings(name, found, ours)
+        text = _with_tokens(found, ours) if name == login.token_file else _with_settings(found, ours)
         if text != found:
             yield ("if_plain", path, "make_folder", posixpath.dirname(path), _OWNER)
             yield ("if_plain", path, "put", path, "600", text)
@@ -111,13 +109,22 @@ def _with_tokens(found: str, ours: str) -> str:
     return ours
 
 
-def _with_settings(name: str, found: str, ours: str) -> str:
-    """A file that cannot be read is left as it is."""
-    from airlock.host.home import settings  # only here, so that other sandboxes do not wait for it to load
-
+def _with_settings(found: str, ours: str) -> str:
+    """A file that cannot be read is left as it is. The guest wrote it, so no step may cost more than its length."""
     with suppress(ValueError, RecursionError):
-        return settings.fitted(name, found.encode(), ours).decode()
+        own = json.loads(found.strip() or "{}")
+        if isinstance(own, dict) and (wanted := _patched(own, json.loads(ours))) != own:
+            return json.dumps(wanted)
     return found
+
+
+def _patched(own: object, patch: object) -> object:
+    """JSON's merge patch (RFC 7396), in which null deletes."""
+    if not isinstance(patch, dict):
+        return patch
+    kept = own if isinstance(own, dict) else {}
+    merged = kept | {name: _patched(kept.get(name), value) for name, value in patch.items()}
+    return {name: value for name, value in merged.items() if name not in patch or value is not None}
 
 
 def _clearing(shell: Shell) -> Iterator[Call]:

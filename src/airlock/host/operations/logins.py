@@ -68,8 +68,21 @@ def log_out(folder: Folder, actor: str, tell: Tell) -> None:
     _spread(sharing(folder), HostEvent(EventType.LOGGED_OUT, actor=actor), tell)
 
 
+def end_abandoned(paths: SandboxPaths, tell: Tell) -> None:
+    """The watchdog's job after `airlock login` was killed. Its window would keep the sandbox from the model."""
+    folder = Store(paths).record().declared_login
+    try:
+        with only_login(paths):
+            if not (folder and folder.has_window(paths.name)):
+                return
+            folder.close_window(paths.name)
+    except BlockingIOError:  # a new one has begun
+        return
+    _spread([paths], HostEvent(EventType.LOGIN_DISCARDED, "its command was killed"), tell)
+
+
 def _obtain(paths: SandboxPaths, folder: Folder) -> tuple[Login, str]:
-    """The tokens that Guard saw, and whose they are. If this process is killed, the window ends by itself."""
+    """The tokens that Guard saw, and whose they are."""
     began, command = time.monotonic(), login_files.login_of(folder.agent).command
     try:
         folder.open_window(paths.name)

@@ -24,7 +24,7 @@ def sweep() -> None:
     for folder in folders:
         may_be_used = bool(lost) if folder.kind == logins.TEMPLATE else folder.name in lost
         if folder in used or may_be_used or _is_offered(folder):
-            folder.drop_abandoned()
+            folder.drop_strays()
         else:
             folder.remove()
 
@@ -44,5 +44,6 @@ def _is_offered(folder: Folder) -> bool:
     except Damaged:
         return True
     with suppress(Failure):  # the account is gone
-        return offer.login == folder.agent and offer.admits(Owner.with_uid(folder.uid))
+        user = Owner.with_uid(folder.uid)
+        return folder == Folder.of(logins.TEMPLATE, folder.name, user, offer.login) and offer.admits(user)
     return False

@@ -8,23 +8,27 @@ name has the user and the agent, so that neither another user nor another provid
 """
 
 import fcntl
+import hashlib
 import os
-import shutil
+import re
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from airlock import login_file
 from airlock.host import files, layout
 from airlock.host.layout import SandboxPaths
-from airlock.library.backend import Failure
+from airlock.host.owner import Owner
+from airlock.library.backend import Failure, call
 from airlock.protocol.login import CONFIRMED, Login, pending
 
 TEMPLATE, SANDBOX = "template", "sandbox"
 WINDOW_SECONDS = 900  # as long as a device code lasts
 _LOCK_SECONDS = 120
+_NAME = re.compile(r"(\w+)\.([^.]+)\.(\d+)\.(\w+)\.([^.]+)")
 
 
 @dataclass(frozen=True)
@@ -32,11 +36,16 @@ class Folder:
     kind: str  # TEMPLATE: for all of the user's sandboxes from it. SANDBOX: for that one of the inventory's
     name: str
     uid: int
+    user: str  # a digest of the name, since a new account may get the id of one that was deleted
     agent: str
+
+    @classmethod
+    def of(cls, kind: str, name: str, owner: Owner, agent: str) -> Self:
+        return cls(kind, name, owner.uid, hashlib.sha256(os.fsencode(owner.name)).hexdigest()[:12], agent)
 
     @property
     def path(self) -> Path:
-        return layout.logins() / f"{self.kind}.{self.name}.{self.uid}.{self.agent}"
+        return layout.logins() / f"{self.kind}.{self.name}.{self.uid}.{self.user}.{self.agent}"
 
     def make(self) -> Path:
         layout.logins().mkdir(mode=0o700, exist_ok=True)
@@ -58,6 +67,9 @@ class Folder:
     def open_window(self, sandbox: str) -> None:
         with self._locked():
             self._write(pending(sandbox), Login(until=time.time() + WINDOW_SECONDS))
+
+    def has_window(self, sandbox: str) -> bool:
+        return os.path.lexists(self.path / pending(sandbox))
 
     def close_window(self, sandbox: str) -> Login | None:
         """Takes out what the sandbox's Guard has stored, so that what its user is shown can no longer change."""
@@ -84,24 +96,28 @@ class Folder:
             for path in self.path.iterdir():
                 _delete(path)
 
-    def drop_abandoned(self) -> None:
-        """The windows that no `airlock login` is waiting for, since it was killed."""
-        for path in self.path.glob(pending("*")):
-            owners = [paths for paths in layout.sandboxes() if pending(paths.name) == path.name]
-            with suppress(BlockingIOError), only_login(owners[0]) if owners else nullcontext():
-                _delete(path)
+    def drop_strays(self) -> None:
+        """The windows of sandboxes that are gone."""
+        windows = set(self.path.glob(pending("*")))
+        for path in windows - {self.path / pending(paths.name) for paths in layout.sandboxes()}:
+            with suppress(OSError):
+                path.unlink()
 
     def remove(self) -> None:
-        """It waits for no lock. A Guard that still has the folder is shut out first."""
-        with suppress(FileNotFoundError):
+        """It waits for no lock. A Guard that still has the folder is shut out first.
+
+        One that goes on writing further down must not fail a play, so what is left waits for the next sweep.
+        """
+        with suppress(FileNotFoundError, Failure):
             self.path.chmod(0o700)
-            shutil.rmtree(self.path)
+            _delete(self.path)
             files.flush(layout.logins())
 
     def _write(self, name: str, login: Login) -> None:
-        if (path := self.path / name).is_dir():
-            _delete(path)
-        login_file.write(path, login)
+        for path in self.path.iterdir():
+            if not path.is_symlink() and path.is_dir():  # none belongs here, and one could stand in the way
+                _delete(path)
+        login_file.write(self.path / name, login)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -119,8 +135,16 @@ class Folder:
 
 
 def folders() -> list[Folder]:
-    words = (path.name.split(".") for path in sorted(layout.logins().glob("*.*.*.*")))
-    return [Folder(each[0], each[1], int(each[2]), each[3]) for each in words if len(each) == 4 and each[2].isdecimal()]
+    found = (_NAME.fullmatch(path.name) for path in sorted(layout.logins().glob("*")))
+    return [Folder(each[1], each[2], int(each[3]), each[4], each[5]) for each in found if each]
+
+
+def is_abandoned(folder: Folder, paths: SandboxPaths) -> bool:
+    """Whether the sandbox has a window for which no `airlock login` waits, since that was killed."""
+    if folder.has_window(paths.name):
+        with suppress(BlockingIOError), only_login(paths):
+            return True
+    return False
 
 
 def only_login(paths: SandboxPaths) -> AbstractContextManager[object]:
@@ -136,8 +160,8 @@ def _take_lock(folder: int) -> bool:
 
 
 def _delete(path: Path) -> None:
-    """Whatever a Guard has made of it. Neither call follows a link."""
+    """Whatever a Guard has made of it. Neither call follows a link, and `rm` takes a tree of any depth."""
     try:
         path.unlink(missing_ok=True)
     except IsADirectoryError:
-        shutil.rmtree(path)
+        call("rm", "-rf", "--", str(path))

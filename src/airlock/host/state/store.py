@@ -106,7 +106,7 @@ class Record:
         if not held_login(sandbox.agent, sandbox.agent_auth, sandbox.guard):
             return None
         kind, name = (logins.TEMPLATE, self.origin.template) if self.origin else (logins.SANDBOX, sandbox.name)
-        return logins.Folder(kind, name, self.owner.uid, sandbox.agent)
+        return logins.Folder.of(kind, name, self.owner, sandbox.agent)
 
     def login(self, revision: Revision) -> logins.Folder | None:
         """Only under a policy that binds this agent's login, which an orphan's from an earlier release does not."""
