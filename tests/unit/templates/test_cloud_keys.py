@@ -23,3 +23,12 @@ def test_the_callers_aws_key_is_taken_whole_and_never_mixed_with_the_templates(h
         assert vault(host.runs("claude")).values == exported
     export(monkeypatch, HERS)
     assert "takes no key" in host.refuses("claude", "-e", "COPY=her-secret")
+
+
+def test_an_id_alone_does_not_make_the_templates_secret_the_callers_own(host, monkeypatch):
+    host.offer(claude(**BEDROCK, secrets=SHARED))
+    export(monkeypatch, {})
+    host.succeeds("stop", host.runs("claude"))
+    for key_id in ("shared-id", "her-id"):
+        export(monkeypatch, {"AWS_ACCESS_KEY_ID": key_id})
+        assert "export AWS_SECRET_ACCESS_KEY and" in host.refuses("claude")
