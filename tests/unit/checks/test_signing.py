@@ -313,3 +313,34 @@ def test_a_stored_file_and_a_models_words_may_have_any_field():
 def test_a_compressed_answer_is_searched_too():
     kind, body = CREDENTIALS[0]
     assert answered(gzip.compress(body), kind, [(b"content-encoding", b"gzip")]).reason == "credential_withheld"
+
+
+STORED = ((b"etag", b'"a"'), (b"last-modified", b"a"))
+
+
+@pytest.mark.parametrize(
+    ("status", "coding", "body"),
+    [
+        (200, b"identity", b"plain text " * 20),
+        (200, b"gzip", gzip.compress(b"a" * 500)),
+        (206, b"gzip", gzip.compress(b"a" * 500)[5:20]),
+        (200, b"br", b"\x0b\x01\x80abc\x03"),
+    ],
+)
+def test_an_object_arrives_as_it_is_stored_with_its_length(status, coding, body):
+    headers = (*STORED, (b"content-encoding", coding), (b"content-type", b"application/vnd.amazon.eventstream"))
+    script = replace(signed(service="s3", method="GET"), status=status, response_headers=headers, response_body=body)
+    outcome = script.run(CONFIGS[KEY], piece=7)
+    assert (outcome.shown, outcome.response) == (body, Response(status, headers, len(body)))
+
+
+def test_a_key_in_an_object_is_masked_at_its_length():
+    outcome = answered(f"key = {KEY.signing_key}\n".encode(), headers=STORED, piece=7, service="s3", method="GET")
+    assert outcome.shown == b"key = %s\n" % (b"*" * len(KEY.signing_key))
+    assert outcome.response.length == len(outcome.shown)
+
+
+@pytest.mark.parametrize("request_", [{"method": "POST"}, {"method": "GET", "host": MODEL}])
+def test_what_only_looks_like_an_object_is_still_inflated(request_):
+    headers = (*STORED, (b"content-encoding", b"gzip"))
+    assert answered(gzip.compress(KEY.value.encode()), headers=headers, **request_).shown == PLACEHOLDER.encode()

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from airlock.library.policy import Reason
 
+from ..inspectors import aws
 from ..inspectors.coding import CODINGS, Inflater
 from ..inspectors.heads import coding
 from ..messages import Chunk, Request, Response, header, without
@@ -22,6 +23,7 @@ class Decoding(Stage):
             head.headers = (*rest, (b"accept-encoding", b"identity"), *grpc)
 
     def response_head(self, head: Response) -> None:
+        self.exchange.reads_response &= not aws.is_object(self.exchange.decision, self.exchange.request, head)
         if self.exchange.bodiless or not self.exchange.reads_response:
             return
         for name, value in head.headers:

@@ -19,10 +19,10 @@ class Redaction(Stage):
             return
         head.headers = self._clean(head.headers, head.spelling)
         if head.status == UPGRADED or is_grpc(head.headers):
-            # A message has no closing newline, and its length is already written.
             self._frames = frames.Frames(frames.websocket if head.status == UPGRADED else frames.grpc)
+        if keeps_length := self._frames is not None or not self.exchange.reads_response:  # a message's, or a file's
             echoes = {secret: b"*" * len(secret) for secret in echoes}
-        self._redactor = EventRedactor(echoes) if is_event_stream(head.headers) else Redactor(echoes)
+        self._redactor = (EventRedactor if is_event_stream(head.headers) and not keeps_length else Redactor)(echoes)
 
     def response_body(self, chunk: Chunk) -> Iterable[Chunk]:
         if self._redactor is not None:

@@ -23,6 +23,7 @@ from ..issued import Issued
 from ..messages import Request, Response, header
 from . import keys
 from .answers import MAX_ANSWER, MAX_OTHER_ANSWER, Answer, Document
+from .clone_tokens import CloneTokens
 from .downloads import is_lfs_call
 from .fields import from_form
 from .heads import OVERRIDE, content_type, is_form, values
@@ -68,9 +69,11 @@ class Handouts:
         self.vouched = asks_plainly and head.method == "GET"  # for the answer's own fields; a POST's body decides
         self.expected = bool(self._registries) or is_batch  # a token service is asked
         self._answer: Answer | None = None
+        self._clone_tokens = CloneTokens(host, head)
 
     def read_call(self, data: bytes, end: bool) -> None:
         """The request's body, as it passes."""
+        self._clone_tokens.read_call(data)
         if self._call is not None and len(self._call) <= MAX_CALL:
             self._call += data
             self._asks_lfs = end and is_lfs_call(bytes(self._call))
@@ -96,6 +99,7 @@ class Handouts:
             self._answer = self._answer_of(head, bool(own))
 
     def feed(self, data: bytes, end: bool) -> bytes:
+        data = self._clone_tokens.feed(data)
         return self._answer.feed(data, end) if self._answer else data
 
     def _may_claim(self, registry: str, own: Sequence[Credential]) -> bool:
