@@ -145,3 +145,19 @@ def test_the_plan_shows_that_a_rule_with_no_push_opens_lfs():
     both = ONE_LINE | {"l7": INTERCEPT | {"git": [PUSH, PUSH | {"repository": "acme/data", "push": []}]}}
     assert any(line.startswith("+ gains git: LFS uploads to github.com/acme/data") for line in lines(ruled(PUSH), both))
     assert not any("gains" in line for line in lines(ruled(PUSH), ruled(PUSH | {"push": []})))
+
+
+def test_the_verifier_takes_one_command_for_one_token_at_any_forge():
+    def guard(command):
+        bound = {"GIT": ("git.example", ["token"]), "API": ("api.example", command)}
+        return {
+            "allowlist": ["git.example:443", "api.example:443"],
+            "l7": INTERCEPT | {"git": [PUSH | {"host": "git.example"}]},
+            "credentials": [
+                {"name": name, "from_env": name, "hosts": [host], "from_command": argv}
+                for name, (host, argv) in bound.items()
+            ],
+        }
+
+    assert revision(guard(["another"])).l7.git
+    assert [kind for kind, _ in refused(guard(["token"]))] == ["git_push_bypass"]

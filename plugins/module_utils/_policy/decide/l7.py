@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ..schema import github, hosts, paths
+from ..schema.credentials import Credential
 from ..schema.l7 import GitRule, GraphqlRules, McpRules, Scoped, is_ref
 from ..schema.revision import Revision
 from .decision import Decision
@@ -61,15 +62,22 @@ def git_push(rules: Iterable[GitRule], repository: str, ref: str | None = None, 
     return Decision(Reason.GIT_REF, f"{own[0]} does not allow {ref}", own[0].origin)
 
 
+def sharing_secrets(revision: Revision, host: str) -> list[Credential]:
+    """The credentials of a host, and any other with the variable or the command of one of those."""
+    credentials = revision.policy.credentials
+    bound = [item for item in credentials if _is_bound(item, host)]
+    sources = {source for item in bound for source in (item.from_env, item.from_command) if source}
+    return [item for item in credentials if sources & {item.from_env, item.from_command}]
+
+
+def _is_bound(credential: Credential, host: str) -> bool:
+    return any(hosts.covers(pattern, host) for pattern in credential.hosts)
+
+
 def git_hosts(revision: Revision) -> Iterator[tuple[str, GitRule]]:
     """Each rule with its own host, and with those of GitHub's other hosts that get the same secret."""
-    credentials = revision.policy.credentials
-
-    def secrets_at(host: str) -> set[object]:
-        bound = [item for item in credentials if any(hosts.covers(pattern, host) for pattern in item.hosts)]
-        return {source for item in bound for source in (item.from_env, item.from_command) if source}
-
-    sharing = [host for host in github.HOSTS if secrets_at(host) & secrets_at(github.GIT)]
+    same = sharing_secrets(revision, github.GIT)
+    sharing = [host for host in github.HOSTS if any(_is_bound(item, host) for item in same)]
     if any(rule.pull_requests for rule in revision.l7.git):
         sharing.append(github.API)
     for rule in revision.l7.git:

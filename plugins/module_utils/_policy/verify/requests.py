@@ -8,7 +8,7 @@ from itertools import product
 
 from ..decide.decider import Decider, may_write
 from ..decide.decision import RequestRule
-from ..decide.l7 import mcp_method, mcp_tool
+from ..decide.l7 import mcp_method, mcp_tool, sharing_secrets
 from ..decide.question import Question
 from ..decide.reasons import Reason
 from ..schema import github, hosts, path_rules, paths
@@ -229,9 +229,7 @@ def _ssh_bypass(rules: Rules, git: GitRule) -> Iterator[Contradiction]:
 
 def _api_bypass(decider: Decider, reach: Reach, git: GitRule) -> Iterator[Contradiction]:
     """Whether a secret that can push may also write somewhere that Guard does not read as git."""
-    credentials = decider.revision.policy.credentials
-    secrets = {item.from_env for item in credentials if any(hosts.covers(host, git.host) for host in item.hosts)}
-    for item in (item for item in credentials if item.from_env in secrets):
+    for item in sharing_secrets(decider.revision, git.host):
         destinations = (destination for pattern in item.hosts for destination in reach(pattern, item.port))
         if request := next(filter(None, (_write_at(decider, *destination) for destination in destinations)), None):
             message = (
