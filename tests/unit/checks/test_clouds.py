@@ -274,3 +274,11 @@ def test_a_damaged_or_huge_event_is_not_passed_on(stream):
     with pytest.raises(Refusal) as refused:
         event_stream.EventRedactor({KEY: PLACEHOLDER}).feed(stream, whole=True)
     assert refused.value.reason == "unreadable_response"
+
+
+@pytest.mark.parametrize("rest", ["model/anthropic.b/invoke", "model/anthropic.b/count-tokens", "v1/messages"])
+def test_a_path_that_goes_on_after_a_call_to_bedrock_has_two_readings(rest):
+    """A path rule covers all below it, and a gateway may read the first model where Guard would read the last."""
+    assert model_apis.api_of(f"/gateway/{rest}") and model_apis.api_of("/model/anthropic.a/invoke/")
+    with pytest.raises(ValueError, match=rest):
+        model_apis.api_of(f"/model/anthropic.a/invoke/{rest}")

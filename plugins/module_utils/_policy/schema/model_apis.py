@@ -35,6 +35,7 @@ _SIGNS = re.compile(
     r"/v\d\w*/messages|/responses|/chat/completions|:\w*generatecontent|:counttokens|/alpha/search"
     r"|/model/.*/(invoke|converse|count-tokens)|/anthropic/.*rawpredict"
 )
+_BELOW_A_CALL = re.compile(r"/model/.+/(invoke|converse|count-tokens)[\w-]*/.")  # Bedrock's have nothing below them
 _CALLS = ("/v1/messages", "/v1/responses", "/v1/chat/completions", "/v1beta/models/m:generateContent")
 # The rules at or above a cloud's calls, whichever project or model they name.
 _ABOVE_CLOUD_CALLS = re.compile(
@@ -53,7 +54,7 @@ def api_of(path: str) -> str:
         raise ValueError(path)
     plain = unquote(path).lower()
     found = [api for api, pattern in _PATHS.items() if pattern.fullmatch(plain)]
-    if len(found) == 1:
+    if len(found) == 1 and not _BELOW_A_CALL.search(plain):
         return found[0]
     if _SIGNS.search(plain) or _SIGNS.search("/" + "/".join(paths.loose_segments(path))):
         raise ValueError(path)
