@@ -7,16 +7,15 @@ the host handed out, or nothing. Otherwise a guest could send data to a stranger
 import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
-from airlock.library.policy import LOGIN, SIGV4, Credential, Decision, Reason
+from airlock.library.policy import SIGV4, Credential, Decision
 from airlock.protocol.control import Secret
 
 from .inspectors import keys
 from .issued import PREFIX, WITHHELD, Issued, Key
 from .messages import Destination, Headers, Request
 from .patterns import substitutes
-from .refusal import Refusal
 from .wording import keys as refusals
 
 _HEADER_VALUE = re.compile(rb"[^\x00-\x1f\x7f]+")
@@ -25,12 +24,12 @@ _HEADER_VALUE = re.compile(rb"[^\x00-\x1f\x7f]+")
 class Keyring:
     def __init__(self, secrets: Mapping[str, Secret]) -> None:
         self.secrets, self.keys = secrets, dict[str, Key]()
-        self._placeholders = dict.fromkeys(substitutes(PREFIX, PREFIX), "")
+        self.placeholders = dict.fromkeys(substitutes(PREFIX, PREFIX), "")
         for name, secret in secrets.items():
             placeholder, value = secret.placeholder.encode(), secret.value.strip().encode()
             if not placeholder:
                 raise ValueError(f"credential {name} has no placeholder")
-            self._placeholders |= dict.fromkeys(substitutes(placeholder, placeholder), name)
+            self.placeholders |= dict.fromkeys(substitutes(placeholder, placeholder), name)
             others = tuple(each.encode() for each in (*secret.former, secret.signing_key, secret.session_token))
             if _HEADER_VALUE.fullmatch(value):
                 self.keys[name] = Key(name, placeholder, value, others=others)
@@ -40,10 +39,10 @@ class Keyring:
         if bound and any(name == b"cookie" or keys.takes_a_key(name, bound) for name, _ in trailers):
             raise refusals.foreign("a trailer", bound)
 
-    def refuse_placeholders(self, values: Iterable[bytes], but: Sequence[str] = ()) -> None:
+    def refuse_placeholders(self, values: Iterable[bytes]) -> None:
         text = b"\n".join(values)
-        for pattern, name in self._placeholders.items():
-            if pattern in text and name not in but:
+        for pattern, name in self.placeholders.items():
+            if pattern in text:
                 raise refusals.misplaced(name)
 
 
@@ -104,20 +103,15 @@ class Swap:
                 if real and reading.encoded:
                     self.echoes[keys.split(reading.write(real))[1]] = keys.split(value)[1]
                 return reading.write(real) if real else None
-        raise self._refusal(f"the header {name.decode('latin-1')}", value, fitting)
+        raise refusals.unknown(f"the header {name.decode('latin-1')}", value, fitting, bound, self._keyring)
 
-    def _parameter(self, name: str, value: bytes) -> bytes | None:
-        head, route = self._head, self._route
+    def _parameter(self, name: str, value: bytes, stands_alone: bool) -> bytes | None:
+        head, route, bound = self._head, self._route, self._route.credentials
         if name == "token" and self._issued.find(self._to.host, b"?", unquote(head.target).encode()):
             return None
-        if (real := self.real(value, route.credentials)) is None:
-            raise self._refusal(f"the query parameter {name}", value, route.credentials)
-        if keys.may_store_query(head, self._to.host, route):
-            raise Refusal(Reason.PLACEHOLDER_MISPLACED, "only a read takes a key in its query; send it in a header")
+        if (real := self.real(value, bound)) is None:
+            raise refusals.unknown(f"the query parameter {name}", value, bound, bound, self._keyring)
+        if not stands_alone or keys.may_store_query(head, self._to.host, route):
+            raise refusals.in_query()
+        self.echoes |= substitutes(quote(real, safe="").encode(), value) if real else {}  # a redirect escapes it again
         return real
-
-    def _refusal(self, where: str, value: bytes, fitting: Sequence[Credential]) -> Refusal:
-        if missing := [each for each in fitting if each.name not in self._keyring.keys and each.type != LOGIN]:
-            return refusals.missing(missing[0])
-        self._keyring.refuse_placeholders([value], but=["", *(each.name for each in fitting)])
-        return refusals.foreign(where, self._route.credentials, withheld=WITHHELD.encode() in value)

@@ -64,7 +64,3 @@ def header(headers: Headers, name: bytes) -> bytes:
 
 def without(headers: Headers, *names: bytes) -> Headers:
     return tuple([pair for pair in headers if pair[0] not in names])
-
-
-def size(headers: Headers) -> int:
-    return sum([len(name) + len(value) for name, value in headers])

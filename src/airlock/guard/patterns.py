@@ -50,7 +50,7 @@ class Redactor:
 
     def __init__(self, replacements: Mapping[bytes, bytes]) -> None:
         self._replacements = replacements
-        self._held = b""
+        self._held, self._replaced = b"", 0  # and how much of that is part of a pattern that was already replaced
 
     def feed(self, piece: bytes, whole: bool) -> bytes:
         """`whole` says that a body or a message ends with `piece`, so that nothing need be held back."""
@@ -59,12 +59,12 @@ class Redactor:
         # No regular expression: `re` would keep the key in its cache, long after it was rotated.
         present = filter(data.__contains__, self._replacements)
         found = sorted((start, -len(pattern), pattern) for pattern in present for start in _starts(pattern, data))
-        parts, done = [], 0
+        parts, done = [], self._replaced
         for start, _, pattern in found:
-            if done <= start < cut:
-                parts += [data[done:start], self._replacements[pattern]]
+            if start < cut and done < start + len(pattern):  # of two that overlap, neither may show
+                parts += [data[done:start], self._replacements[pattern][max(done - start, 0) :]]
                 done = start + len(pattern)
-        self._held = data[max(done, cut) :]
+        self._held, self._replaced = data[cut:], max(done - cut, 0)
         return b"".join([*parts, data[done:cut]])
 
     def _last_word(self, data: bytes) -> int:

@@ -7,6 +7,7 @@ A file is replaced whole, and only under the folder's `flock`. Readers take no l
 """
 
 import json
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -18,6 +19,9 @@ CONFIRMED = "login.json"
 FIELDS = ("access_token", "refresh_token", "id_token")
 MAX_FORMER = 9
 TOKEN_PREFIX = "airlock-placeholder-token-"  # begins the placeholder of every token that a host has issued
+_MAX_ANSWER = 1 << 16
+# Any other error may be the fault of the request, which a guest can spoil.
+_ENDED = re.compile(rb'"(?:invalid_grant|invalid_refresh_token|refresh_token_\w+|token_expired|token_revoked)"')
 
 
 @dataclass(frozen=True)
@@ -28,18 +32,20 @@ class Login:
     received: float = 0  # the Unix time of the last
     ended: bool = False  # the provider has refused the refresh token
     until: float = 0  # the Unix time at which a pending login stops counting
+    client: str = ""  # the OAuth client that logged in
     format: int = FORMAT
 
-    def after(self, status: int, tokens: Mapping[str, str], shown: bytes) -> "Login":
+    def after(self, client: str, tokens: Mapping[str, str], shown: bytes) -> "Login":
         """What a provider's answer to a grant makes of it. `shown` is the answer as the guest gets it."""
         if not tokens:
-            return replace(self, ended=self.ended or (bool(self.tokens) and status in (400, 401)))
+            return replace(self, ended=self.ended or bool(self.tokens and _ENDED.search(shown)))
         answer = json.loads(self.answer)
         with suppress(ValueError, TypeError):  # the tokens are worth keeping without it
-            answer |= json.loads(shown)
+            answer |= json.loads(shown[:_MAX_ANSWER])
         replaced = [old for name, old in self.tokens.items() if tokens.get(name, old) != old]
         former = (*self.former, *replaced)[-MAX_FORMER:]
-        return Login({**self.tokens, **tokens}, former, json.dumps(answer), time.time(), until=self.until)
+        now = replace(self, tokens={**self.tokens, **tokens}, former=former, client=self.client or client)
+        return replace(now, answer=json.dumps(answer), received=time.time(), ended=False)
 
 
 def pending(sandbox: str) -> str:

@@ -68,8 +68,11 @@ def test_a_redeemed_code_stays_pending():
     assert (login.tokens, login.until) == (NEW, OPEN.until)
 
 
-def test_a_refused_refresh_keeps_the_tokens_and_says_so():
-    login = run(replace(REQUESTS["refresh"], status=400, response_body=b"{}"), CONFIRMED).pipeline.login
+@pytest.mark.parametrize(("status", "error"), [(400, "invalid_grant"), (401, {"code": "refresh_token_reused"})])
+def test_a_refused_refresh_keeps_the_tokens_and_says_so(status, error):
+    login = run(
+        replace(REQUESTS["refresh"], status=status, response_body=dump(error=error)), CONFIRMED, 5
+    ).pipeline.login
     assert login == replace(CONFIRMED, ended=True)
     assert not run(REQUESTS["refresh"], login).pipeline.login.ended
 
@@ -93,6 +96,42 @@ def test_a_strangers_tokens_do_not_leave():
 def test_only_so_many_replaced_tokens_are_kept():
     login = CONFIRMED
     for number in range(2 * MAX_FORMER):
-        login = login.after(200, {"access_token": str(number)}, b"cut sho")
+        login = login.after("", {"access_token": str(number)}, b"cut sho")
     assert login.former == tuple(map(str, range(MAX_FORMER - 1, 2 * MAX_FORMER - 1)))
     assert login.tokens["refresh_token"] == OLD["refresh_token"]
+
+
+def test_a_guest_chooses_nothing_in_a_refresh_of_the_login_that_others_share():
+    made = run(at_token_host(grant_type="authorization_code", code="c", client_id="agent"), OPEN).pipeline.login
+    odd = {"client_id": "other", "scope": "none", "expires_in": 1, "password": placeholder("refresh_token")}
+    script = at_token_host(grant_type="refresh_token", refresh_token=placeholder("access_token"), **odd)
+    headers = (
+        (b"content-type", b"application/json; charset=utf-16"),
+        (b"accept", b"text/xml"),
+        (b"range", b"bytes=9-"),
+    )
+    outcome = run(replace(script, target=script.target + "?audience=a", headers=headers), replace(made, until=0))
+    wanted = {"grant_type": "refresh_token", "refresh_token": NEW["refresh_token"], "client_id": "agent"}
+    assert (json.loads(outcome.sent), outcome.request.target) == (wanted, script.target)
+    assert dict(outcome.request.headers) == dict(JSON) | {b"accept": JSON[0][1], b"accept-encoding": b"identity"}
+
+
+@pytest.mark.parametrize("answer", [dump(error="invalid_request"), b"<h1>Bad Request</h1>", dump(**NEW)])
+def test_a_refresh_that_is_refused_for_its_form_changes_nothing(answer):
+    outcome = run(replace(REQUESTS["refresh"], status=400, response_body=answer), CONFIRMED, 5)
+    assert outcome.pipeline.login == CONFIRMED and b"-new-" not in outcome.shown
+
+
+@pytest.mark.parametrize("limit", ["max_response_bytes", "bytes_in"])
+def test_no_limit_loses_the_answer_to_a_refresh(limit):
+    counters = Counters(replace(CONFIG.revision.limits, **{limit: 1}))
+    counters.issued.use(CONFIG.login, CONFIRMED)
+    assert REQUESTS["refresh"].run(CONFIG, counters, 9).pipeline.login.tokens == NEW
+    assert REQUESTS["account"].run(CONFIG, counters).refusal
+
+
+@pytest.mark.parametrize(("name", "login"), [("code", OPEN), ("refresh", CONFIRMED)])
+def test_a_token_that_the_answer_repeats_is_neither_shown_nor_kept_for_siblings(name, login):
+    outcome = run(replace(REQUESTS[name], response_body=dump(**NEW, session=NEW)), login)
+    assert outcome.pipeline.login.tokens == NEW
+    assert "-new-" not in outcome.shown.decode() + outcome.pipeline.login.answer

@@ -1,6 +1,7 @@
 """Tokens that a bound host issues: what is hidden, what is accepted, and where."""
 
 import base64
+import gzip
 import json
 import time
 from dataclasses import replace
@@ -285,3 +286,93 @@ def test_a_replaced_value_is_hidden_and_never_sent():
     secrets = {"main": Secret(PLACEHOLDER.decode(), "sk-new-77e1b2c3d4", former=(KEY.decode(),))}
     outcome = get(response_body=KEY).run(Config(replace(scripts.settings(**OPTIONS), secrets=secrets)))
     assert (sent(outcome), outcome.shown) == (b"Bearer sk-new-77e1b2c3d4", PLACEHOLDER)
+
+
+@pytest.mark.parametrize("query", ["text=;key={}", "url=https://stranger.test/;access_token={}", "key={};a=1"])
+def test_a_key_is_not_swapped_into_what_a_server_may_read_as_another_parameter(run, query):
+    outcome = run(get("/render?" + query.format(PLACEHOLDER.decode()), ()))
+    assert (outcome.reason, outcome.request) == ("placeholder_misplaced", None)
+    assert run(get(f"/render?text=;key={STRANGER}", ())).reason == "foreign_key"
+
+
+@pytest.mark.parametrize(("more", "headers"), [("&_method=POST", ()), ("", ((b"x-http-method-override", b"PUT"),))])
+def test_a_key_is_not_swapped_into_the_query_of_a_write_in_disguise(run, more, headers):
+    outcome = run(get(f"/hooks?api_key={PLACEHOLDER.decode()}{more}", headers))
+    assert (outcome.reason, outcome.request) == ("placeholder_misplaced", None)
+
+
+def test_a_key_in_the_query_is_hidden_where_a_redirect_quotes_the_url():
+    back = ((b"location", b"/in?next=%2Fa%3Fkey%3Dreal%252Fkey%252B0123%253D"),)
+    script = get(f"/a?key={PLACEHOLDER.decode()}", (), status=302, response_headers=back)
+    outcome = script.run(scripts.config(key=b"real/key+0123=", **OPTIONS))
+    assert dict(outcome.response.headers)[b"location"] == b"/in?next=%2Fa%3Fkey%3D" + PLACEHOLDER
+
+
+@pytest.mark.parametrize("body", [b"card[name]=loot", b"", b"a=" + b"b" * 3 * MAX_GRANT], ids=len)
+def test_only_a_grant_may_have_a_user_name_that_looks_like_a_key(run, body):
+    script = replace(grant(basic(b"sk_test_0oa1b2c3d4e5f6g7h8i9j0k1l2m3n4", PLACEHOLDER), "/v1/tokens"), body=body)
+    assert (run(script).reason, run(script).request) == ("foreign_key", None)
+    assert run(replace(script, headers=FORM + basic(b"me", PLACEHOLDER))).reason == "allowed"
+
+
+def test_a_token_that_either_of_two_keys_may_have_earned_counts_only_where_it_was_issued(run):
+    narrow = {"name": "narrow", "from_env": "NARROW", "hosts": [FORGE]}
+    settings = scripts.settings(**OPTIONS | {"credentials": [*OPTIONS["credentials"], narrow]})
+    both = Config(replace(settings, secrets={**settings.secrets, "narrow": Secret("stand-in-4567", "narrow-key-89")}))
+    script = grant(((b"x-api-key", PLACEHOLDER), *bearer("stand-in-4567")))
+    shown = bearer(json.loads(run(script, config=both).shown)["access_token"])
+    assert sent(run(get("/", shown), config=both)) == f"Bearer {TOKEN}".encode()
+    assert run(get("/", shown, TOOLS), config=both).reason == "placeholder_misplaced"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        grant(target="/oauth/%74oken"),
+        grant(target="/oauth//token;a"),
+        grant(target="/oauth/token.xml"),
+        grant(scope="a" * 3 * MAX_GRANT),
+        replace(grant(), body=b'--b\r\nContent-Disposition: form-data; name="grant_type"\r\n\r\nclient_credentials'),
+        replace(grant(), headers=(*OWN, (b"content-encoding", b"gzip")), body=gzip.compress(b"grant_type=" * 9)),
+    ],
+)
+def test_a_grant_in_disguise_cannot_choose_an_answer_that_is_not_searched(run, script):
+    xml = replace(script, response_headers=((b"content-type", b"text/xml"),), response_body=f"<t>{TOKEN}</t>".encode())
+    assert (run(xml).reason, run(xml).shown) == ("unreadable_response", b"")
+    long = replace(script, response_body=dump(access_token=TOKEN, scope="a" * MAX_OTHER_ANSWER))
+    assert json.loads(run(long).shown)["access_token"] == WITHHELD
+
+
+@pytest.mark.parametrize("status", [302, 400, 403, 500])
+@pytest.mark.parametrize("script", [grant(), get(response_body=dump(access_token=TOKEN))])
+def test_a_token_is_withheld_whatever_the_status_and_an_error_stays_readable(run, script, status):
+    assert json.loads(run(replace(script, status=status)).shown)["access_token"] == WITHHELD
+    for error in (b"<h1>Oops</h1>", dump(refresh_token="has expired, or was used before")):
+        assert run(replace(script, status=status, response_body=error)).shown == error
+
+
+def test_a_redirects_page_does_not_repeat_its_token(run):
+    url = f"/cb#access_token={TOKEN}".encode()
+    script = get(status=302, response_headers=((b"location", url),), response_body=b"Redirecting to " + url)
+    assert (run(script, 5).reason, run(script, 5).shown) == ("allowed", b"")
+
+
+def test_an_answer_of_a_declared_length_is_no_feed_wherever_it_is_cut(run):
+    assert json.loads(run(get(response_body=dump(a=[{}], access_token=TOKEN)), 1).shown)["access_token"] == WITHHELD
+
+
+@pytest.mark.parametrize("value", [b"[1]", b"7", b'"a"', b"null"])
+def test_json_that_is_no_object_passes_after_any_blanks(run, value):
+    assert run(get(response_body=b" " * 99 + value)).shown == b" " * 99 + value
+
+
+def test_a_word_is_not_taken_for_a_token_and_struck_from_later_answers(run):
+    assert run(replace(grant(answer=dump(token="ok")), body=b"")).shown == dump(token=WITHHELD)
+    run(batch(FORGE, value="none"))
+    assert run(get(response_body=b"look, none")).shown == b"look, none"
+
+
+def test_a_secret_claim_is_left_out_of_a_list_too():
+    payload = base64.urlsafe_b64encode(dump(accounts=[{"id": "a", "api_key": "secret"}])).decode().rstrip("=")
+    shown = shaped(f"eyJhbGci.{payload}.c2ln", "P").split(".")[1]
+    assert json.loads(base64.urlsafe_b64decode(shown + "==")) == {"accounts": [{"id": "a"}]}

@@ -2,6 +2,7 @@ import base64
 import gzip
 import itertools
 import json
+import re
 from urllib.parse import quote
 
 import pytest
@@ -29,7 +30,13 @@ def through(redactor, parts):
 @example([SECRET, SECRET[1:], SECRET[1:]], [35])
 def test_where_a_stream_is_cut_changes_nothing(fragments, cuts):
     data, echoes = b"".join(fragments), substitutes(SECRET, PLACEHOLDER)
-    assert through(Redactor(echoes), pieces(data, cuts)) == data.replace(SECRET, PLACEHOLDER)
+    # The secret ends as it begins, so two may share that letter. Then both go.
+    wanted = re.sub(
+        re.escape(SECRET) + b"((?:%s)*)" % re.escape(SECRET[1:]),
+        lambda run: PLACEHOLDER + run[1].replace(SECRET[1:], PLACEHOLDER[1:]),
+        data,
+    )
+    assert through(Redactor(echoes), pieces(data, cuts)) == wanted
     finder = Finder({SECRET: "found"})
     assert any(finder.find(piece) for piece in pieces(data, cuts)) == (SECRET in data)
 
@@ -70,3 +77,11 @@ def test_inflating_gives_every_member_in_small_pieces(size):
 def test_a_damaged_or_short_body_does_not_inflate(data):
     with pytest.raises(ValueError, match="compressed body"):
         list(Inflater(b"gzip").feed(data, True))
+
+
+@pytest.mark.parametrize("piece", [1, 7, 99])
+def test_a_pattern_that_overlaps_a_key_leaves_none_of_it_showing(piece):
+    data = b"a: another-token-" + SECRET + b" b"
+    masks = {pattern: b"*" * len(pattern) for pattern in (b"another-token-" + SECRET[:2], SECRET)}
+    shown = through(Redactor(masks), [data[at : at + piece] for at in range(0, len(data), piece)])
+    assert shown == b"a: " + b"*" * (len(data) - 5) + b" b"

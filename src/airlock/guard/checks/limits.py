@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from airlock.library.policy import hosts
 
-from ..messages import Chunk, Request, Response, size
+from ..inspectors.heads import size
+from ..messages import Chunk, Request, Response
 from .stage import Stage
 
 
@@ -34,8 +35,10 @@ class Limits(Stage):
         self.exchange.quota.count_out(self._body, self._head)
 
     def response_head(self, head: Response) -> None:
-        self.exchange.quota.count_in(0, size(head.headers), 0 if self.exchange.bodiless else head.length or 0)
+        if not self.exchange.changes_login:  # that answer is the only copy of the tokens
+            self.exchange.quota.count_in(0, size(head.headers), 0 if self.exchange.bodiless else head.length or 0)
 
     def response_body(self, chunk: Chunk) -> Iterable[Chunk]:
-        self.exchange.quota.count_in(len(chunk.data), size(chunk.trailers))
+        if not self.exchange.changes_login:
+            self.exchange.quota.count_in(len(chunk.data), size(chunk.trailers))
         return (chunk,)

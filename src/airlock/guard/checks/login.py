@@ -6,14 +6,15 @@ confirmed whose they are. `io/renewal.py` carries a grant under the login's lock
 
 from collections.abc import Iterable
 
-from airlock.protocol.login import FIELDS, placeholder
+from airlock.protocol.login import FIELDS, Login, placeholder
 
 from ..inspectors import oauth
 from ..inspectors.handouts import Handout
 from ..issued import WITHHELD
 from ..messages import Chunk, Request
+from ..patterns import Redactor
 from ..wording import keys as refusals
-from .tokens import TOKEN, Tokens
+from .tokens import Tokens
 
 
 class Logins(Tokens):
@@ -27,31 +28,32 @@ class Logins(Tokens):
             raise refusals.no_login(pending=login is not None)
         super().request_head(head)
         self.handouts.expected = not self._at_model and head.method == "POST"
-        exchange.reads_response, self._tokens, self._shown = True, dict[str, str](), b""
+        exchange.reads_response, self._tokens = True, dict[str, str]()
 
     def request_body(self, chunk: Chunk) -> None:
         super().request_body(chunk)
         if not (self._at_model or chunk.held or self.grant or self._is_open()):
             raise refusals.no_login()
 
-    def check(self, grant: oauth.Grant) -> dict[str, bytes]:
-        self.exchange.changes_login, self._before = True, self.exchange.counters.issued.login
+    def check(self, grant: oauth.Grant) -> oauth.Grant:
+        """Other sandboxes share the outcome of a refresh, so the guest says only when."""
+        self.exchange.changes_login, self._before = True, self.exchange.counters.issued.login or Login()
         if grant.redeems_a_code and self._is_open():
-            return {}
-        if grant.kind != "refresh_token" or not (self._before and self._before.tokens):
+            return grant
+        if grant.kind != "refresh_token" or "refresh_token" not in self._before.tokens:
             raise refusals.no_login()
-        return super().check(grant)
+        return super().check(grant).as_refresh(self._before.tokens["refresh_token"], self._before.client)
 
     def response_body(self, chunk: Chunk) -> Iterable[Chunk]:
         super().response_body(chunk)
-        if self.grant and self._before:
-            self._shown += chunk.data[: oauth.MAX_GRANT - len(self._shown)]
-            if chunk.end:
-                self.exchange.login = self._before.after(self.exchange.status, self._tokens, self._shown)
+        if self.grant and chunk.end:  # `Handouts` has held the answer until now
+            repeats = Redactor({token.encode(): WITHHELD.encode() for token in self._tokens.values()})
+            chunk.data = repeats.feed(chunk.data, whole=True)
+            self.exchange.login = self._before.after(self.grant.client, self._tokens, chunk.data)
         return (chunk,)
 
     def keep(self, found: Handout) -> str:
-        if not (self.grant and found.field in FIELDS and TOKEN.fullmatch(found.token.encode(errors="replace"))):
+        if not (self.grant and self.exchange.status < 300 and found.field in FIELDS and found.is_usable):
             return WITHHELD
         self._tokens[found.field] = found.token
         return oauth.shaped(found.token, placeholder(found.field))

@@ -4,7 +4,6 @@ Hiding and accepting are apart. Whatever looks like such a token is hidden. Its 
 itself issued it, for a request in which nothing could be a stranger's.
 """
 
-import re
 import time
 from collections.abc import Iterable
 
@@ -17,7 +16,6 @@ from ..messages import Chunk, Request, Response
 from ..wording import keys as refusals
 from .stage import Stage
 
-TOKEN = re.compile(rb"[ -~]{1,16384}")  # what a header can carry
 MAX_ECHOES = 512  # each is searched for in all of the answer, and one LFS batch can hold thousands of tokens
 
 
@@ -34,35 +32,33 @@ class Tokens(Stage):
     def request_head(self, head: Request) -> None:
         exchange = self.exchange
         self.handouts = Handouts(exchange.counters.issued, exchange.to.host, head, self.keep)
-        self._held = b"" if keys.is_token_call(head) and exchange.decision.credentials else None
-        exchange.reads_response |= self.handouts.expected or self._held is not None
+        self._call = oauth.Call(head) if keys.is_token_call(head) and exchange.decision.credentials else None
+        exchange.reads_response |= self.handouts.expected or self._call is not None
 
     def request_body(self, chunk: Chunk) -> None:
         self.handouts.read_call(chunk.data, chunk.end)
-        if self._held is None:
+        if (call := self._call) is None:
             return
-        body, self._last = self._held + chunk.data, chunk
-        self._held = body if not chunk.end and len(body) <= oauth.MAX_GRANT else None
-        chunk.become(body if self._held is None else None)
-        if chunk.end:
-            self.grant = oauth.read_grant(self.exchange.request, body)
-            self.handouts.expected |= self.grant is not None
-            self.handouts.vouched = self.grant is not None or not (body or self.exchange.request.query)
-        if self.grant:
-            self.check(self.grant)
+        chunk.become(body := call.feed(chunk.data, chunk.end))
+        if body is not None:
+            self._call, self._last, self.grant = None, chunk, call.grant
+            self.handouts.read_grant(call)
+            if self.grant:
+                self.check(self.grant)
+            elif keys.has_key_for_user(self.exchange.request):
+                raise refusals.foreign("the user name", self.exchange.decision.credentials)
 
-    def check(self, grant: oauth.Grant) -> dict[str, bytes]:
-        """The real values of its secrets. One that has expired stays a placeholder, which the server refuses."""
+    def check(self, grant: oauth.Grant) -> oauth.Grant:
+        """With the real values of its secrets. One that has expired stays a placeholder, which the server refuses."""
         bound = self.exchange.decision.credentials
         real = {name: self.exchange.swap.real(shown, bound) for name, shown in grant.secrets.items()}
         if not grant.rests_on_secrets or None in real.values():
             raise refusals.foreign("a request for a token", bound)
-        return {name: value or WITHHELD.encode() for name, value in real.items()}
+        return grant.holding({name: value or WITHHELD.encode() for name, value in real.items()})
 
     def depart(self, head: Request) -> None:
         if self.grant:
-            self._last.data = self.grant.body(self.check(self.grant))  # with the keys of this moment
-            head.length = len(self._last.data)
+            self._last.data = self.check(self.grant).write(head)  # with the keys of this moment
 
     def response_head(self, head: Response) -> None:
         every, used = self.exchange.config.revision.policy.credentials, self.exchange.swap.used
@@ -74,23 +70,28 @@ class Tokens(Stage):
 
     def keep(self, found: Handout) -> str:
         """What the guest gets in its place."""
-        exchange, issued, value = self.exchange, self.exchange.counters.issued, found.token.encode(errors="replace")
+        exchange, (name, scheme) = self.exchange, found.in_header
         ports = {443, exchange.to.port, *(each.port for each in exchange.config.revision.policy.credentials)}
         routes = [(host, exchange.decider.connect(host, port)) for host in found.hosts for port in ports]
         # A host with no credential of its own cannot name a token for one that takes writes.
         may_name = exchange.decision.credentials or not found.elsewhere
-        hosts = tuple({host for host, route in routes if route.download_only or (route.credentials and may_name)})
+        swapped_at = tuple({host for host, route in routes if route.download_only or (route.credentials and may_name)})
         if not exchange.credential:  # it was issued to nobody
-            for host in hosts if found.vouched else ():
-                issued.add(host, found.in_header[0], found.in_header[1] + value)
+            for host in swapped_at if found.vouched else ():
+                exchange.counters.issued.add(host, name, scheme + found.value)
             return found.token
-        if PREFIX not in (own := exchange.swap.echoes.get(value, PREFIX)):
-            return own.decode()
-        if found.vouched and found.elsewhere and not hosts and any(route.allowed for _, route in routes):
-            return found.token  # for a store where Guard swaps nothing, like a signed URL
-        if not (found.vouched and bool(hosts) == bool(found.hosts) and TOKEN.fullmatch(value)):
-            return WITHHELD
+        if PREFIX not in (own := exchange.swap.echoes.get(found.value, PREFIX)):
+            return own.decode()  # it is the key itself
+        if found.vouched and found.hosts and not swapped_at:  # a store that is tunnelled needs the real one
+            return found.token if found.elsewhere and any(route.allowed for _, route in routes) else WITHHELD
+        return self._accept(found, swapped_at) if found.vouched and found.is_usable else WITHHELD
+
+    def _accept(self, found: Handout, hosts: tuple[str, ...]) -> str:
+        """With no hosts it counts where its key does, unless it is unsure which key that is."""
+        exchange, issued, (credential, *others) = self.exchange, self.exchange.counters.issued, self.exchange.swap.used
+        if not hosts and (others or all(credential != each.name for each in exchange.decision.credentials)):
+            hosts = (exchange.to.host,)
         shown = oauth.shaped(found.token, issued.placeholder(found.token))
-        issued.keep(key := Key(next(iter(exchange.swap.used)), shown.encode(), value, hosts, time.time() + found.life))
+        issued.keep(key := Key(credential, shown.encode(), found.value, hosts, time.time() + found.life))
         exchange.swap.echoes |= key.echoes if len(exchange.swap.echoes) < MAX_ECHOES else {}
         return shown

@@ -19,26 +19,30 @@ _DECODER = json.JSONDecoder()
 
 
 class Answer:
-    """A JSON object or a form. Of a stream of objects only the first is read, and of a feed nothing.
+    """A JSON object or a form. `edit` tells whether it changed the document.
 
-    So neither is delayed. `edit` tells whether it changed the document.
+    One that `may_stream` must not be delayed: of a stream of objects only the first is read, and of a feed nothing.
+    Any other is given whole, at its end.
     """
 
-    def __init__(self, edit: Callable[[Document], bool], is_form: bool, most: int, must_read: bool) -> None:
-        self._edit, self._is_form, self._most, self._must_read = edit, is_form, most, must_read
+    def __init__(
+        self, edit: Callable[[Document], bool], is_form: bool, most: int, must_read: bool, may_stream: bool = False
+    ) -> None:
+        self._edit, self._is_form, self._most = edit, is_form, most
+        self._must_read, self._may_stream = must_read, may_stream
         self._held: bytearray | None = bytearray()
 
     def feed(self, data: bytes, end: bool) -> bytes:
         if (held := self._held) is None:
             return data
-        if not (held or self._must_read) and data.isspace():  # a server that keeps the line open
+        if self._may_stream and not held and data.isspace():  # a server that keeps the line open
             return data
         held += data
         is_json = bytes(held[:64]).lstrip(_BEFORE_JSON)[:1] in (b"", b"{")
         readable = len(held) <= self._most and (is_json or self._is_form)
-        may_be_whole = end or (is_json and self._most == MAX_OTHER_ANSWER and b"}" in data)
+        may_be_whole = end or (is_json and self._may_stream and b"}" in data)
         read = (self._json if is_json else self._form)(bytes(held)) if readable and may_be_whole else None
-        if read is None and readable and not end and not (self._most == MAX_OTHER_ANSWER and _is_a_feed(held)):
+        if read is None and readable and not end and not (self._may_stream and _is_a_feed(held)):
             return b""
         if read is None and held and self._must_read:
             detail = f"It may hold a token, and is not a JSON object or a form of at most {self._most >> 10} KiB."
@@ -53,6 +57,8 @@ class Answer:
         try:
             document, end = _DECODER.raw_decode(text)
         except (ValueError, RecursionError):
+            return None
+        if not isinstance(document, dict):
             return None
         return (json.dumps(document) + text[end:]).encode(errors="surrogateescape") if self._edit(document) else held
 

@@ -21,7 +21,7 @@ from airlock.library.policy import Credential, hosts, is_ambiguous, loose_segmen
 
 from ..issued import Issued
 from ..messages import Request, Response, header
-from . import keys
+from . import keys, oauth
 from .answers import MAX_ANSWER, MAX_OTHER_ANSWER, Answer, Document
 from .clone_tokens import CloneTokens
 from .downloads import is_lfs_call
@@ -37,7 +37,8 @@ _XET_TOKEN = re.compile(r"/api/(?:models|datasets|spaces)/[\w.-]+(?:/[\w.-]+)?/x
 _TOKEN_FIELD = re.compile(r"(?:(?:access|refresh|id|identity)_?)?token", re.IGNORECASE)
 # `token` alone also names a word, a coin and a place in a list.
 _OF_TOKENS = re.compile(r"token|auth|login|session|expir|issued", re.IGNORECASE)
-_SHORTEST_TOKEN = 16
+_LIKE_A_TOKEN = re.compile(r"\S{16}")  # and not like an error's sentence
+_USABLE = re.compile(r"[ -~]{8,16384}")  # anything shorter turns up by chance, and would be struck from later answers
 _IN_REDIRECT = re.compile(rb"(?<=[#?&])((?:access|refresh|id)_token)=([^&#]+)")
 _OF_A_FILE = (b"last-modified", b"accept-ranges", b"content-disposition", b"content-range")
 
@@ -50,6 +51,15 @@ class Handout(NamedTuple):
     life: float = USUAL_LIFE
     in_header: tuple[bytes, bytes] = (b"authorization", b"Bearer ")  # how: the header's name, and what comes before
     elsewhere: bool = False  # the answer chose the host, which has not asked for it
+
+    @property
+    def value(self) -> bytes:
+        return self.token.encode(errors="replace")
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether a header can carry it, and answers can be cleared of it."""
+        return _USABLE.fullmatch(self.token) is not None
 
 
 class Handouts:
@@ -67,9 +77,12 @@ class Handouts:
         self._asks_lfs = False  # until all of the call has been read
         asks_plainly = {name for name, _ in from_form(head.query)} <= _TOKEN_PARAMETERS if self._registries else False
         self.vouched = asks_plainly and head.method == "GET"  # for the answer's own fields; a POST's body decides
-        self.expected = bool(self._registries) or is_batch  # a token service is asked
+        self.expected = (
+            bool(self._registries) or is_batch or keys.is_token_call_in_disguise(head)
+        )  # a token is asked for
         self._answer: Answer | None = None
         self._clone_tokens = CloneTokens(host, head)
+        self._drops_body = False
 
     def read_call(self, data: bytes, end: bool) -> None:
         """The request's body, as it passes."""
@@ -77,6 +90,11 @@ class Handouts:
         if self._call is not None and len(self._call) <= MAX_CALL:
             self._call += data
             self._asks_lfs = end and is_lfs_call(bytes(self._call))
+
+    def read_grant(self, call: oauth.Call) -> None:
+        """One that Guard cannot read may still be a grant to the server."""
+        self.expected |= call.may_be_grant
+        self.vouched = call.grant is not None or call.is_empty
 
     def read_head(self, head: Response, own: Sequence[Credential]) -> None:
         """`own` are the sandbox's keys that the request carried. What they earn is a secret."""
@@ -92,14 +110,17 @@ class Handouts:
                 self._issued.add(host, b" realm", path.encode(), meant_for=self._host)
         elif 300 <= head.status < 400:
             head.headers = tuple((name, self._redirect(name, value, bool(own))) for name, value in head.headers)
-        elif 200 <= head.status < 300 and (own or self.expected or self._asks_xet):
+        if head.status >= 300:  # it issues nothing, and may be a page of any kind
+            self.expected = self.vouched = self._asks_lfs = False
+            self._answer = self._other_answer(head) if own else None
+        elif head.status >= 200 and (own or self.expected or self._asks_xet):
             if token := header(head.headers, b"x-xet-access-token"):
                 shown = self._from_xet(token.decode("latin-1"), head).encode("latin-1")
                 head.headers = tuple((name, shown if value == token else value) for name, value in head.headers)
             self._answer = self._answer_of(head, bool(own))
 
     def feed(self, data: bytes, end: bool) -> bytes:
-        data = self._clone_tokens.feed(data)
+        data = b"" if self._drops_body else self._clone_tokens.feed(data)
         return self._answer.feed(data, end) if self._answer else data
 
     def _may_claim(self, registry: str, own: Sequence[Credential]) -> bool:
@@ -110,14 +131,19 @@ class Handouts:
 
     def _answer_of(self, head: Response, own: bool) -> Answer | None:
         kind = header(head.headers, b"content-type").lower()
-        as_form = b"urlencoded" in kind
         may_be_batch = self._method == "POST" and (b"git-lfs" in kind or "/objects/batch" in self._loose_path())
         if self.expected or may_be_batch:
-            return Answer(self._edit, as_form, MAX_ANSWER, must_read=own)
-        is_file = self._method == "GET" and any(name in _OF_A_FILE for name, _ in head.headers)
-        if own and (as_form or b"json" in kind) and not is_file and (head.length or 0) <= MAX_OTHER_ANSWER:
-            return Answer(self._edit, as_form, MAX_OTHER_ANSWER, must_read=False)
-        return None
+            return Answer(self._edit, b"urlencoded" in kind, MAX_ANSWER, must_read=own)
+        return self._other_answer(head) if own else None
+
+    def _other_answer(self, head: Response) -> Answer | None:
+        kind = header(head.headers, b"content-type").lower()
+        if not (b"json" in kind or b"urlencoded" in kind) or (head.length or 0) > MAX_OTHER_ANSWER:
+            return None
+        if self._method == "GET" and any(name in _OF_A_FILE for name, _ in head.headers):
+            return None
+        may_stream = head.length is None and head.status < 300
+        return Answer(self._edit, b"urlencoded" in kind, MAX_OTHER_ANSWER, must_read=False, may_stream=may_stream)
 
     def _loose_path(self) -> str:
         return "/" + "/".join(loose_segments(self._path)).lower()
@@ -134,7 +160,7 @@ class Handouts:
             if not (_TOKEN_FIELD.fullmatch(name) and isinstance(token, str) and token):
                 continue
             of_tokens = name.lower() != "token" or _OF_TOKENS.search(" ".join([self._target, *answer.keys() - {name}]))
-            if not (self.expected or self.vouched or (of_tokens and len(token) >= _SHORTEST_TOKEN)):
+            if not (self.expected or self.vouched or (of_tokens and _LIKE_A_TOKEN.search(token))):
                 continue
             vouched = self.vouched and token not in self._target
             if name.lower().startswith(("refresh", "identity")):
@@ -171,6 +197,7 @@ class Handouts:
 
     def _redirect(self, name: bytes, value: bytes, own: bool) -> bytes:
         def withhold(found: re.Match[bytes]) -> bytes:
+            self._drops_body = True  # a redirect's page repeats the URL
             return found[1] + b"=" + self._keep(Handout("token", unquote(found[2]))).encode()
 
         if name != b"location":

@@ -1,6 +1,7 @@
 """What a message's headers say of its body."""
 
 import re
+from urllib.parse import unquote_plus
 
 from ..messages import Headers, Request, header
 
@@ -9,8 +10,17 @@ OVERRIDE = re.compile(rb"x[-_](?:http[-_]method(?:[-_]override)?|method[-_]overr
 OVERRIDE_PARAMETER = re.compile(r"[?&;]\s*(?:[_.]method|\$httpmethod)=", re.IGNORECASE)
 
 
+def has_override(head: Request) -> bool:
+    in_header = any(OVERRIDE.fullmatch(name) for name, _ in head.headers)
+    return in_header or OVERRIDE_PARAMETER.search(unquote_plus(head.target)) is not None
+
+
 def values(headers: Headers, name: bytes) -> list[str]:
     return [value.decode("latin-1").strip() for key, value in headers if key == name]
+
+
+def size(headers: Headers) -> int:
+    return sum([len(name) + len(value) for name, value in headers])
 
 
 def coding(headers: Headers) -> bytes:

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 from urllib.parse import quote_from_bytes, unquote_plus
 
-from airlock.library.policy import SAFE_METHODS, Credential, Decision
+from airlock.library.policy import SAFE_METHODS, Credential, Decision, loose_segments
 
 from ..messages import Headers, Request, header, without
+from .heads import has_override
 
 KEY_HEADERS = frozenset((b"authorization", b"x-api-key", b"x-goog-api-key"))
 NO_KEY = (b"", b"bearer", b"token", b"basic")
@@ -19,7 +20,6 @@ _OTHER_KEY_HEADERS = frozenset(
 )
 _KEY_PARAMETER = re.compile(r"\$?key|api[-_]?key|(?:access|oauth|private|job)_token")
 _DOWNLOAD_KEY_PARAMETER = re.compile(rf"{_KEY_PARAMETER.pattern}|(?:auth_|refresh_)?token|client_secret|password")
-_PARAMETER = re.compile(r"([^&;=]*)=([^&;]+)")
 # `key` also names things. Many a key is words and a long hash too, so that passes only as a CI cache's: with a system.
 _WORD = r"(?:[A-Za-z][a-z]{0,15}[A-Z0-9]{0,4}|[0-9]{1,8})"
 _WORDS = rf"(?![spr]k[-_]){_WORD}(?:[-_./: ]{_WORD})+"
@@ -29,8 +29,8 @@ _A_NAME = re.compile(rf"{_WORDS}(?:[-_./: ][0-9a-f]{{0,12}})?|{_SYSTEM}{_WORDS}[
 _NO_PASSWORD = (b"", b"x", b"X", b"x-oauth-basic", b"api_token")
 # Such services ignore the password, so a stranger's key could pass as the user name beside a placeholder.
 _LIKE_A_KEY = re.compile(rb"(?=.*[0-9])(?=.*[A-Za-z])[\w-]{32,}")
-# An OAuth client's id is often as long, and a token service does heed the password.
 _TOKEN_PATH = re.compile(r"(?:/[\w.~@-]+)*/(?:access_?)?tokens?/?", re.ASCII | re.IGNORECASE)
+_LOOSE_TOKEN_PATH = re.compile(r"(?:access_?)?tokens?(?:\.\w+)?")
 _KEY = re.compile(rb"(?P<scheme>[A-Za-z-]{1,16} +)?(?P<key>.*)", re.DOTALL)
 _SIGNED = re.compile(rb"(AWS4-[A-Z0-9-]+ +Credential=)([^/]*)(/.*)", re.DOTALL)
 
@@ -73,14 +73,31 @@ def is_token_call(head: Request) -> bool:
     return head.method == "POST" and _TOKEN_PATH.fullmatch(head.path) is not None and ".." not in head.path
 
 
+def is_token_call_in_disguise(head: Request) -> bool:
+    """Only some servers would take its path for a token service's."""
+    if head.method != "POST" or is_token_call(head):
+        return False
+    return any(map(_LOOSE_TOKEN_PATH.fullmatch, loose_segments(head.path)[-1:]))
+
+
+def has_key_for_user(head: Request) -> bool:
+    """Whether a Basic pair has a password, and a user name that may be a key. An OAuth client's id is as long."""
+    pairs = [rest for scheme, rest in (split(value) for _, value in head.headers) if _is_basic(scheme)]
+    return any(any(_in_pair(pair, any_user=True)) and not any(_in_pair(pair, any_user=False)) for pair in pairs)
+
+
+def _is_basic(scheme: bytes) -> bool:
+    return scheme.strip().lower() == b"basic"
+
+
 def readings(value: bytes, head: Request) -> Iterator[Reading]:
     if signed := _SIGNED.fullmatch(value):
         yield Reading(signed[2], lambda key: signed[1] + key + signed[3], signed=True)
         return
     scheme, rest = split(value)
     yield Reading(rest, scheme.__add__)
-    if scheme.strip().lower() == b"basic":
-        for shown, pair in _in_pair(rest, is_token_call(head)):
+    if _is_basic(scheme):
+        for shown, pair in _in_pair(rest, is_token_call(head)):  # `Tokens` then asks `has_key_for_user`
             yield Reading(shown, _encoding(scheme, pair), encoded=True)
 
 
@@ -102,19 +119,28 @@ def _in_pair(encoded: bytes, any_user: bool) -> Iterator[tuple[bytes, Write]]:
         yield password, lambda key: user + b":" + key
 
 
-def in_query(head: Request, route: Decision, swap: Callable[[str, bytes], bytes | None]) -> str:
-    """The target, with what `swap` gives for each parameter that takes a key. None leaves one as it is."""
+def in_query(head: Request, route: Decision, swap: Callable[[str, bytes, bool], bytes | None]) -> str:
+    """The target, with what `swap` gives for each parameter that takes a key. None leaves one as it is.
 
-    def replace(parameter: re.Match[str]) -> str:
-        name, value = unquote_plus(parameter[1]).lower().partition("[")[0].strip(), unquote_plus(parameter[2])
-        takes_one = (_DOWNLOAD_KEY_PARAMETER if route.download_only else _KEY_PARAMETER).fullmatch(name)
+    `swap` is told whether the parameter stands alone. Some servers split at a semicolon, and to the others what follows
+    one is part of another parameter's value.
+    """
+
+    def replace(parameter: str, stands_alone: bool) -> str:
+        spelled, _, given = parameter.partition("=")
+        name = unquote_plus(spelled).lower().partition("[")[0].strip()
+        if not (given and (_DOWNLOAD_KEY_PARAMETER if route.download_only else _KEY_PARAMETER).fullmatch(name)):
+            return parameter
+        value = unquote_plus(given)
         is_a_name = name == "key" and not route.model and _A_NAME.fullmatch(value)
-        key = swap(name, value.encode()) if takes_one and not is_a_name else None
-        return parameter[0] if key is None else f"{parameter[1]}={quote_from_bytes(key, safe='')}"
+        key = None if is_a_name else swap(name, value.encode(), stands_alone)
+        return parameter if key is None else f"{spelled}={quote_from_bytes(key, safe='')}"
 
-    return f"{head.path}?{_PARAMETER.sub(replace, head.query)}"
+    pairs = [pair.split(";") for pair in head.query.split("&")]
+    return f"{head.path}?" + "&".join(";".join(replace(part, len(parts) == 1) for part in parts) for parts in pairs)
 
 
 def may_store_query(head: Request, host: str, route: Decision) -> bool:
     """Many an API takes a write's fields from its query too, and would keep a key there as somebody's setting."""
-    return not (head.method in SAFE_METHODS or route.model or host.endswith(".googleapis.com"))
+    is_a_read = head.method in SAFE_METHODS and not has_override(head)
+    return not (is_a_read or route.model or host.endswith(".googleapis.com"))

@@ -1,9 +1,11 @@
 """The words in which a key is refused. None of them quotes the request."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 from airlock.library.policy import LOGIN, SIGV4, Credential, Reason
 
+from ..issued import WITHHELD, Key
 from ..refusal import Refusal
 
 _LOG_IN = "its owner must run `airlock login` on the host"
@@ -11,6 +13,24 @@ _WITHHELD = (
     " It stands for a token that Guard withheld, since it could not tell that the server issued it to this sandbox."
     " If it is for an image registry, the operator must add that registry to the credential's hosts."
 )
+
+
+class _Keyring(Protocol):
+    keys: dict[str, Key]
+    placeholders: dict[bytes, str]
+
+
+def unknown(
+    where: str, value: bytes, fitting: Sequence[Credential], bound: Sequence[Credential], keyring: _Keyring
+) -> Refusal:
+    """The likeliest cause, when a place that takes one of the `fitting` keys holds something else."""
+    for credential in fitting:
+        if credential.name not in keyring.keys and credential.type != LOGIN:
+            return missing(credential)
+    for pattern, name in keyring.placeholders.items():
+        if pattern in value and name and all(name != credential.name for credential in fitting):
+            return misplaced(name)
+    return foreign(where, bound, withheld=WITHHELD.encode() in value)
 
 
 def foreign(where: str, bound: Sequence[Credential], withheld: bool = False) -> Refusal:
@@ -27,6 +47,11 @@ def misplaced(credential: str) -> Refusal:
     """No name is an issued token."""
     subject = f"credential {credential} is not bound to" if credential else "that token was not issued for"
     return Refusal(Reason.PLACEHOLDER_MISPLACED, f"{subject} this host, header or part of the URL")
+
+
+def in_query() -> Refusal:
+    rule = "only a read takes a key in its query, and not beside a semicolon; send it in a header"
+    return Refusal(Reason.PLACEHOLDER_MISPLACED, rule)
 
 
 def missing(credential: Credential) -> Refusal:
