@@ -4,18 +4,7 @@ from dataclasses import dataclass
 
 from airlock.library.policy import Decision, Reason
 
-from .messages import Headers
-
-
-@dataclass(frozen=True)
-class LocalResponse:
-    """A whole response of Guard's own."""
-
-    status: int
-    content_type: str
-    body: bytes
-    headers: Headers = ()
-    after_body: bool = False  # for a client that misreads a response which comes while it is still sending
+from .wording.response import LocalResponse
 
 
 @dataclass(eq=False)

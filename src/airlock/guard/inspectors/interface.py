@@ -9,7 +9,8 @@ import json
 
 from airlock.library.policy import Reason
 
-from ..refusal import LocalResponse, Refusal
+from ..refusal import Refusal
+from ..wording.response import LocalResponse
 
 
 def capped(text: str) -> str:

@@ -7,7 +7,8 @@ from http import HTTPStatus
 from airlock.library.policy import Reason
 
 from ...messages import UPGRADED, Headers, Request, Response
-from ...refusal import LocalResponse, Refusal
+from ...refusal import Refusal
+from ...wording.response import LocalResponse
 from .. import responses
 from ..channel import Channel
 from ..sides import GuestSide
