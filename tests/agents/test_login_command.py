@@ -81,6 +81,7 @@ def test_the_owner_logs_in_and_nobody_else_can_read_the_tokens(lab, account):
         terminal.enter("y")
         assert terminal.status() == 0
     assert "6042" in turn(lab)
+    assert f"{account}@lab.test" in lab.guest(NAME, "claude auth status").stdout  # It has read its profile anew.
     assert f"logged in as {account}@lab.test" in lab.host(f"airlock status {NAME}").stdout
     assert "Permission denied" in lab.host(f"runuser -u {ANN} -- cat {FOLDERS}/login.json", check=False).output
     assert lab.host(f"ls -A /run/airlock/{NAME}/login").stdout == ""
