@@ -4,7 +4,18 @@ from dataclasses import dataclass
 
 from airlock.library.policy import Decision, Reason
 
-from .wording.response import LocalResponse
+from .messages import Headers
+
+
+@dataclass(frozen=True)
+class LocalResponse:
+    """A whole response of Guard's own."""
+
+    status: int
+    content_type: str
+    body: bytes
+    headers: Headers = ()
+    after_body: bool = False  # for a client that misreads a response which comes while it is still sending
 
 
 @dataclass(eq=False)

@@ -7,8 +7,7 @@ from urllib.parse import unquote
 from airlock.library.policy import Decision, GitRule, Reason, is_ambiguous, l7, loose_segments
 
 from ..messages import Request
-from ..refusal import Refusal
-from ..wording.response import LocalResponse
+from ..refusal import LocalResponse, Refusal
 from .coding import Decoder
 from .fields import from_form
 from .heads import content_type

@@ -9,8 +9,7 @@ import json
 
 from airlock.library.policy import Reason
 
-from ..refusal import Refusal
-from ..wording.response import LocalResponse
+from ..refusal import LocalResponse, Refusal
 
 
 def capped(text: str) -> str:

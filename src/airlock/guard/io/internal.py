@@ -9,9 +9,8 @@ from airlock.protocol.events import MAX_ENTRIES, Event, Kind, Verdict, fits_entr
 
 from ..config import Config
 from ..messages import Chunk, Request
-from ..refusal import Refusal
+from ..refusal import LocalResponse, Refusal
 from ..server import Guard
-from ..wording.response import LocalResponse
 from . import guest_command, responses
 from .responses import HOW_TO_PROPOSE
 from .sides import GuestSide

@@ -10,8 +10,7 @@ from airlock.library.policy import Reason, hosts, model_apis
 from ..inspectors import aws
 from ..inspectors.heads import is_grpc
 from ..messages import Request, Response
-from ..refusal import Refusal
-from ..wording.response import LocalResponse
+from ..refusal import LocalResponse, Refusal
 from .sides import GuestSide
 
 _ERROR_TYPES = {403: "permission_error", 413: "request_too_large", 429: "rate_limit_error"}

@@ -7,8 +7,7 @@ from http import HTTPStatus
 from airlock.library.policy import Reason
 
 from ...messages import UPGRADED, Headers, Request, Response
-from ...refusal import Refusal
-from ...wording.response import LocalResponse
+from ...refusal import LocalResponse, Refusal
 from .. import responses
 from ..channel import Channel
 from ..sides import GuestSide
