@@ -22,7 +22,9 @@ def read(path: Path) -> Login | None:
         with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             content = file.read(MAX_SIZE) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else b""
         login = codec.decode(Login, json.loads(content))
-        if login.format == FORMAT and isinstance(json.loads(login.answer), dict):
+        tokens = "".join([*login.tokens, *login.tokens.values(), *login.former])
+        fit_a_header = tokens.isascii() and tokens.isprintable()
+        if login.format == FORMAT and fit_a_header and isinstance(json.loads(login.answer), dict):
             return login
     except FileNotFoundError:
         return None

@@ -150,3 +150,9 @@ def test_a_damaged_login_is_none(guard, provider, folder):
     assert model(guard).status == 200
     (folder / CONFIRMED).write_text('{"tokens": 1}')
     assert reason_of(model(guard)) == (403, "login_required")
+
+
+@pytest.mark.parametrize("token", ["real-\ud800", "real\r\nx-other: 1"], ids=["no text", "two lines"])
+def test_a_login_whose_token_no_header_can_carry_is_damaged(guard, provider, folder, token):
+    login_file.write(folder / CONFIRMED, Login(provider.tokens | {"access_token": token}))
+    assert reason_of(model(guard)) == (403, "login_required")

@@ -32,7 +32,7 @@ class Canaries:
         return Search(self._labels, self._credentials, coding(headers))
 
     def check(self, *parts: bytes) -> None:
-        if self._labels:
+        if self._labels and parts:
             self.search().feed(b"\n".join(parts))
 
     def check_head(self, head: Request) -> None:

@@ -6,7 +6,7 @@ from collections import deque
 from dataclasses import dataclass, replace
 from hashlib import blake2b
 
-from airlock.protocol.login import TOKEN_PREFIX, Login, placeholder
+from airlock.protocol.login import TOKEN_PREFIX, Login, name_of, placeholder
 
 from .patterns import substitutes
 
@@ -53,13 +53,13 @@ class Issued:
 
     def find(self, host: str, name: bytes, value: bytes) -> tuple[str, ...]:
         """The hosts that it is meant for, if any."""
-        return self._known.get(self._digest(host, name, value), ())
+        return self._known.get(self._digest(host, name, value), ()) if self._known else ()
 
     def placeholder(self, token: str) -> str:
         return placeholder(self._digest(token).hex())
 
     def keep(self, token: Key) -> None:
-        hosts = token.hosts + self._tokens.pop(name := _name(token.placeholder), token).hosts
+        hosts = token.hosts + self._tokens.pop(name := name_of(token.placeholder), token).hosts
         self._tokens[name] = replace(token, hosts=token.hosts and tuple(dict.fromkeys(hosts))[:MAX_HOSTS])
         if len(self._tokens) > MAX_TOKENS:
             del self._tokens[next(iter(self._tokens))]
@@ -68,19 +68,14 @@ class Issued:
             watched.append(token)
 
     def token(self, shown: bytes) -> Key | None:
-        found = self._tokens.get(_name(shown))  # copied, or the table would keep the `echoes` of each
-        return replace(found) if found else self._of_login.get(_name(shown))
+        found = self._tokens.get(name_of(shown))  # copied, or the table would keep the `echoes` of each
+        return replace(found) if found else self._of_login.get(name_of(shown))
 
     def use(self, credential: str, login: Login | None) -> None:
         self.login, tokens, former = login, login.tokens if login else {}, login.former if login else ()
         keys = [Key(credential, placeholder(name).encode(), token.encode()) for name, token in tokens.items()]
-        self._of_login = {_name(key.placeholder): key for key in keys}
+        self._of_login = {name_of(key.placeholder): key for key in keys}
         self.watched[credential] = deque([*keys, *(Key(credential, WITHHELD.encode(), old.encode()) for old in former)])
 
     def _digest(self, *parts: object) -> bytes:
         return blake2b(repr(parts).encode(), key=self._salt, digest_size=16).digest()
-
-
-def _name(shown: bytes) -> bytes:
-    """What comes before the prefix only gives a placeholder its shape."""
-    return shown.rpartition(PREFIX)[2]

@@ -62,8 +62,8 @@ class Swap:
         else:
             self._unswapped += [value for _, value in head.headers]
         keyring.refuse_placeholders([*self._unswapped, unquote(self.target.partition("?")[2]).encode()])
-        for name in (credential.name for credential in bound):
-            for key in filter(None, (*issued.watched.get(name, ()), keyring.keys.get(name))):
+        for credential in bound:
+            for key in filter(None, (*issued.watched.get(credential.name, ()), keyring.keys.get(credential.name))):
                 self.echoes |= key.echoes
 
     def real(self, shown: bytes, fitting: Iterable[Credential], signed: bool = False) -> bytes | None:

@@ -55,3 +55,8 @@ def pending(sandbox: str) -> str:
 def placeholder(name: str) -> str:
     """How the guest's copy of that field ends. It is no secret, and it outlasts every refresh and new login."""
     return TOKEN_PREFIX + name
+
+
+def name_of(shown: bytes) -> bytes:
+    """The name in a token's placeholder. What comes before the prefix only gives it the token's shape."""
+    return shown.rpartition(TOKEN_PREFIX.encode())[2]

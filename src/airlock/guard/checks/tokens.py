@@ -27,7 +27,7 @@ class Tokens(Stage):
         return bool(route.credentials or route.download_only) and not self.has_login()
 
     def has_login(self) -> bool:
-        return any(credential.type == LOGIN for credential in self.exchange.decision.credentials)
+        return LOGIN in [credential.type for credential in self.exchange.decision.credentials]
 
     def request_head(self, head: Request) -> None:
         exchange = self.exchange

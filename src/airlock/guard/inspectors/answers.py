@@ -40,6 +40,8 @@ class Answer:
         held += data
         is_json = bytes(held[:64]).lstrip(_BEFORE_JSON)[:1] in (b"", b"{")
         readable = len(held) <= self._most and (is_json or self._is_form)
+        if end and is_json and not (self._must_read or _may_name_a_token(held)):
+            return bytes(held)
         may_be_whole = end or (is_json and self._may_stream and b"}" in data)
         read = (self._json if is_json else self._form)(bytes(held)) if readable and may_be_whole else None
         if read is None and readable and not end and not (self._may_stream and _is_a_feed(held)):
@@ -65,6 +67,11 @@ class Answer:
     def _form(self, held: bytes) -> bytes:
         document = dict(parse_qsl(held.decode(errors="replace").strip(), keep_blank_values=True))
         return urlencode(document).encode() if self._edit(document) else held
+
+
+def _may_name_a_token(held: bytearray) -> bool:
+    """It spares most answers from being parsed. Any letter of a field's name may be escaped."""
+    return b'token"' in held.lower() or b'"actions"' in held or b"\\u" in held
 
 
 def _is_a_feed(held: bytearray) -> bool:

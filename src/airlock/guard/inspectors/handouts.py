@@ -12,6 +12,7 @@ A guest can spell a request so that none of these seems to apply. So an answer t
 its shape as well, and what is found that way is vouched for nowhere.
 """
 
+import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -40,7 +41,8 @@ _OF_TOKENS = re.compile(r"token|auth|login|session|expir|issued", re.IGNORECASE)
 _LIKE_A_TOKEN = re.compile(r"\S{16}")  # and not like an error's sentence
 _USABLE = re.compile(r"[ -~]{8,16384}")  # anything shorter turns up by chance, and would be struck from later answers
 _IN_REDIRECT = re.compile(rb"(?<=[#?&])((?:access|refresh|id)_token)=([^&#]+)")
-_OF_A_FILE = (b"last-modified", b"accept-ranges", b"content-disposition", b"content-range")
+_OF_A_FILE = {b"last-modified", b"accept-ranges", b"content-disposition", b"content-range"}
+_MAY_BE_AN_API = re.compile(r"api|[^\w./-]", re.ASCII | re.IGNORECASE)  # in any spelling
 
 
 class Handout(NamedTuple):
@@ -67,26 +69,33 @@ class Handouts:
 
     def __init__(self, issued: Issued, host: str, head: Request, keep: Callable[[Handout], str]) -> None:
         self._issued, self._host, self._keep = issued, host, keep
-        self._method, self._path, self._target = head.method, head.path, unquote(unquote(head.target))
-        # Otherwise the server may read it as a request for some published file.
-        self._plain = plain = not (is_ambiguous(head.path) or any(OVERRIDE.fullmatch(name) for name, _ in head.headers))
+        self._method, self._path, self._asked, self._headers = head.method, head.path, head.target, head.headers
         self._registries = issued.find(host, b" realm", head.path.encode())
-        self._asks_xet = plain and _XET_TOKEN.fullmatch(head.path) is not None
-        is_batch = plain and head.method == "POST" and not head.query and head.path.endswith("/objects/batch")
+        self._asks_xet = _XET_TOKEN.fullmatch(self._path) is not None and self._plain
+        is_batch = head.method == "POST" and not head.query and self._path.endswith("/objects/batch") and self._plain
         self._call = bytearray() if is_batch and "json" in content_type(head) and not is_form(head) else None
         self._asks_lfs = False  # until all of the call has been read
         asks_plainly = {name for name, _ in from_form(head.query)} <= _TOKEN_PARAMETERS if self._registries else False
         self.vouched = asks_plainly and head.method == "GET"  # for the answer's own fields; a POST's body decides
-        self.expected = (
-            bool(self._registries) or is_batch or keys.is_token_call_in_disguise(head)
-        )  # a token is asked for
+        # A token service is asked.
+        self.expected = bool(self._registries) or is_batch or keys.is_token_call_in_disguise(head)
         self._answer: Answer | None = None
-        self._clone_tokens = CloneTokens(host, head)
+        self._clone_tokens = CloneTokens(host, head) if _MAY_BE_AN_API.search(host + self._path) else None
         self._drops_body = False
+
+    @functools.cached_property
+    def _plain(self) -> bool:
+        """Otherwise the server may read it as a request for some published file."""
+        return not (is_ambiguous(self._path) or any(OVERRIDE.fullmatch(name) for name, _ in self._headers))
+
+    @functools.cached_property
+    def _target(self) -> str:
+        return unquote(unquote(self._asked))
 
     def read_call(self, data: bytes, end: bool) -> None:
         """The request's body, as it passes."""
-        self._clone_tokens.read_call(data)
+        if self._clone_tokens:
+            self._clone_tokens.read_call(data)
         if self._call is not None and len(self._call) <= MAX_CALL:
             self._call += data
             self._asks_lfs = end and is_lfs_call(bytes(self._call))
@@ -98,12 +107,13 @@ class Handouts:
 
     def read_head(self, head: Response, own: Sequence[Credential]) -> None:
         """`own` are the sandbox's keys that the request carried. What they earn is a secret."""
-        self._registries = tuple(each for each in self._registries if not own or self._may_claim(each, own))
+        if own and self._registries:
+            self._registries = tuple(each for each in self._registries if self._may_claim(each, own))
         if self._method == "GET":
-            self.vouched &= self._plain and bool(self._registries)
-        else:  # a server of files may answer a POST as it does a GET
-            self._plain &= not header(head.headers, b"last-modified")
-            self.vouched, self._asks_lfs = self.vouched and self._plain, self._asks_lfs and self._plain
+            self.vouched = self.vouched and bool(self._registries) and self._plain
+        elif self.vouched or self._asks_lfs:  # a server of files may answer a POST as it does a GET
+            spoke = self._plain and not header(head.headers, b"last-modified")
+            self.vouched, self._asks_lfs = self.vouched and spoke, self._asks_lfs and spoke
         if head.status == 401:
             for realm in filter(None, map(_REALM.match, values(head.headers, b"www-authenticate"))):
                 host, path, _ = self._split(realm[1])
@@ -120,7 +130,9 @@ class Handouts:
             self._answer = self._answer_of(head, bool(own))
 
     def feed(self, data: bytes, end: bool) -> bytes:
-        data = b"" if self._drops_body else self._clone_tokens.feed(data)
+        if self._drops_body:
+            return b""
+        data = self._clone_tokens.feed(data) if self._clone_tokens else data
         return self._answer.feed(data, end) if self._answer else data
 
     def _may_claim(self, registry: str, own: Sequence[Credential]) -> bool:
@@ -140,7 +152,7 @@ class Handouts:
         kind = header(head.headers, b"content-type").lower()
         if not (b"json" in kind or b"urlencoded" in kind) or (head.length or 0) > MAX_OTHER_ANSWER:
             return None
-        if self._method == "GET" and any(name in _OF_A_FILE for name, _ in head.headers):
+        if self._method == "GET" and not _OF_A_FILE.isdisjoint(dict(head.headers)):
             return None
         may_stream = head.length is None and head.status < 300
         return Answer(self._edit, b"urlencoded" in kind, MAX_OTHER_ANSWER, must_read=False, may_stream=may_stream)

@@ -20,6 +20,7 @@ _OTHER_KEY_HEADERS = frozenset(
 )
 _KEY_PARAMETER = re.compile(r"\$?key|api[-_]?key|(?:access|oauth|private|job)_token")
 _DOWNLOAD_KEY_PARAMETER = re.compile(rf"{_KEY_PARAMETER.pattern}|(?:auth_|refresh_)?token|client_secret|password")
+_MAY_NAME_A_KEY = re.compile(r"%|key|token|secret|password", re.IGNORECASE)
 # `key` also names things. Many a key is words and a long hash too, so that passes only as a CI cache's: with a system.
 _WORD = r"(?:[A-Za-z][a-z]{0,15}[A-Z0-9]{0,4}|[0-9]{1,8})"
 _WORDS = rf"(?![spr]k[-_]){_WORD}(?:[-_./: ]{_WORD})+"
@@ -48,8 +49,12 @@ class Reading(NamedTuple):
 
 def takes_a_key(name: bytes, bound: Sequence[Credential]) -> bool:
     name = name.replace(b"_", b"-")  # some servers take the one for the other
-    named = [credential.header.encode().replace(b"_", b"-") for credential in bound]
-    return name in KEY_HEADERS or name in _OTHER_KEY_HEADERS or name in named
+    if name in KEY_HEADERS or name in _OTHER_KEY_HEADERS:
+        return True
+    for credential in bound:  # noqa: SIM110 (this runs for each header, and `any` costs thrice as much)
+        if credential.header and name == credential.header.encode().replace(b"_", b"-"):
+            return True
+    return False
 
 
 def presenting(placeholder: bytes, headers: Headers, credential: Credential, host: str) -> Headers:
@@ -125,6 +130,9 @@ def in_query(head: Request, route: Decision, swap: Callable[[str, bytes, bool], 
     `swap` is told whether the parameter stands alone. Some servers split at a semicolon, and to the others what follows
     one is part of another parameter's value.
     """
+
+    if not _MAY_NAME_A_KEY.search(head.query):
+        return head.target
 
     def replace(parameter: str, stands_alone: bool) -> str:
         spelled, _, given = parameter.partition("=")

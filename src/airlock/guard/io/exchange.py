@@ -9,6 +9,7 @@ from airlock.library.policy import Reason, hosts, model_apis
 from airlock.protocol.events import Event, Kind, Verdict
 
 from ..checks.pipeline import Pipeline
+from ..checks.stage import Listener
 from ..messages import UPGRADED, Chunk
 from ..refusal import Refusal
 from ..server import Guard
@@ -55,13 +56,20 @@ class Carrier:
             await responses.send(self._guest, response)
 
     def _check_head(self) -> None:
-        self._guard.login.load(self._guard.counters.issued, self._pipeline.config.login)
+        if not self._needs_no_login():
+            self._guard.login.load(self._guard.counters.issued, self._pipeline.config.login)
         try:
             self._pipeline.request_head()
         except Refusal as refusal:
             if self._pipeline.config.canaries and not refusal.reason.is_canary:
                 self._pipeline.discard(self._guest.take().data)
             raise
+
+    def _needs_no_login(self) -> bool:
+        """Reading the login costs more than all the checks, and a host with no credential has no use for it."""
+        pipeline, (host, port, _) = self._pipeline, self._pipeline.to
+        is_known = pipeline.config.login and pipeline.listener is Listener.DIRECT
+        return bool(is_known and not pipeline.decider.connect(host, port).credentials)
 
     async def _checked(self) -> Chunk:
         """The next chunk of the request's body that no stage holds."""
