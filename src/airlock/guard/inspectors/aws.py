@@ -4,7 +4,6 @@ Dozens of calls hand out credentials, in four protocols, and AWS adds more. So n
 where it names a field that holds one, and the name comes before the value.
 """
 
-import html
 import json
 import re
 
@@ -96,6 +95,8 @@ def error(head: Request, code: str, message: str) -> tuple[str, bytes] | None:
     """The type and body of a refusal, as the SDK that signed this request will show it. None if none did."""
     if not (authorization := header(head.headers, b"authorization")).startswith(ALGORITHM):
         return None
+    import html  # its table of entities is large, and most sandboxes sign nothing
+
     element = f"<Error><Code>{code}</Code><Message>{html.escape(message, quote=False)}</Message></Error>"
     if b"/s3/aws4_request" in authorization:
         return "text/xml", element.encode(errors="replace")
