@@ -25,6 +25,7 @@ _WATCHED = """
 command -v "$1" >/dev/null || { echo "airlock: this host has no $1; run site.yml" >&2; exit 125; }
 exec "$@"
 """
+_READER = '[ "$PPID" = "$0" ] && exec cat'  # a parent that died before setpriv ran will send no signal
 
 
 def run(command: Sequence[str], cleanup_command: Sequence[str], gives_up: Callable[[], bool]) -> int | None:
@@ -70,7 +71,8 @@ def _read_terminal() -> subprocess.Popen[bytes]:
     """A part of the user's job, which stops with it. The signals that are meant for the command pass it by."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, ENDING)
     try:
-        return subprocess.Popen(["setpriv", "--pdeathsig=KILL", "cat"], stdout=subprocess.PIPE)
+        argv = ["setpriv", "--pdeathsig=KILL", "/bin/sh", "-c", _READER, str(os.getpid())]
+        return subprocess.Popen(argv, stdout=subprocess.PIPE)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
