@@ -25,7 +25,7 @@ OPTIONS = {
     "allow": [f"{MIRROR}:443", f"{MIRROR}:80", f"{REGISTRY}:80,443", f"{STORE}:443", f"{GOOGLE}:443"],
     "download_only": [MIRROR, REGISTRY],
     "l7": scripts.INTERCEPT,
-    "credentials": [{"name": "main", "from_env": "KEY", "hosts": [FORGE, TOOLS, GOOGLE]}],
+    "credentials": [{"name": "main", "from_env": "KEY", "hosts": [FORGE, TOOLS, GOOGLE, REGISTRY]}],
 }
 CONFIG = scripts.config(**OPTIONS)
 FORM = ((b"content-type", b"application/x-www-form-urlencoded"),)
@@ -191,7 +191,7 @@ def test_a_registrys_token_counts_at_the_registry_alone_and_never_in_the_clear(r
     challenge = ((b"www-authenticate", f'Bearer realm="https://{FORGE}/jwt/auth"'.encode()),)
     ask = get("/jwt/auth?scope=a", response_body=dump(token=TOKEN, access_token=TOKEN))
     run(get("/v2/", (), MIRROR, status=401, response_headers=challenge))
-    assert json.loads(run(ask).shown)["token"] == WITHHELD  # that host is neither the key's nor the realm's
+    assert json.loads(run(ask).shown)["token"] == WITHHELD  # the key is not bound to that host
     run(get("/v2/", (), REGISTRY, status=401, response_headers=challenge))
     shown = bearer(earn(run, ask))
     assert sent(run(get("/v2/a", shown, REGISTRY))) == f"Bearer {TOKEN}".encode()

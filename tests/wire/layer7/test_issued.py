@@ -266,13 +266,20 @@ def test_another_host_cannot_claim_a_token_by_naming_its_realm(guard, world, sit
     assert statuses == [200, 403] and not shows(elsewhere.seen, real)
 
 
-def test_a_download_only_registry_beside_its_realm_needs_no_key_bound_to_it(guard, world):
+def test_a_registry_beside_its_realm_gets_a_keys_token_only_once_the_key_is_bound_to_it(guard, world):
+    """A domain may have many tenants."""
     hosts = ["auth.hub.test", "registry-1.hub.test"]
     service, registry = world.site(hosts[0]), world.site(hosts[1], OTHER_ORIGIN)
     credentials = [{"name": "forge", "from_env": "FORGE", "hosts": hosts[:1]}]
     settings = {"l7": INTERCEPT, "credentials": credentials, "download_only": hosts}
     guard.configure(settings, [f"{host}:443" for host in hosts], secrets={"forge": TOKEN})
     challenge(guard, registry, hosts[1], realm := new_realm(hosts[0]))
+    real, shown = registry_token(guard, service, realm)
+    refusal = guard.fetch(f"https://{hosts[1]}/v2/", headers=bearer(shown))
+    assert reason_of(refusal) == (403, "foreign_key") and b"add that registry" in refusal.body
+    assert not shows(shown, real) and not shows(registry.seen, real)
+    credentials[0]["hosts"] = hosts
+    guard.configure(settings, [f"{host}:443" for host in hosts], secrets={"forge": TOKEN})
     real, shown = registry_token(guard, service, realm)
     assert not shows(shown, real) and guard.fetch(f"https://{hosts[1]}/v2/", headers=bearer(shown)).status == 200
     assert registry.seen[-1].headers["authorization"] == f"Bearer {real}"

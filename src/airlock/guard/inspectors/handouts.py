@@ -107,8 +107,9 @@ class Handouts:
 
     def read_head(self, head: Response, own: Sequence[Credential]) -> None:
         """`own` are the sandbox's keys that the request carried. What they earn is a secret."""
-        if own and self._registries:
-            self._registries = tuple(each for each in self._registries if self._may_claim(each, own))
+        if own and self._registries:  # any host can name a realm, so a key's token is only for the key's hosts
+            bound = hosts.index_of(pattern for credential in own for pattern in credential.hosts)
+            self._registries = tuple(filter(bound.find, self._registries))
         if self._method == "GET":
             self.vouched = self.vouched and bool(self._registries) and self._plain
         elif self.vouched or self._asks_lfs:  # a server of files may answer a POST as it does a GET
@@ -134,12 +135,6 @@ class Handouts:
             return b""
         data = self._clone_tokens.feed(data) if self._clone_tokens else data
         return self._answer.feed(data, end) if self._answer else data
-
-    def _may_claim(self, registry: str, own: Sequence[Credential]) -> bool:
-        """Any host can name a realm. A key's token is only for the key's hosts, and those in the realm's domain."""
-        domain = self._host.partition(".")[2] if self._host.count(".") > 1 else self._host
-        patterns = (f"*.{domain}", domain, *(pattern for credential in own for pattern in credential.hosts))
-        return any(hosts.covers(pattern, registry) for pattern in patterns)
 
     def _answer_of(self, head: Response, own: bool) -> Answer | None:
         kind = header(head.headers, b"content-type").lower()
