@@ -169,9 +169,9 @@ class Subscription:
         assert self.run(self.first, f"kill -{name} -$(cat /tmp/turn)").ok
 
     def kill_agent(self):
-        """Claude Code heeds the lock that it leaves behind for a minute, which the test does not wait out."""
+        """Claude Code heeds the locks that it leaves behind for a minute, which the test does not wait out."""
         self.signal_agent("KILL")
-        assert self.run(self.first, "touch --no-create --date=-5min ~/.claude/.oauth_refresh.lock*").ok
+        assert self.run(self.first, "touch --no-create --date=-5min ~/.claude.lock ~/.claude/.oauth_refresh.lock").ok
 
     def kill(self, unit):
         self.lab.host(f"kill -KILL $(systemctl show -P MainPID {unit})")
