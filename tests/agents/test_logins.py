@@ -282,9 +282,10 @@ def test_each_agent_refreshes_in_turn(ann):
 
 
 def test_the_agent_reads_a_placeholders_lifetime_and_refreshes_ahead_of_its_end(ann):
-    ann.provider(expire=True, lifetime=240)  # Both agents refresh in a token's last five minutes.
-    ann.turn(ann.first)
-    before = ann.provider(lifetime=3600)["refreshes"]
+    """Both refresh in a token's last five minutes. Only one token is so short, or Codex would never stop."""
+    ann.provider(lifetime=240)
+    with ann.refreshing("answer", ann.first):
+        before = ann.provider(lifetime=3600)["refreshes"]
     ann.turn(ann.first)
     assert ann.provider()["refreshes"] > before
 
