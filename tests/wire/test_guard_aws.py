@@ -15,7 +15,7 @@ from tests.lab.world.aws.aws_server import MINTED, Aws
 from tests.unit.policy.helpers import INTERCEPT
 from tests.wire.guard import placeholder
 from tests.wire.layer7.servers import NGINX, flat_memory, nginx
-from tests.wire.world import Site
+from tests.wire.world import Site, eventually
 
 HOST, PLACEHOLDER = "aws.test", placeholder("aws")
 URL = f"https://{HOST}"
@@ -94,11 +94,13 @@ def test_an_upload_streams_and_comes_back_as_it_was_stored(guard, site, client):
 def test_curl_signs_and_the_origin_speaks_http2(guard, world, site, tmp_path):
     world.serve("behind.test", 80, site, "127.0.0.1")
     world.dns.records[HOST] = [NGINX]
+    guard.start()  # or it could still have the address that the test before this one used
+    configure(guard, *KEY)
     proxy = "location / { proxy_pass http://127.0.0.1; proxy_set_header Host $http_host; }"
     with nginx(tmp_path, HOST, proxy) as folder:
         put = guard.run(*CURL, "--http2", "-X", "PUT", "-H", "Content-Type: text/plain", "-d", "text", f"{URL}/a%20b")
         assert (put.stdout, guard.run(*CURL, "--http1.1", f"{URL}/a%20b").stdout) == ("", "text")
-        assert "HTTP/2" in (folder / "access.log").read_text()
+        eventually(lambda: "HTTP/2" in (folder / "access.log").read_text())
     assert site.seen[0].headers["x-amz-content-sha256"] == hashlib.sha256(b"text").hexdigest()
 
 
