@@ -7,12 +7,17 @@ import pytest
 
 from airlock.host import files, layout
 from airlock.host.operations.entry import Entry
+from airlock.host.owner import Owner
+from airlock.host.state.logins import TEMPLATE, Folder
+from airlock.host.state.renewals import Renewals
 from airlock.host.state.store import Record, Store
 from airlock.host.state.vault import Vault
+from airlock.library.codec import encode
 from airlock.protocol.quarantine import QuarantineRecord
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process import Failure
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.deployment import Site
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.revision import Revision
+from tests.unit.policy.helpers import INTERCEPT, revision
 
 STORED = Path(__file__).with_name("format1")
 KINDS = {
@@ -22,6 +27,7 @@ KINDS = {
     "secrets": Vault,
     "quarantine": QuarantineRecord,
     "entry": Entry,
+    "renewals": Renewals,
 }
 
 
@@ -44,6 +50,19 @@ def test_a_stored_policy_keeps_its_hash_and_its_revision_the_digest(monkeypatch)
     (place,) = layout.sandboxes()
     assert Store(place).revision().hash == "b5109aa69d7fd6e2151eeabd212f0dce1718977770999da786948f7841501773"
     assert Store(place).revision().digest == "f464a7249a42d2d38dac8c889842c7d0f342f2379a9bad1a4c26daaac2ba51ed"
+
+
+def test_a_stored_login_is_found_and_opens_with_nothing_lost(monkeypatch):
+    monkeypatch.setattr(layout, "STATE", STORED)
+    (path,) = STORED.rglob("login.json")
+    folder = Folder.of(TEMPLATE, "claude", Owner("alice", "/home/alice", 1000, 1000), "claude")
+    assert is_within(json.loads(path.read_text()), encode(folder.read()))
+
+
+def test_a_credentials_type_and_command_keep_their_place_in_the_hash():
+    credential = {"name": "aws", "type": "aws_sigv4", "hosts": ["aws.test"], "from_command": ["a"], "renew": "1m"}
+    built = revision({"l7": INTERCEPT, "credentials": [credential]}, ["aws.test:443"])
+    assert built.hash == "36404d4f5637d2034305d65215adcb41ec74d4758958dbe05d8f3b985f481ed2"
 
 
 @pytest.mark.parametrize(("text", "cause"), [('{"format": 2}', "newer Airlock"), ('{"format": 1, "inci', "damaged")])
