@@ -1,5 +1,6 @@
 """Which hosts are decrypted, and what method and path rules do to ordinary clients."""
 
+import asyncio
 import contextlib
 import json
 import threading
@@ -8,8 +9,8 @@ from urllib.parse import quote
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
-from websockets.sync.client import connect
 from websockets.sync.server import serve
 
 from tests.unit.inspectors.helpers import GRAPHQL, MCP
@@ -95,13 +96,18 @@ def echo(world):
 def test_websockets_pass_but_never_on_a_read_only_mcp_or_graphql_route(guard, echo):
     rules = [{"host": HOST, "paths": ["/chat", "/mcp", "/gql"]}, {"host": HOST, "methods": ["GET"], "paths": ["/read"]}]
     intercept(guard, HOST, http=rules, mcp=MCP | {"paths": ["/mcp"]}, graphql=GRAPHQL | {"paths": ["/gql"]})
-    with connect(f"wss://{HOST}/chat", ssl=guard.trust()) as socket:
-        for message in ("hello", bytes(range(256)) * 2048):
-            socket.send(message)
-            assert socket.recv() == message
+
+    async def chat(path):
+        """Not the threaded client, whose two threads race on one TLS socket and now and then lose the handshake."""
+        async with connect(f"wss://{HOST}{path}", ssl=guard.trust()) as socket:
+            for message in ("hello", bytes(range(256)) * 2048):
+                await socket.send(message)
+                assert await socket.recv() == message
+
+    asyncio.run(chat("/chat"))
     for path in ("/read", "/mcp", "/gql", "/other"):
-        with pytest.raises(InvalidStatus, match="403"), connect(f"wss://{HOST}{path}", ssl=guard.trust()):
-            pass
+        with pytest.raises(InvalidStatus, match="403"):
+            asyncio.run(chat(path))
     assert echo == ["/chat"]
 
 
