@@ -5,6 +5,7 @@ each field.
 """
 
 import contextlib
+import fcntl
 import json
 import os
 import stat
@@ -31,6 +32,14 @@ def read(path: Path) -> Login | None:
     except (OSError, ValueError, RecursionError):
         pass
     raise ValueError(f"{path.name} is damaged, or from a newer Airlock")
+
+
+def try_lock(folder: int) -> bool:
+    """Takes the lock of that open folder, if it is free. Closing the descriptor lets go."""
+    with contextlib.suppress(BlockingIOError):
+        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
 
 
 def write(path: Path, login: Login) -> None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ..._agents.clouds import AWS_KEYS, CLOUDS, Cloud, Setting
 from ..._profile.node import Node, quoted
-from .agents import MODEL_CREDENTIAL, key_variable
+from .agents import MODEL_CREDENTIAL, key_variable, takes_model
 from .config import GuardConfig
 from .credentials import AWS_KEY_ID, SIGV4, Credential, ordered_credentials
 from .policy import GuardPolicy, Model, ordered
@@ -46,7 +46,7 @@ def usual_credential(cloud: Cloud, has_token: bool) -> Credential:
 
 def with_model(guard: GuardConfig, usual: Model, credential: Credential) -> GuardConfig:
     """The operator's own model_endpoint and credential come first. A policy that has no place for a model gets none."""
-    if guard.policy or guard.template in ("no_network", "read_only_api"):
+    if not takes_model(guard):
         return guard
     model = guard.model_endpoint or usual
     # As with an API key, the credential goes to another host only if model_endpoint asks for it by name.

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from ..._agents.clouds import AWS_KEYS
 from ..._profile.allow import parse_host
 from ..._profile.durations import read_duration
 from ..._profile.environment import env_name_parser
@@ -15,7 +16,7 @@ from .named import in_full
 
 SIGV4 = "aws_sigv4"  # Guard signs each request
 LOGIN = "login"  # the tokens of an agent's own login; only `agent_auth: login` makes one
-AWS_KEY_ID, AWS_SECRET, AWS_SESSION = "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"
+AWS_KEY_ID, AWS_SECRET, AWS_SESSION = AWS_KEYS
 
 _FRAMING_HEADERS = {"host", "content-length", "transfer-encoding", "connection", "upgrade", "te", "trailer"}
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import fcntl
 import os
 import time
 from collections.abc import AsyncIterator
@@ -49,7 +48,7 @@ class LoginFolder:
         assert self._folder
         folder = os.open(self._folder, os.O_RDONLY)
         try:
-            while not _try_lock(folder):
+            while not login_file.try_lock(folder):
                 await asyncio.sleep(_POLL_SECONDS)
             yield
         finally:
@@ -60,10 +59,3 @@ class LoginFolder:
         with contextlib.suppress(ValueError):
             return login_file.read(self._folder / name) if self._folder else None
         return None
-
-
-def _try_lock(descriptor: int) -> bool:
-    with contextlib.suppress(BlockingIOError):
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        return True
-    return False

@@ -124,7 +124,7 @@ class Folder:
         """A Guard holds it while it renews the tokens."""
         folder, deadline = os.open(self.make(), os.O_RDONLY), time.monotonic() + _LOCK_SECONDS
         try:
-            while not _take_lock(folder):
+            while not login_file.try_lock(folder):
                 if time.monotonic() > deadline:
                     raise Failure("a Guard keeps this login locked; stop the sandboxes that use it, and try again")
                 time.sleep(0.05)
@@ -150,13 +150,6 @@ def is_abandoned(folder: Folder, paths: SandboxPaths) -> bool:
 def only_login(paths: SandboxPaths) -> AbstractContextManager[object]:
     """Held for as long as a window is wanted. BlockingIOError if another holds it."""
     return files.locked(paths.login_lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-
-
-def _take_lock(folder: int) -> bool:
-    with suppress(BlockingIOError):
-        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        return True
-    return False
 
 
 def _delete(path: Path) -> None:
