@@ -34,6 +34,13 @@ def test_a_vm_hangs_on_the_airlocks_link_by_macvlan_with_mapped_mounts_and_no_gu
     assert not {"limits.processes", "security.nesting", "security.idmap.isolated"} & vm["config"].keys()
 
 
+def test_a_vm_gets_the_mounts_below_a_folder_too_since_they_keep_its_git_folder_read_only():
+    checkout = Disk("/staged/0", "/workspace", read_only=False, recursive=True)
+    device = incus_config.definition(replace(VM, disks=(checkout,)))["devices"]["airlock-mount-0"]
+    assert (device["recursive"], device["io.bus"]) == ("true", "virtiofs")
+    assert "readonly" not in device
+
+
 def test_no_host_id_is_mapped_into_a_guest_that_has_no_mounts():
     assert "raw.idmap" not in incus_config.definition(CONTAINER)["config"]
 

@@ -86,7 +86,7 @@ def _disk(disk: Disk, virtual: bool) -> dict[str, str]:
     device = {"type": "disk", "source": disk.source, "path": disk.guest_path}
     if virtual:
         # The default falls back to 9p, which maps no ids.
-        return device | {"io.bus": "virtiofs", "readonly": str(disk.read_only).lower()}
+        device["io.bus"] = "virtiofs"
     # Incus takes only one of the two. A recursive mount was made read-only where it was staged.
     return device | ({"recursive": "true"} if disk.recursive else {"readonly": str(disk.read_only).lower()})
 
