@@ -34,6 +34,10 @@
     default_release: "{{ 'bookworm-backports' if incus_backports else omit }}"
     install_recommends: false
 
+- name: Have a running Incus look for QEMU and AppArmor again # noqa: command-instead-of-module
+  ansible.builtin.command: systemctl try-restart incus.service
+  changed_when: true
+
 - name: Start Incus
   ansible.builtin.systemd_service:
     name: incus.socket
