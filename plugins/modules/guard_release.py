@@ -8,6 +8,8 @@ short_description: Install Guard, the watchdog and the airlock command
 version_added: 0.1.0
 description:
   - Ships this collection's host code as one reproducible archive, and installs it into a venv under C(/opt/airlock).
+  - The venv is built on C(/usr/bin/python3), whichever Python runs the module. One that was built on another Python,
+    or on an earlier version of that one, is replaced.
   - Dependencies come as wheels from the index that the host's pip is set to use, and must match their pinned hashes.
     A package in the venv that O(requirements) does not name is removed.
   - The switch to a new release is one rename. Running daemons keep the old one until they restart.
@@ -61,7 +63,6 @@ stale:
 import os
 import re
 import shutil
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -69,7 +70,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._backend.command import AIRLOCK
 from ..module_utils._backend.installing import installing
-from ..module_utils._backend.releases import CURRENT, HOME, PACKAGES, PYTHON, VENV, extract, release_name
+from ..module_utils._backend.releases import CURRENT, HOME, PACKAGES, PYTHON, SYSTEM_PYTHON, VENV, extract, release_name
 
 PINS = PACKAGES / "airlock-requirements.txt"
 AS_OWNER = HOME / "as-owner"
@@ -111,36 +112,57 @@ def unused_packages(requirements: str) -> list[str]:
     return sorted(installed - canonical(re.findall(r"(?m)^ *(\w[\w.-]*)", requirements)) - {"pip", "setuptools"})
 
 
-def install_requirements(module: AnsibleModule) -> None:
-    if not (PACKAGES / "pip").exists():
-        module.run_command([sys.executable, "-m", "venv", "--clear", str(VENV)], check_rc=True)
+def has_venv() -> bool:
+    return PYTHON.resolve() == SYSTEM_PYTHON.resolve() and (PACKAGES / "pip").exists()
+
+
+def run_python(module: AnsibleModule, python: Path, *arguments: str | Path) -> None:
+    """Isolated, so that neither the user's PYTHONPATH nor the folder that the play runs in has a say."""
+    module.run_command([str(python), "-I", *map(str, arguments)], check_rc=True)
+
+
+def install_requirements(module: AnsibleModule, python: Path) -> None:
     wanted = HOME / "requirements.txt"
     wanted.write_text(module.params["requirements"])
     options = ["--require-hashes", "--no-deps", "--only-binary=:all:", "--no-cache-dir", "--disable-pip-version-check"]
-    module.run_command([str(PYTHON), "-m", "pip", "install", *options, "--requirement", str(wanted)], check_rc=True)
+    run_python(module, python, "-m", "pip", "install", *options, "--requirement", wanted)
+
+
+def build_venv(module: AnsibleModule) -> None:
+    """Beside the old one, which so keeps working if a download fails."""
+    new = HOME / "venv.new"
+    run_python(module, SYSTEM_PYTHON, "-m", "venv", "--clear", new)
+    install_requirements(module, new / PYTHON.relative_to(VENV))
+    module.run_command(["sync", "--file-system", str(HOME)])
+    shutil.rmtree(VENV, ignore_errors=True)
+    new.rename(VENV)
 
 
 def unpack(module: AnsibleModule, release: Path) -> None:
     temporary = HOME / "unpacking"
     shutil.rmtree(temporary, ignore_errors=True)
     extract(module.params["archive"], temporary)
-    module.run_command([str(PYTHON), "-m", "compileall", "-q", str(temporary)], check_rc=True)
+    module.run_command(["sync", "--file-system", str(HOME)])  # a release that has its name is whole
     temporary.rename(release)
 
 
 def install(module: AnsibleModule, release: Path, stale: dict[Path, str]) -> None:
     os.umask(0o022)
     release.parent.mkdir(parents=True, exist_ok=True)
-    if PINS in stale:
-        install_requirements(module)
     if not release.exists():
         unpack(module, release)
+    if CURRENT in stale:  # a new release, or a new Python
+        run_python(module, SYSTEM_PYTHON, "-m", "compileall", "-q", release)
+    if not has_venv():
+        build_venv(module)
+    elif PINS in stale:
+        install_requirements(module, PYTHON)
     release.touch()
     module.run_command(["sync", "--file-system", str(HOME)])  # on disk before any file points to it
     for path, text in stale.items():
         replace(path, text, 0o755 if path in LAUNCHERS else 0o644)
     if unused := unused_packages(module.params["requirements"]):  # only now: the old release may import them
-        module.run_command([str(PYTHON), "-m", "pip", "uninstall", "--yes", *unused], check_rc=True)
+        run_python(module, PYTHON, "-m", "pip", "uninstall", "--yes", *unused)
     # The one before stays, for daemons that have not restarted yet.
     for old in sorted(set(release.parent.iterdir()) - {release}, key=lambda folder: folder.stat().st_mtime)[:-1]:
         shutil.rmtree(old)
@@ -154,6 +176,8 @@ def main() -> None:
     files |= {Path(path): text for path, text in module.params["files"].items()}
     with installing():
         stale = {path: text for path, text in files.items() if not has_text(path, text)}
+        if not has_venv():
+            stale |= {path: files[path] for path in (PINS, CURRENT)}
         changed = bool(stale or unused_packages(module.params["requirements"])) or not release.exists()
         if changed and module.params["archive"] and not module.check_mode:
             install(module, release, stale)

@@ -1,6 +1,8 @@
 """Where a host keeps Airlock's code, and how to run a release that is not installed.
 
 A release is named after its archive's digest. The venv holds the dependencies, and one line in it chooses the release.
+The venv is always the distribution's Python's, never that of the interpreter which runs a module: that one may lie in a
+home folder, where Guard's units cannot see it and a user could replace what root runs.
 """
 
 from __future__ import annotations
@@ -8,7 +10,6 @@ from __future__ import annotations
 import base64
 import io
 import os
-import sys
 import tempfile
 import zipfile
 from collections.abc import Iterator
@@ -18,7 +19,8 @@ from pathlib import Path
 HOME = Path("/opt/airlock")
 VENV = HOME / "venv"
 PYTHON = VENV / "bin/python"
-PACKAGES = VENV / "lib" / f"python{sys.version_info.major}.{sys.version_info.minor}" / "site-packages"
+SYSTEM_PYTHON = Path("/usr/bin/python3")  # a link to python3.N
+PACKAGES = VENV / "lib" / SYSTEM_PYTHON.resolve().name / "site-packages"
 CURRENT = PACKAGES / "airlock.pth"
 
 

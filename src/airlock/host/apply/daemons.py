@@ -1,7 +1,8 @@
-"""The role watchdog's last step: the daemons run, and on the code and units that are installed."""
+"""The role watchdog's last step: the daemons run, and on the code, Python and units that are installed."""
 
 import hashlib
 import subprocess
+import sys
 from pathlib import Path
 
 from airlock.host import files, layout
@@ -16,7 +17,8 @@ _PER_SANDBOX = ("airlock-guard@*.service", "airlock-relay@*.service", "airlock-d
 def ensure() -> bool:
     """Whether anything had to be done. A run that is killed after installing is made good by the next."""
     units = sorted(path for path in Path("/etc/systemd/system").glob("airlock*") if path.is_file())
-    installed = hashlib.sha256(b"".join([__file__.encode(), *(unit.read_bytes() for unit in units)])).hexdigest()
+    code = f"{Path(sys.executable).resolve()} {__file__}".encode()
+    installed = hashlib.sha256(b"".join([code, *(unit.read_bytes() for unit in units)])).hexdigest()
     running = layout.STATE / "running-release"
     outdated = files.read(running) != installed.encode()
     if outdated:

@@ -1,6 +1,6 @@
 ---
 ansible_user: root
-ansible_python_interpreter: /usr/bin/python3
+ansible_python_interpreter: auto_silent
 ansible_ssh_executable: "{{ inventory_dir }}/../ssh"
 ansible_ssh_transfer_method: piped
 
