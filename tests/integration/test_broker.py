@@ -143,7 +143,7 @@ def python313(lab):
     """Debian 13's, with its own libraries. It is the first to check certificates strictly."""
 
     def build(folder):
-        mirror = debian.sources()[layout.CODENAME].split()[1]
+        mirror = debian.OWN.sources()[layout.CODENAME].split()[1]
         source = f"deb {mirror} trixie main"
         steps.run("mmdebstrap", "--variant=extract", "--include=python3.13", "trixie", folder / "root.tar", source)
 

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from .labctl import hosts, world
 from .labctl.layout import CHECKOUT, CONTROLLER, LAB, ipv4, ipv6
+from .labctl.vm import VirtualMachine
 
 T = TypeVar("T")
 
@@ -98,6 +99,7 @@ class Lab:
         self.name = host.name
         self.address = ipv4(host.number)
         self.address6 = ipv6(host.number)
+        self.image = "images:debian/13" if isinstance(host, VirtualMachine) else "lab/debian"
 
     @classmethod
     def pristine(cls, name: str = "") -> "Lab":
@@ -165,7 +167,7 @@ class Lab:
     @contextmanager
     def sandboxes(self, *instances: Mapping[str, object], **variables: object) -> Iterator[Result]:
         """Have these sandboxes for the length of the block. They get the lab's image unless they name a Spec."""
-        present = [instance if "spec" in instance else {"image": "lab/debian", **instance} for instance in instances]
+        present = [instance if "spec" in instance else {"image": self.image, **instance} for instance in instances]
         try:
             yield self.play({**variables, "sandbox_instances": present})
         finally:

@@ -3,43 +3,44 @@
 import shutil
 from pathlib import Path
 
-from . import debian
-from .layout import CACHE, CODENAME, KEYS, LAB, MIRROR
+from .debian import OWN, Release
+from .layout import CACHE, KEYS, LAB, MIRROR
 from .steps import cached, digest, read_list, run
 
 _ARCHIVE = MIRROR / "apt/debian"
 _DOWNLOADS = CACHE / "debs"
 
 
-def fill(*lists: Path) -> None:
+def fill(*lists: Path, release: Release = OWN) -> None:
     """Serve Incus and the packages that `lists` name, with their dependencies."""
     packages = read_list(*lists)
     incus = read_list(LAB / "packages/incus.list")
 
     def build(_: Path) -> None:
-        _download(*packages)
-        _download("--target-release", debian.INCUS_SUITE, *incus)
-        _publish()
+        _download(release, *packages)
+        _download(release, "--target-release", release.incus_suite, *incus)
+        _publish(release)
 
-    cached("apt", digest(*packages, *incus), "filling apt.lab.test", build)
+    cached("apt", digest(release.codename, *packages, *incus), f"filling apt.lab.test for {release.codename}", build)
 
 
-def _download(*arguments: str) -> None:
-    (_DOWNLOADS / "partial").mkdir(parents=True, exist_ok=True)
+def _download(release: Release, *arguments: str) -> None:
+    folder = _DOWNLOADS / release.codename
+    (folder / "partial").mkdir(parents=True, exist_ok=True)
     nothing_installed = "-oDir::State::status=/dev/null"
-    debian.apt_get(nothing_installed, f"-oDir::Cache::Archives={_DOWNLOADS}", "--download-only", "install", *arguments)
+    release.apt_get(nothing_installed, f"-oDir::Cache::Archives={folder}", "--download-only", "install", *arguments)
 
 
-def _publish() -> None:
-    for suite in (CODENAME, debian.BACKPORTS):
+def _publish(release: Release) -> None:
+    for suite in (release.codename, release.backports):
         (_ARCHIVE / "pool" / suite).mkdir(parents=True, exist_ok=True)
-    for package in _DOWNLOADS.glob("*.deb"):
-        suite = debian.BACKPORTS if "~bpo" in package.name else CODENAME
+    for package in (_DOWNLOADS / release.codename).glob("*.deb"):
+        suite = release.backports if "~bpo" in package.name else release.codename
         pooled = _ARCHIVE / "pool" / suite / package.name.replace("%3a", "-")
         if not pooled.exists():
             pooled.hardlink_to(package)
-    _index(CODENAME, Origin="Debian")
-    _index(debian.BACKPORTS, Origin="Debian Backports", NotAutomatic="yes", ButAutomaticUpgrades="yes")
+    _index(release.codename, Origin="Debian")
+    _index(release.backports, Origin="Debian Backports", NotAutomatic="yes", ButAutomaticUpgrades="yes")
 
 
 def _index(suite: str, **fields: str) -> None:

@@ -8,12 +8,14 @@ from typing import NoReturn
 
 from . import apt_mirror, daemon, hosts, lima, machine, npm_mirror, pip_mirror, world
 from .container import Container
+from .hosts import Host
 from .layout import CHECKOUT, LAB, ipv4
 from .steps import LabError, say
 from .up import add, up
+from .vm import VirtualMachine
 
 USAGE = """\
-usage: lab VERB …    (LAB_HOST selects the host: host1 by default)
+usage: lab VERB …    (LAB_HOST selects the host: host1 by default; vm1 is a virtual machine)
 
   up [--all]               bring up the world and the host; --all adds the heavy services and packages
   fill apt|pip|npm FILE    serve the packages in a list file too
@@ -24,6 +26,7 @@ usage: lab VERB …    (LAB_HOST selects the host: host1 by default)
   reset                    replace the host with a pristine one
   copy HOST                replace the host with a copy of HOST, which is shut down
   reboot [--hard]          reboot the host and wait for it; --hard gives it no time to shut down
+  cut                      cut a virtual machine's power; `up` boots it again
   rm                       remove the host
   play [OPTION…]           run site.yml against the host
   playbook FILE [OPTION…]  run another playbook against it
@@ -54,7 +57,7 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _dispatch(arguments: list[str], host: Container) -> None:
+def _dispatch(arguments: list[str], host: Host) -> None:
     match arguments:
         case ["up"] | ["up", "--all"]:
             up(host, everything="--all" in arguments)
@@ -72,25 +75,27 @@ def _dispatch(arguments: list[str], host: Container) -> None:
             _use(arguments, host)
 
 
-def _use(arguments: list[str], host: Container) -> None:
+def _use(arguments: list[str], host: Host) -> None:
     """Run one of the verbs that need the lab to be up."""
     if not daemon.is_up():
         raise LabError(f"the lab is not up: run `{sys.argv[0]} up`")
     match arguments:
         case ["reboot"] | ["reboot", "--hard"]:
             hosts.reboot(host, hard="--hard" in arguments)
+        case ["cut"] if isinstance(host, VirtualMachine):
+            host.cut()
         case ["copy", source]:
             hosts.replace_with_copy(host, hosts.selected(source))
         case ["add", service]:
             add(service)
-        case ["lima"]:
+        case ["lima"] if isinstance(host, Container):
             lima.offer(host)
         case ["fill", kind, file] if kind in _MIRRORS:
             _MIRRORS[kind](Path(file).resolve())
         case ["play", *options]:
-            _play(str(CHECKOUT / "site.yml"), options)
+            _play(host, str(CHECKOUT / "site.yml"), options)
         case ["playbook", playbook, *options]:
-            _play(playbook, options)
+            _play(host, playbook, options)
         case ["host" | "world" as where, *command] if command:
             _become((host if where == "host" else world.CONTAINER).command(*command))
         case ["run", *command] if command:
@@ -99,12 +104,13 @@ def _use(arguments: list[str], host: Container) -> None:
             raise LabError(USAGE.rstrip())
 
 
-def _play(playbook: str, options: list[str]) -> NoReturn:
+def _play(host: Host, playbook: str, options: list[str]) -> NoReturn:
     ansible = CHECKOUT / ".venv/bin/ansible-playbook"
     if not ansible.exists():
         raise LabError(f"{ansible} is missing: run `make setup`")
     os.environ.setdefault("ANSIBLE_CONFIG", str(CHECKOUT / "ansible.cfg"))
-    _become(daemon.inside(ansible, "--inventory", LAB / "inventory", playbook, *options))
+    inventory = LAB / ("vm/inventory" if isinstance(host, VirtualMachine) else "inventory")
+    _become(daemon.inside(ansible, "--inventory", inventory, playbook, *options))
 
 
 def _become(command: list[str]) -> NoReturn:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .daemon import INCUS, incus, thaw
-from .layout import WORLD, ipv4, ipv6
+from .layout import ipv4, mac, networkd_file
 from .steps import locked, run, succeeds, wait_until
 
 _READY = "user.lab.ready"
@@ -50,14 +50,21 @@ class Container:
             thaw(self.name)
             incus("delete", "--force", self.name)
 
-    def wait_for_boot(self) -> None:
+    def reboot(self, *, hard: bool) -> None:
+        """Shut it down cleanly, or kill all that runs in it, and boot it again."""
+        if hard:
+            thaw(self.name)
+        incus("restart", "--force" if hard else "--timeout=180", self.name)
+        self._wait_for_boot()
+
+    def _wait_for_boot(self) -> None:
         """Wait until it has its address and sshd listens."""
         check = f"ip -brief address | grep -qF {ipv4(self.number)}/ && systemctl is-active --quiet ssh"
         wait_until(lambda: succeeds(*self.command("sh", "-c", check)), f"{self.name} to boot")
 
     def _start(self) -> None:
         incus("start", self.name)
-        self.wait_for_boot()
+        self._wait_for_boot()
         incus("config", "set", self.name, f"{_READY}=true")
 
     def _status(self) -> str:
@@ -74,14 +81,6 @@ class Container:
         self._set_addresses()
 
     def _set_addresses(self) -> None:
-        # A successor keeps the hardware address, so that its neighbours' caches stay right.
-        incus("config", "set", self.name, f"volatile.eth0.hwaddr=02:00:00:00:00:{self.number:02x}")
-        network = f"{self.name}/etc/systemd/network/eth0.network"
-        incus("file", "push", "--mode=0644", "--uid=0", "--gid=0", "-", network, stdin=self._network().encode())
-
-    def _network(self) -> str:
-        lines = ["[Match]", "Name=eth0", "[Network]", "IPv6AcceptRA=no", "IPv6DuplicateAddressDetection=0"]
-        lines += [f"Address={ipv4(self.number)}/24", f"Address={ipv6(self.number)}/64"]
-        if self.number != WORLD:  # The world forwards nothing: it is the gateway for its addresses in other ranges.
-            lines += [f"Gateway={ipv4(WORLD)}", f"Gateway={ipv6(WORLD)}"]
-        return "\n".join(lines) + "\n"
+        incus("config", "set", self.name, f"volatile.eth0.hwaddr={mac(self.number)}")
+        file, content = f"{self.name}/etc/systemd/network/eth0.network", networkd_file(self.number).encode()
+        incus("file", "push", "--mode=0644", "--uid=0", "--gid=0", "-", file, stdin=content)

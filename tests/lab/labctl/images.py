@@ -4,7 +4,7 @@ import platform
 import shutil
 from pathlib import Path
 
-from . import debian
+from .debian import OWN, Release
 from .layout import CODENAME, KEYS, LAB
 from .steps import cached, digest, read_list, run
 
@@ -35,7 +35,7 @@ def packages_of(layers: list[Path]) -> list[str]:
     return read_list(*(file for layer in layers for file in layer.glob("apt.list")))
 
 
-def bootstrap(root: Path, packages: list[str], *options: str) -> None:
+def bootstrap(root: Path, packages: list[str], *options: str, release: Release = OWN) -> None:
     """Install Debian with `packages` in the folder `root`. `options` are mmdebstrap's."""
     run(
         *("unshare", "--mount"),  # If it is killed, its mounts of /dev and /sys must not stay in the cache.
@@ -46,9 +46,9 @@ def bootstrap(root: Path, packages: list[str], *options: str) -> None:
         "--dpkgopt=force-unsafe-io",
         *(f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("doc", "locale", "man")),
         *options,
-        CODENAME,
+        release.codename,
         root,
-        *(line for suite, line in debian.sources().items() if suite != debian.BACKPORTS),
+        *(line for suite, line in release.sources().items() if suite != release.backports),
     )
 
 

@@ -21,7 +21,7 @@ def prepare(*more: str) -> None:
         raise LabError(f"the lab runs on Debian 12 or 13, and this is {RELEASE['PRETTY_NAME']}")
     with locked("machine"):
         install(read_list(*(LAB / "packages" / name for name in ("machine.list", *more))))
-        install(read_list(LAB / "packages/incus.list"), "--target-release", debian.INCUS_SUITE)
+        install(read_list(LAB / "packages/incus.list"), "--target-release", debian.OWN.incus_suite)
 
 
 def install(packages: list[str], *options: str) -> None:
@@ -30,7 +30,7 @@ def install(packages: list[str], *options: str) -> None:
     if missing:
         os.environ["DEBIAN_FRONTEND"] = "noninteractive"
         with progress(f"installing {', '.join(missing)}"), _no_service_starts():
-            debian.apt_get("install", *options, *missing)
+            debian.OWN.apt_get("install", *options, *missing)
 
 
 def _installed(packages: list[str]) -> set[str]:

@@ -9,11 +9,11 @@ from .steps import cached, digest, run
 _INDEX = MIRROR / "pip/simple"
 
 
-def fill(requirements: Path) -> None:
-    """Serve the wheels that a requirements file needs on the release's own Python."""
+def fill(requirements: Path, python: Path = Path("/usr/bin/python3")) -> None:
+    """Serve the wheels that a requirements file needs on that Python."""
 
     def build(folder: Path) -> None:
-        run("/usr/bin/python3", "-m", "pip", "wheel", "--wheel-dir", folder, "-r", requirements)
+        run(python, "-m", "pip", "wheel", "--wheel-dir", folder, "-r", requirements)
         for wheel in folder.glob("*.whl"):
             project = _INDEX / re.sub(r"[_.]+", "-", wheel.name.partition("-")[0]).lower()
             project.mkdir(parents=True, exist_ok=True)
@@ -21,4 +21,4 @@ def fill(requirements: Path) -> None:
             wheel.replace(project / wheel.name)
 
     name = f"{requirements.parent.name}/{requirements.name}"
-    cached("pip", digest(requirements), f"filling pip.lab.test from {name}", build)
+    cached("pip", digest(requirements, str(python)), f"filling pip.lab.test from {name}", build)

@@ -3,15 +3,16 @@
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from . import apt_mirror, daemon, hosts, images, keys, machine, npm_mirror, pip_mirror, world
-from .container import Container
+from . import apt_mirror, daemon, images, keys, machine, npm_mirror, pip_mirror, vm_supplies, world
+from .hosts import Host
 from .layout import CHECKOUT, LAB
-from .steps import LabError
+from .steps import LabError, locked
+from .vm import VirtualMachine
 
 _PACKAGES = LAB / "packages"
 
 
-def up(host: Container, *, everything: bool = False) -> None:
+def up(host: Host, *, everything: bool = False) -> None:
     """Bring up the daemon, the world and `host`."""
     machine.prepare()
     keys.ensure()
@@ -22,7 +23,14 @@ def up(host: Container, *, everything: bool = False) -> None:
         daemon.start()
         _fill_mirrors(services, everything=everything)
         world.ensure(host_image.result(), services)
-        hosts.ensure(host, host_image.result(), guest_image.result())
+    if isinstance(host, VirtualMachine):
+        disk = vm_supplies.prepare()
+        add("stock-images")
+        with locked(host.name):
+            host.ensure(disk)
+    else:
+        with locked(host.name):
+            host.ensure(host_image.result(), guest_image.result(), "/srv/lab")
 
 
 def add(name: str) -> None:
