@@ -139,7 +139,7 @@ def is_emulated() -> bool:
 
 
 def _kvm_boots(kernel: Path) -> bool:
-    """Some clouds offer a /dev/kvm that only special kernels boot on. With no root disk, one that boots ends at once."""
+    """Some clouds have a /dev/kvm that no stock kernel boots on. With no root disk, one that boots ends at once."""
     if not (STATE / "kvm").exists():
         probe = ("timeout", "10", *_QEMU, *_KVM, "-kernel", kernel, "-append", "panic=-1", "-no-reboot")
         (STATE / "kvm").write_text("works" if succeeds(*probe) else "fails")
