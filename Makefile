@@ -4,7 +4,7 @@ PIP_INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --require-
 LOCK_ALONE := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 LOCK := $(LOCK_ALONE) pyproject.toml
 export PATH := $(CURDIR)/$(BIN):$(PATH):/usr/sbin:/sbin
-AS_ROOT := $(if $(SUDO),$(SUDO) --preserve-env env "PATH=$(PATH)" PYTHONDONTWRITEBYTECODE=1)
+AS_ROOT := $(if $(SUDO),tests/lab/as-root)
 unexport PYTHONDONTWRITEBYTECODE
 
 SIDE_BY_SIDE := $(MAKE) --no-print-directory --keep-going --output-sync=line
@@ -72,10 +72,15 @@ installed-host: lab
 
 # First the lab, beside all that needs none. Then the longest parts come first, so that no core idles at the end.
 # Each has a lab host of its own, and prints when it ends.
+# A user's run is one sudo: parts that began later would each ask for the password again, and all at once.
 test: .venv/.dev
+ifneq ($(AS_ROOT),)
+	$(AS_ROOT) $(MAKE) --no-print-directory test
+else
 	@$(SIDE_BY_SIDE) --jobs=4 installed-host test-wire test-unit lint $(PACKAGING_VENVS)
 	@$(SIDE_BY_SIDE) --jobs=4 --assume-old=installed-host \
 		$(addprefix test-,backends policy-side agent-side files-side run-side host-side fleet molecule fault-slice packaging load)
+endif
 
 test-wire: lab-tools
 	$(AS_ROOT) unshare --net pytest -q --durations=5 tests/wire
