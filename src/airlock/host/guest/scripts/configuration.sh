@@ -169,16 +169,24 @@ point_apt() {
     remember apt "$@"
 }
 
+# point_dnf URL [unless-fixed]: Fedora's own repositories, or only those of them that have no fixed mirror.
 point_dnf() {
-    changed dnf "$1" || return 0
+    changed dnf "$@" || return 0
+    # Fedora 45 ships them here. Of two with one name, dnf takes the one in /etc.
+    for file in /usr/share/dnf5/repos.d/fedora*.repo; do
+        [ -f "$file" ] && [ ! -e "/etc/yum.repos.d/${file##*/}" ] || continue
+        put "/etc/yum.repos.d/${file##*/}" 644 "$(cat "$file")
+"
+    done
     for file in /etc/yum.repos.d/fedora*.repo; do
         [ -f "$file" ] || continue
+        if [ -n "${2:-}" ] && grep -q '^baseurl *=' "$file"; then continue; fi
         sed -Ei -e 's/^metalink=/#&/' -e "s,^#?baseurl=.*/((releases|updates)/.*\\\$releasever),baseurl=@/\\1," \
             -e "s|^baseurl=@|baseurl=$1|" "$file"
         # One that the mirror does not carry.
         grep -q '^baseurl=' "$file" || sed -i 's/^enabled=1/enabled=0/' "$file"
     done
-    remember dnf "$1"
+    remember dnf "$@"
 }
 
 point_apk() {
