@@ -44,4 +44,4 @@ def _brought_forward(mirror: Mirror, base: str, old: str, new: str) -> str:
         git = mirror.git.using(GIT_INDEX_FILE=Path(scratch, "index"))
         git.run("read-tree", base)
         git.run("update-index", "-z", "--index-info", stdin=listed)
-        return git.run("write-tree")
+        return git.run("-c", "core.fsync=loose-object", "write-tree")

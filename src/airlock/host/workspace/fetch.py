@@ -1,7 +1,7 @@
 """Giving the guest's commits to the owner's repositories, under refs/remotes/airlock/.
 
 It adds objects and those refs, and changes nothing else. It deletes no ref: one that is in the way, or that an earlier
-guest of the same name left, is renamed.
+guest of the same name left, is renamed. Work counts as fetched only once the repository is on disk.
 """
 
 import hashlib
@@ -9,7 +9,7 @@ import re
 import tempfile
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter
@@ -49,7 +49,11 @@ def fetch(mirror: Mirror, into: Path, label: str) -> Delivery:
         if refs := state.refs.get(twin.path):
             given[twin.path] = whole = _give(mirror, state, twin, refs)
             delivery.cut_short += [_short(_ref(own_label, name)) for name in refs.keys() - whole.keys() - {HEAD}]
+            # Git syncs no folder, and no file if the owner's settings say so. No ref may outlast its objects.
+            files.flush_file_system(twin.common_dir)
+            _break_dead_locks(twin)
             delivery.refs += _name(mirror, twin.git, whole, own_label)
+            files.flush_file_system(twin.common_dir)
     delivery.homeless, delivery.left_out = sorted(state.refs.keys() - given.keys()), _left_out(mirror, given)
     if into == Path(state.folder):
         taken = {tip for refs in given.values() for name, tip in refs.items() if name != LFS}
@@ -103,6 +107,15 @@ def _give(mirror: Mirror, state: State, twin: Repository, refs: Mapping[str, str
     if LFS in refs:
         _give_lfs(mirror, twin.common_dir / "lfs/objects", refs[LFS])
     return {name: tip for name, tip in refs.items() if tip in tips or name == LFS}
+
+
+def _break_dead_locks(twin: Repository) -> None:
+    """Git never removes a lock that a power cut left. One from before this boot is held by nobody."""
+    booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+    for lock in (twin.common_dir / _REMOTES / "airlock").rglob("*.lock"):
+        with suppress(FileNotFoundError):
+            if lock.lstat().st_mtime < booted:
+                lock.unlink()
 
 
 def _name(mirror: Mirror, git: Git, refs: Mapping[str, str], label: str) -> list[Fetched]:

@@ -112,6 +112,8 @@ class Mirror:
         self.path.mkdir()
         Git.new(self.path, object_format)
         files.write(self.path / "info/attributes", AS_THEY_ARE)
+        for written in (*self.path.rglob("*"), self.path, self.path.parent):  # git syncs none of what it starts with
+            files.flush(written)
 
     def size(self) -> int:
         return sum(pack.stat().st_size for pack in self.packs.iterdir())
@@ -158,8 +160,7 @@ class Mirror:
         kept, state = self._next_kept(), self.state()
         # Git and `files` replace a file and never rewrite it, so the two can share them.
         shutil.copytree(self.path, kept.path, copy_function=os.link, ignore=shutil.ignore_patterns("state.json*"))
-        for folder in (kept.packs, self.path.parent):
-            files.flush(folder)
+        files.flush_file_system(kept.path)
         kept.save(replace(state, fetched=()))
         self.amend(files=state.applied, head="", reviewed=None, refs={})
         return kept.name

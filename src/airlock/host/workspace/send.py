@@ -118,6 +118,8 @@ def _members(source: Source, mirror: Mirror, object_format: str) -> Iterator[Mem
     for each in source.repositories:
         own = [*layout, *each.settings(), *author(each.config).items()]
         own += [("receive.denyCurrentBranch", "updateInstead"), ("airlock.copied", "true")]
+        # Or a power cut could leave a branch that names an empty object, and no work could be read.
+        own += [("core.fsync", "added"), ("core.fsyncMethod", "batch")]
         written = {name: f"{value}\n" for name, value in each.refs.items() if value.startswith("ref: ")}
         written |= {
             "HEAD": f"ref: {each.branch}\n" if each.branch else f"{each.head}\n",

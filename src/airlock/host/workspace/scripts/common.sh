@@ -14,7 +14,8 @@ fail() {
 
 git() {
     command git -c 'safe.directory=*' -c core.fsmonitor=false -c core.hooksPath=/dev/null -c core.splitIndex=false \
-        -c core.quotePath=true -c core.bigFileThreshold=8m -c core.packedGitWindowSize=8m -c core.packedGitLimit=32m "$@"
+        -c core.quotePath=true -c core.bigFileThreshold=8m -c core.packedGitWindowSize=8m -c core.packedGitLimit=32m \
+        -c core.fsync=added -c core.fsyncMethod=batch "$@"
 }
 
 flush() { sync -f "$1" 2>/dev/null || sync; }

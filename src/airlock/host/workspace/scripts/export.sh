@@ -104,8 +104,8 @@ commit_files() {
     if [ -z "$files" ] || [ "$tree" != "$(stored rev-parse "$files^{tree}")" ]; then
         files=$(stored commit-tree -m Files ${files:+-p "$files"} "$tree")
     fi
-    flush "$store"
     echo "$files" >"$work/files"
+    flush "$store"
     mv -f "$work/index" "$work/files" "$store"
 }
 
