@@ -98,6 +98,18 @@ def flush(path: Path) -> None:
         os.close(descriptor)
 
 
+def flush_file_system(folder: Path) -> None:
+    """Have all of the file system that holds `folder` on disk. It is for what another program has written."""
+    import ctypes  # not at the top, since `airlock exec` would wait
+
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(folder))
+    finally:
+        os.close(descriptor)
+
+
 @contextmanager
 def locked(path: Path, how: int = fcntl.LOCK_EX) -> Iterator[int]:
     path.parent.mkdir(parents=True, exist_ok=True)

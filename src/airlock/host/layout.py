@@ -44,6 +44,11 @@ def images() -> Path:
     return STATE / "images"
 
 
+def unfinished() -> Path:
+    """An empty file for each Incus instance that is being created, renamed or deleted."""
+    return STATE / "unfinished"
+
+
 def logins() -> Path:
     """Root's alone, with a folder for each login."""
     return STATE / "logins"

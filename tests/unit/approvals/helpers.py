@@ -44,6 +44,7 @@ def use_folder(monkeypatch, folder):
     for name in ("STATE", "LOGS", "RUN"):
         monkeypatch.setattr(layout, name, folder / name.lower())
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+    monkeypatch.setattr("airlock.host.files.flush_file_system", lambda folder: None)
     monkeypatch.setattr(os, "geteuid", lambda: 0)
     monkeypatch.setattr("airlock.host.backends.named", lambda name: Stopped())
     for module in ("host.operations.grants", "host.operations.learning", "cli.proposals", "cli.learn"):

@@ -1,11 +1,12 @@
 """Prepared images on Incus: stopped instances with no network device, which are copied."""
 
 import re
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from airlock.host import files, layout
-from airlock.host.backends.incus import config, id_ranges
+from airlock.host.backends.incus import config, id_ranges, unfinished
 from airlock.host.backends.interface import Images, Machine
 from airlock.library.backend import PROJECT, query
 
@@ -21,7 +22,8 @@ class IncusImages(Images):
         self._incus = incus
 
     def instances(self) -> list[str]:
-        return [url.partition("?")[0].rpartition("/")[2] for url in query(f"/instances?project={PROJECT}") or ()]
+        listed = (url.partition("?")[0].rpartition("/")[2] for url in query(f"/instances?project={PROJECT}") or ())
+        return sorted({*listed, *unfinished.names()})
 
     def local_digest(self, image: str) -> str:
         alias = image.removeprefix("local:")
@@ -53,11 +55,13 @@ class IncusImages(Images):
             query(_path(draft, "/state"), "PUT", {"action": "start"})
             query(_path(draft, "/state"), "PUT", {"action": "stop", "force": True})
             self._shelve(draft, {})
-        self._rename(draft, name)
+        with _renaming_a_spare():
+            self._incus.delete(name)  # what a power cut left of the last one
+            self._rename(draft, name)
 
     def take(self, spare: str, machine: Machine) -> bool:
         self._incus.require_possible(machine)
-        with files.locked(layout.RUN / ".take-spare.lock"):  # Incus would begin two renames of one instance
+        with _renaming_a_spare():
             if not self._incus.power(spare):
                 return False
             self._rename(spare, machine.name)
@@ -70,7 +74,7 @@ class IncusImages(Images):
         kind = "virtual-machine" if virtual else "container"
         body = {**definition, "config": settings, "name": name, "type": kind, "source": origin}
         target = f"&target={quote(member)}" if (member := self._incus.member()) else ""
-        with id_ranges.choosing():
+        with unfinished.changing(name), id_ranges.choosing():
             query(f"/instances?project={PROJECT}{target}", "POST", body)
 
     def _shelve(self, name: str, more: dict[str, str]) -> None:
@@ -78,7 +82,13 @@ class IncusImages(Images):
         query(_path(name), "PUT", config.with_definition(instance, config.shelved(instance, more)))
 
     def _rename(self, name: str, new_name: str) -> None:
-        query(_path(name), "POST", {"name": new_name})
+        with unfinished.changing(name, new_name):
+            query(_path(name), "POST", {"name": new_name})
+
+
+def _renaming_a_spare() -> AbstractContextManager[object]:
+    """Incus would begin two renames of one instance."""
+    return files.locked(layout.RUN / ".take-spare.lock")
 
 
 def _path(name: str, part: str = "") -> str:
