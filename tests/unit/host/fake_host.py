@@ -50,6 +50,9 @@ class FakeBackend:
     def settle(self, name):
         pass
 
+    def flush(self, name):
+        pass
+
     def delete(self, name):
         self.state, self.taken = None, []
 

@@ -145,7 +145,9 @@ def _actions(instance: Instance, sandbox: Sandbox, request: Request, preparer: P
         yield from _create_actions(instance, sandbox, record, preparer, resumes=False)
     elif state is State.PROVISIONING:
         # A copy is quickly made again, and a setup must not find what it left half done.
-        resumes = not (record.guest.prepared or sandbox.setup or record.guest.build.setup)
+        # One with no airlock may have lost power, and with it any part of what was written into it.
+        is_disposable = record.guest.prepared or sandbox.setup or record.guest.build.setup
+        resumes = instance.paths.watched.exists() and not is_disposable
         yield from _create_actions(instance, sandbox, record, preparer, resumes)
     elif record.has_expired() or record.overdue:  # a start now would interrupt the keeping of its work
         yield Action(("! note: its ttl has ended, so it is left as it is; the run after its removal creates it anew",))

@@ -9,6 +9,7 @@ from airlock.library.backend import Result, capture
 
 GUEST_USER = "agent"
 GUEST_ID = 1000
+_SYNC_SECONDS = 600
 
 
 class Degraded(Exception):
@@ -143,6 +144,11 @@ class Backend(Protocol):
     def settle(self, name: str) -> None:
         """Wait for any change to the instance that a killed command has left going."""
         return
+
+    def flush(self, name: str) -> None:
+        """Have the guest's files on the host's disk. A running VM has a cache of its own, which only it can write."""
+        if self.power(name) is Power.RUNNING:
+            self.run(name, ["sync"], timeout=_SYNC_SECONDS)
 
     def delete(self, name: str) -> None: ...
 

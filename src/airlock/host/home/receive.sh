@@ -31,6 +31,8 @@ sums . >"$stage/present"
 { cat "$given" 2>/dev/null || true; } >"$stage/before"
 { cat "$stage/before" "$stage/seeded" && sums /etc/skel; } >"$stage/replaceable"
 only_in "$stage/new" "$stage/present" >"$stage/differing"
+# A file that a power cut had left empty would pass for one that the guest changed.
+[ ! -s "$stage/differing" ] || sync -f "$stage" 2>/dev/null || true
 
 # The first time, one rename brings a whole folder.
 for entry; do
@@ -52,4 +54,5 @@ while IFS= read -r line; do
 done <"$stage/differing"
 
 { cat "$stage/before" && only_in "$stage/new" "$stage/kept"; } | sort -u >"$stage/after"
+sync "$stage/after" 2>/dev/null || true
 mv -f "$stage/after" "$given"

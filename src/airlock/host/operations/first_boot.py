@@ -48,6 +48,8 @@ def first_boot(instance: Instance) -> None:
         instance.switch(_own_revision(store))
     else:
         _boot(instance, _own_revision(store))
+    if not record.guest.prepared:
+        instance.flush()
     store.progress(handed_over=True)
 
 

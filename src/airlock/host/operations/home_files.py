@@ -24,7 +24,7 @@ def pending(record: Record) -> list[str]:
 
 def copy(instance: Instance) -> None:
     """After the guest's settings are written. Whatever is not copied is named, and the sandbox starts without it."""
-    store, record = instance.store, instance.store.record()
+    record = instance.store.record()
     if not record.guest.handed_over:
         return
     if record.sandbox.home_files:
@@ -34,7 +34,7 @@ def copy(instance: Instance) -> None:
             copied, notes = [], [f"the home files were not copied: {failure}"]
         _tell(instance, copied, notes)
     if record.guest.home_files != record.sandbox.home_files:
-        store.progress(home_files=record.sandbox.home_files)
+        instance.record_written(home_files=record.sandbox.home_files)
 
 
 def _transfer(instance: Instance, record: Record) -> tuple[list[str], list[str]]:

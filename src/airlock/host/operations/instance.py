@@ -7,9 +7,10 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from airlock.host import backends, files, mounts
 from airlock.host.backends.interface import Disk, Machine, Power
@@ -54,6 +55,16 @@ class Instance:
             with self.unlocked():
                 stack.enter_context(files.locked(self.paths.lock.with_suffix(f".{job}.lock")))
             yield
+
+    def flush(self) -> None:
+        """Have the guest's files on disk. A guest in use can draw that out, so nothing waits for it meanwhile."""
+        with self.unlocked() if self.store.record().guest.handed_over else nullcontext():
+            self.backend.flush(self.name)
+
+    def record_written(self, **progress: Any) -> None:
+        """Record what was written into the guest, which is never done again: so only once no power cut can undo it."""
+        self.flush()
+        self.store.progress(**progress)
 
     def state(self, leased: bool = False) -> State:
         return state_of(self.paths, self.backend, leased, bool(self.damage()))

@@ -161,6 +161,7 @@ def remove(instance: Instance, reason: EventType = EventType.REMOVED, actor: str
             stored.unlink()
         store.log(HostEvent(reason, actor=actor))
         shutil.rmtree(paths.state)
+        files.flush(paths.state.parent)
     unused_logins.sweep()
     return work
 

@@ -82,7 +82,7 @@ def give(instance: Instance) -> None:
     with instance.unlocked():
         calls = _writing(shell, login_of(record.sandbox.agent), account) if account else _clearing(shell)
         shell.run("write the agent's login files", "configuration", *calls, timeout=_WAIT_SECONDS)
-    instance.store.progress(login=_mark(account, record))
+    instance.record_written(login=_mark(account, record))
 
 
 def _mark(account: Account | None, record: Record) -> str:

@@ -57,6 +57,7 @@ def _configure_guest(instance: Instance, shell: Shell) -> None:
         _configure(instance, shell)
         with waiting():
             install_packages(shell, packages)
+        instance.flush()
     store.progress(packages=tuple(dict.fromkeys([*done.packages, *record.packages])))
     if agent.is_due(record):
         _configure(instance, shell)
@@ -65,7 +66,7 @@ def _configure_guest(instance: Instance, shell: Shell) -> None:
                 lacking = f"no prepared image has {sandbox.agent} {sandbox.agent_version} for its system"
                 sys.stderr.write(f"airlock: {agent.keeping(instance.name)}, since {lacking}\n")
         if is_provided:
-            store.progress(agent=sandbox.agent, agent_version=sandbox.agent_version)
+            instance.record_written(agent=sandbox.agent, agent_version=sandbox.agent_version)
     if done.handed_over and private_copy.is_due(record):
         private_copy.make(instance)
     login_files.give(instance)  # first, so that what it deletes is seeded again
@@ -98,7 +99,7 @@ def _configure(instance: Instance, shell: Shell) -> None:
         is_whole = not revision.ports or ports.reach_loopback(shell)
         if _runs_containers(record):
             containers.configure(shell, wanted)
-    store.progress(settings=_digest(record, revision, vault) if is_whole else _IN_PART)
+    instance.record_written(settings=_digest(record, revision, vault) if is_whole else _IN_PART)
 
 
 def write_settings(shell: Shell, wanted: Settings) -> None:

@@ -130,6 +130,7 @@ def _snapshot(instance: Instance, snapshot: str) -> str:
     try:
         if snapshot not in [each.name for each in instance.backend.snapshots(instance.name)]:
             instance.backend.take_snapshot(instance.name, snapshot)
-    except Failure as error:
+            instance.backend.flush(instance.name)
+    except (Failure, OSError) as error:
         return f"No snapshot could be taken: {error}"
     return f"The snapshot {snapshot} holds its files."

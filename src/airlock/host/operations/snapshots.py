@@ -20,12 +20,14 @@ def take(instance: Instance, snapshot: str) -> None:
     if exists(instance, snapshot):
         raise Failure(f"{instance.name} has a snapshot {snapshot} already; delete it, or choose another name")
     instance.backend.take_snapshot(instance.name, snapshot)
+    instance.flush()
 
 
 def delete(instance: Instance, snapshot: str) -> None:
     instance.require(Step.SNAPSHOT)
     _require(instance, snapshot)
     instance.backend.delete_snapshot(instance.name, snapshot)
+    instance.flush()
 
 
 def restore(instance: Instance, snapshot: str, actor: str, force: bool = False) -> private_copy.KeptWork:
@@ -41,6 +43,7 @@ def restore(instance: Instance, snapshot: str, actor: str, force: bool = False) 
         login = login_files.UNKNOWN if store.record().sandbox.agent else ""
         store.progress(settings="", packages=(), agent="", login=login)  # the snapshot may be from before any of these
         backend.restore_snapshot(instance.name, snapshot)
+        backend.flush(instance.name)
     backend.define(instance.machine(store.record(), store.revision().hash))
     store.log(HostEvent(EventType.RESTORED, actor=actor, subject=snapshot))
     if store.record().running and instance.state() is not State.QUARANTINED:

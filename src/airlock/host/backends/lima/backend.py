@@ -55,6 +55,7 @@ class Lima(Backend):
         except BaseException:
             shutil.rmtree(folder)
             raise
+        files.flush_file_system(folder)
         self.define(machine)
 
     def drift(self, machine: Machine) -> list[Drift]:

@@ -64,6 +64,7 @@ def copy(source: Path, target: Path) -> None:
         draft.chmod(0o644)
         files.flush(draft)
         draft.replace(target)
+        files.flush(target.parent)
     finally:
         draft.unlink(missing_ok=True)
 

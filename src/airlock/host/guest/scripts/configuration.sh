@@ -52,7 +52,10 @@ add_roots() {
 
 # changed TOPIC VALUE..., remember TOPIC VALUE...: for steps that are slow, or whose result the user may edit.
 changed() { [ "$(printf %s "$*")" != "$(cat "/etc/airlock/applied/$1" 2>/dev/null)" ]; }
-remember() { put "/etc/airlock/applied/$1" 600 "$*"; }
+remember() { flush -f /etc && put "/etc/airlock/applied/$1" 600 "$*"; }
+
+# flush [-f] PATH: for what is done only once, so that a power cut cannot leave half of it looking done.
+flush() { sync "$@" 2>/dev/null || true; }
 
 # offer PATH FILE: a link to one of Airlock's files, unless the image or the user has their own there.
 offer() {
@@ -87,8 +90,10 @@ make_folder() {
 seed() {
     if [ -e "$1" ] || [ -L "$1" ]; then return; fi
     make_folder "${1%/*}" "$2"
-    put "$1" "${4:-600}" "$3"
-    chown "$2" "$1"
+    put "$1.new~" "${4:-600}" "$3"
+    chown "$2" "$1.new~"
+    flush "$1.new~"
+    mv -f "$1.new~" "$1"
 }
 
 # if_plain PATH CALL...: for each write to a home that a sandbox can do without. The way to PATH must be plain folders,
