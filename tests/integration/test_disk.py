@@ -17,6 +17,7 @@ MiB = 2**20
 @pytest.fixture
 def backend(lab, monkeypatch, tmp_path):
     monkeypatch.setattr(layout, "RUN", tmp_path)
+    monkeypatch.setattr(layout, "STATE", tmp_path)
     monkeypatch.setenv("INCUS_DIR", f"{STATE}/incus")
     monkeypatch.setenv("INCUS_CONF", f"{STATE}/client")
     subprocess.run(daemon.inside("ip", "link", "add", "disk-test", "type", "veth"), check=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from airlock.host import files, layout
-from airlock.host.backends.incus import config, id_ranges
+from airlock.host.backends.incus import config, id_ranges, leftovers, unfinished
 from airlock.host.backends.incus.config import HASH, MANAGED, Instance
 from airlock.host.backends.interface import Backend, Degraded, Drift, HealthChecks, Images, Machine, Power, Snapshot
 from airlock.library.backend import POOL, PROJECT, Failure, call, members_without_pool, query
@@ -35,7 +35,7 @@ class Incus(Backend):
         return {"Incus": self._check_version, "pool": self._check_pool, "id ranges": _check_id_ranges}
 
     def power(self, name: str) -> Power | None:
-        if not (instance := self._find(name)):
+        if unfinished.is_marked(name) or not (instance := self._find(name)):
             return None
         return {"Stopped": Power.STOPPED, "Frozen": Power.FROZEN}.get(instance["status"], Power.RUNNING)
 
@@ -77,7 +77,8 @@ class Incus(Backend):
         without_ids = {key: value for key, value in wanted["config"].items() if key not in id_ranges.SETTINGS}
         definition = json.dumps(wanted | {"config": without_ids})
         try:
-            self._change("create", *options, "--", machine.image, f"local:{machine.name}", stdin=definition)
+            with leftovers.unpacking(machine.name, member), unfinished.changing(machine.name):
+                self._change("create", *options, "--", machine.image, f"local:{machine.name}", stdin=definition)
         except Failure:
             self.require_free(machine.name)  # another member may have taken it this moment
             raise
@@ -136,10 +137,18 @@ class Incus(Backend):
                 with suppress(Failure):
                     query(f"/operations/{operation['id']}/wait?timeout={_BOOT_SECONDS}")
 
+    def flush(self, name: str) -> None:
+        if self._instance(name)["type"] == "virtual-machine":
+            super().flush(name)
+        unfinished.flush(name)
+
     def delete(self, name: str) -> None:
         self.settle(name)
-        if self.power(name):
-            self._change("delete", "--force", f"local:{name}")
+        if unfinished.is_marked(name):
+            leftovers.clear(name, self.member())
+        elif self.power(name):
+            with unfinished.changing(name):
+                self._change("delete", "--force", f"local:{name}")
 
     def snapshots(self, name: str) -> list[Snapshot]:
         found = query(f"/instances/{name}/snapshots?recursion=1&project={PROJECT}") or []
