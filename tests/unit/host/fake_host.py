@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import nullcontext
 
 from airlock.host import backends, files
 from airlock.host.backends.interface import Backend, Power, Snapshot
@@ -76,6 +77,12 @@ class FakeBackend:
         return list(argv)
 
     def enforces_disk_size(self):
+        return False
+
+    def making_room(self, name):
+        return nullcontext()
+
+    def is_full(self, name):
         return False
 
     def undeclared_devices(self, name):

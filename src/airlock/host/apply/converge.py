@@ -10,6 +10,7 @@ from airlock.host.apply import preparing, stocking, tightening
 from airlock.host.apply.change import REFUSALS
 from airlock.host.apply.preparing import Preparer, Want
 from airlock.host.backends.interface import Power
+from airlock.host.guest.shell import GuestError
 from airlock.host.journal import Journal
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import lease_status
@@ -98,8 +99,19 @@ def take_steps(instance: Instance, sandbox: Sandbox, request: Request, preparer:
         revision = files.unless_damaged(instance.store.revision) if instance.paths.exists() else None
         outcome = replace(outcome, hash=revision.hash if revision else "")
     except REFUSALS as error:
-        outcome = replace(outcome, error=str(error))
+        if isinstance(error, GuestError) and _is_merely_full(instance):
+            troubles = [f"its disk is full, so only its policy is current; delete files or raise diskSize: {error}"]
+            outcome = replace(outcome, hash=instance.store.revision().hash)
+        else:
+            outcome = replace(outcome, error=str(error))
     return replace(outcome, warning="\n".join(filter(None, [preparer.take_warning(), *troubles])))
+
+
+def _is_merely_full(instance: Instance) -> bool:
+    """A guest that fills its own disk must not fail the host's play. The next one tries its steps again."""
+    with suppress(*REFUSALS):
+        return instance.store.record().guest.handed_over and instance.backend.is_full(instance.name)
+    return False
 
 
 def _plan(instance: Instance, sandbox: Sandbox, request: Request, preparer: Preparer) -> Iterator[Action]:

@@ -1,6 +1,7 @@
 """What Airlock asks of a backend. Code outside this package uses nothing else, and never asks which backend it has."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
@@ -54,6 +55,7 @@ class Machine:
     gid: int | None = None
     disks: tuple[Disk, ...] | None = ()  # None while it is down: each start attaches them anew
     link: str = ""  # its network, for a backend that does not leave the guest's address to DHCP
+    disk_is_set: bool = False  # by a person, so it comes before defaults when space is short
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,18 @@ class Backend(Protocol):
         """The image's SHA-256, and a reference to exactly that image."""
 
     def enforces_disk_size(self) -> bool: ...
+
+    def making_room(self, name: str) -> AbstractContextManager[object]:
+        """Around Airlock's own writes in a guest, which may have filled its disk."""
+        return nullcontext()
+
+    def is_full(self, name: str) -> bool:
+        """Whether the host knows that a running guest has next to no room."""
+        return False
+
+    def tend_disks(self) -> None:
+        """Fit the limits of the guests that run to the free space. Called every few seconds."""
+        return
 
     def require_free(self, name: str) -> None:
         """Fail if another host holds the name, where hosts share one set of names."""

@@ -112,6 +112,7 @@ class Instance:
             gid=record.owner.gid if as_owner else None,
             disks=disks,
             link=self.store.revision().link.cidr,
+            disk_is_set=not resources.disk_built_in,
         )
 
     def start(self) -> None:

@@ -42,7 +42,8 @@ def configure_guest(instance: Instance) -> None:
 
     The copy needs no network, so it is made while the guest boots. On return, the guest's network is up.
     """
-    with instance.one_at_a_time("configure") if instance.store.record().guest.handed_over else nullcontext():
+    turn = instance.one_at_a_time("configure") if instance.store.record().guest.handed_over else nullcontext()
+    with turn, instance.backend.making_room(instance.name):
         _configure_guest(instance, Shell(instance.backend, instance.name))
 
 

@@ -70,7 +70,11 @@ def contain(instance: Instance) -> None:
         steps.append(f"It could not be frozen yet: {error}")
         failure = Failure(f"{instance.name} is cut off, but could not be frozen: {error}")
     if needs_report:
-        steps.append(_snapshot(instance, current.incident))
+        try:
+            steps.append(_snapshot(instance, current.incident))
+        except (Failure, OSError) as error:
+            steps.append(f"No snapshot could be taken yet: {error}")
+            failure = failure or Failure(f"{instance.name} is cut off and frozen, but has no snapshot yet: {error}")
         try:
             incident.write_report(store, current, steps)
         finally:
@@ -126,11 +130,9 @@ def _freeze(instance: Instance) -> str:
 
 
 def _snapshot(instance: Instance, snapshot: str) -> str:
-    """A failure is only reported: the frozen instance still holds the same files."""
-    try:
-        if snapshot not in [each.name for each in instance.backend.snapshots(instance.name)]:
-            instance.backend.take_snapshot(instance.name, snapshot)
-            instance.backend.flush(instance.name)
-    except (Failure, OSError) as error:
-        return f"No snapshot could be taken: {error}"
+    if not instance.backend.power(instance.name):
+        return "It has no instance to take a snapshot of."
+    if snapshot not in [each.name for each in instance.backend.snapshots(instance.name)]:
+        instance.backend.take_snapshot(instance.name, snapshot)
+        instance.backend.flush(instance.name)
     return f"The snapshot {snapshot} holds its files."
