@@ -18,7 +18,7 @@ from airlock.library.backend import POOL, PROJECT, Failure, call, members_withou
 _CLIENT = ("incus", "--project", PROJECT)
 _POOLS_WITH_QUOTAS = ("btrfs", "zfs", "lvm", "lvmcluster", "ceph")
 _VIRTIOFSD = "/usr/libexec/virtiofsd"
-_BOOT_SECONDS = 300
+_BOOT_SECONDS = 600
 _IDS_PER_GUEST = 65536
 
 
@@ -109,10 +109,20 @@ class Incus(Backend):
         virtual = instance["type"] == "virtual-machine"
         with id_ranges.starting(instance["config"]):
             query(f"/instances/{name}/state?project={PROJECT}", "PUT", {"action": "start"})
+        if virtual:
+            self._await_agent(name)
+
+    def _await_agent(self, name: str) -> None:
+        """Guest root can keep it from starting, and must not hold up its own quarantine by that."""
         deadline = time.monotonic() + _BOOT_SECONDS
-        while virtual and self.run(name, ["true"]).status:
+        while self.run(name, ["true"]).status:
+            if layout.SandboxPaths(name).quarantine.exists():
+                raise Failure("it was quarantined as it booted")
             if time.monotonic() > deadline:
-                raise Failure(f"the VM's Incus agent did not start; see `airlock console {name}`")
+                raise Failure(
+                    "the VM's Incus agent did not start; its image must boot by UEFI and load the agent."
+                    f" `less /var/log/incus/{PROJECT}_{name}/console.log` shows how far it got"
+                )
             time.sleep(1)
 
     def stop(self, name: str, force: bool = False) -> None:
