@@ -39,7 +39,7 @@ def clear(name: str, member: str) -> None:
 
 
 def _is_ours(instance: config.Instance, member: str) -> bool:
-    is_bare = not instance["config"] and not instance["expanded_devices"]  # as `_make_deletable` adds it
+    is_bare = not instance["config"] and not instance["devices"]  # as `_make_deletable` adds it
     return (is_bare or instance["config"].get(config.MANAGED) == "true") and member in ("", instance["location"])
 
 
@@ -67,7 +67,9 @@ def _delete_forgotten_snapshots(name: str, kind: _Kind) -> None:
     found = (unfinished.pool_folder() / f"{kind.name}s-snapshots" / f"{PROJECT}_{name}").glob("*")
     forgotten = [str(path) for path in found if path.name not in (each["name"] for each in known)]
     if forgotten and query(f"/storage-pools/{POOL}")["driver"] == "btrfs":
-        call("btrfs", "subvolume", "delete", "--", *forgotten)
+        for path in forgotten:
+            call("btrfs", "property", "set", "-ts", path, "ro", "false")
+            call("btrfs", "subvolume", "delete", path)
 
 
 @contextmanager
