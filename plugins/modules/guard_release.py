@@ -63,7 +63,8 @@ stale:
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
@@ -73,6 +74,7 @@ from ..module_utils._backend.installing import installing
 from ..module_utils._backend.releases import CURRENT, HOME, PACKAGES, PYTHON, SYSTEM_PYTHON, VENV, extract, release_name
 
 PINS = PACKAGES / "airlock-requirements.txt"
+UNSOUND = VENV / "being-changed"
 AS_OWNER = HOME / "as-owner"
 # The verbs that enter a guest go straight to sudo, so that Python starts once. Only root can write to HOME.
 COMMAND = f"""#!/bin/sh
@@ -97,8 +99,11 @@ def has_text(path: Path, text: str) -> bool:
 def replace(path: Path, text: str, mode: int = 0o644) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.new")
-    temporary.write_text(text)
-    temporary.chmod(mode)
+    with temporary.open("w") as file:
+        file.write(text)
+        file.flush()
+        os.fchmod(file.fileno(), mode)
+        os.fsync(file.fileno())
     temporary.replace(path)
 
 
@@ -113,7 +118,23 @@ def unused_packages(requirements: str) -> list[str]:
 
 
 def has_venv() -> bool:
-    return PYTHON.resolve() == SYSTEM_PYTHON.resolve() and (PACKAGES / "pip").exists()
+    return PYTHON.resolve() == SYSTEM_PYTHON.resolve() and (PACKAGES / "pip").exists() and not UNSOUND.exists()
+
+
+def flush(module: AnsibleModule) -> None:
+    module.run_command(["sync", "--file-system", str(HOME)], check_rc=True)
+
+
+@contextmanager
+def changing_venv(module: AnsibleModule) -> Iterator[None]:
+    """After a power cut, pip would take its own half-written packages for installed. The venv is then built anew."""
+    UNSOUND.touch()
+    flush(module)
+    try:
+        yield
+    finally:
+        flush(module)
+        UNSOUND.unlink()
 
 
 def run_python(module: AnsibleModule, python: Path, *arguments: str | Path) -> None:
@@ -133,7 +154,7 @@ def build_venv(module: AnsibleModule) -> None:
     new = HOME / "venv.new"
     run_python(module, SYSTEM_PYTHON, "-m", "venv", "--clear", new)
     install_requirements(module, new / PYTHON.relative_to(VENV))
-    module.run_command(["sync", "--file-system", str(HOME)])
+    flush(module)
     shutil.rmtree(VENV, ignore_errors=True)
     new.rename(VENV)
 
@@ -142,7 +163,7 @@ def unpack(module: AnsibleModule, release: Path) -> None:
     temporary = HOME / "unpacking"
     shutil.rmtree(temporary, ignore_errors=True)
     extract(module.params["archive"], temporary)
-    module.run_command(["sync", "--file-system", str(HOME)])  # a release that has its name is whole
+    flush(module)  # a release that has its name is whole
     temporary.rename(release)
 
 
@@ -156,13 +177,16 @@ def install(module: AnsibleModule, release: Path, stale: dict[Path, str]) -> Non
     if not has_venv():
         build_venv(module)
     elif PINS in stale:
-        install_requirements(module, PYTHON)
+        with changing_venv(module):
+            install_requirements(module, PYTHON)
     release.touch()
-    module.run_command(["sync", "--file-system", str(HOME)])  # on disk before any file points to it
+    flush(module)  # on disk before any file points to it
     for path, text in stale.items():
         replace(path, text, 0o755 if path in LAUNCHERS else 0o644)
     if unused := unused_packages(module.params["requirements"]):  # only now: the old release may import them
-        run_python(module, PYTHON, "-m", "pip", "uninstall", "--yes", *unused)
+        with changing_venv(module):
+            run_python(module, PYTHON, "-m", "pip", "uninstall", "--yes", *unused)
+    flush(module)  # the switch, before what it has left is deleted
     # The one before stays, for daemons that have not restarted yet.
     for old in sorted(set(release.parent.iterdir()) - {release}, key=lambda folder: folder.stat().st_mtime)[:-1]:
         shutil.rmtree(old)

@@ -29,5 +29,7 @@ def ensure() -> bool:
     states = systemctl("show", "--value", "--property=ActiveState,UnitFileState", *_ALWAYS).split()
     if idle := set(states) != {"active", "enabled"}:
         systemctl("enable", "--now", *_ALWAYS)
+    for folder in (Path("/etc"), layout.STATE):  # Ansible and systemctl sync nothing that they install
+        files.flush_file_system(folder)
     files.update(running, installed)
     return outdated or idle
