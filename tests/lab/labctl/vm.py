@@ -18,7 +18,7 @@ _KVM = ("-accel", "kvm", "-cpu", "host")
 # The features left out are slow to emulate. `max` has AMD's virtualisation, so the host has a /dev/kvm of its own.
 _EMULATED = ("-accel", "tcg,tb-size=1024", "-cpu", "max,la57=off,erms=off,fsrm=off,smap=off,pku=off,pks=off")
 # The emulator translates code anew for each address, so without norandmaps for each process.
-_EMULATED_KERNEL = "mitigations=off cryptomgr.notests norandmaps init_on_alloc=0"
+_EMULATED_KERNEL = "mitigations=off cryptomgr.notests norandmaps init_on_alloc=0 systemd.default_timeout_start_sec=900"
 _PATIENCE = 900
 
 
@@ -102,7 +102,7 @@ class VirtualMachine:
         with progress(f"booting {self.name}"):
             if not self._pid():
                 self._plug_in()
-                run(*inside(*self._qemu()))
+                run(*inside("nice", "-n", "-10", *self._qemu()))  # Starved of CPU, its services time out.
             wait_until(self._answers, f"{self.name} to boot", _PATIENCE)
 
     def _answers(self) -> bool:
