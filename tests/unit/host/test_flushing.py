@@ -9,6 +9,7 @@ import pytest
 from airlock.host import files
 from airlock.host.apply import converge
 from airlock.host.operations import first_boot, home_files, lifecycle, provision
+from airlock.library.profile import Registry
 from tests.unit.approvals.helpers import use_folder
 from tests.unit.host.fake_host import FakeHost
 
@@ -23,7 +24,7 @@ def disk_fails(name):
     raise OSError("the disk is gone")
 
 
-@pytest.mark.parametrize("lacking", ["settings", "packages", "login", "home_files"])
+@pytest.mark.parametrize("lacking", ["packages", "login", "home_files"])
 def test_a_step_that_is_not_on_disk_stays_due(host, monkeypatch, lacking):
     host.bring_to("open")
     sandbox = host.store.record().sandbox
@@ -42,6 +43,20 @@ def test_a_step_that_is_not_on_disk_stays_due(host, monkeypatch, lacking):
     assert host.store.record().guest == before
     host.locked(lifecycle.start)
     assert getattr(host.store.record().guest, lacking) != getattr(before, lacking)
+
+
+def test_settings_that_are_not_on_disk_stay_due_even_if_the_old_ones_are_wanted_again(host, monkeypatch):
+    host.bring_to("open")
+    written = []
+    monkeypatch.setattr(provision, "write_settings", lambda _, wanted: written.append(wanted))
+    host.store.progress(discovered={"npm": Registry(("https://npm.example",))})
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="disk is gone"):
+        patch.setattr(host.backend, "flush", disk_fails)
+        host.locked(lifecycle.start)
+    host.store.progress(discovered={})
+    for _ in range(2):
+        host.locked(lifecycle.start)
+    assert len(written) == 2
 
 
 def test_a_guest_is_not_handed_over_before_its_first_boot_is_on_disk(host):

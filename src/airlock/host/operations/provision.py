@@ -92,6 +92,8 @@ def _configure(instance: Instance, shell: Shell) -> None:
     record, revision, vault = store.record(), store.revision(), Vault.of(store)
     if _has_settings(record, revision, vault):
         return
+    if record.guest.settings:  # if this is cut short, it has neither the old ones nor the new
+        store.progress(settings=_IN_PART)
     if record.guest.handed_over:
         files.save(instance.paths.entry, _entry(record, revision, vault))
     with instance.unlocked() if record.guest.handed_over else nullcontext():
