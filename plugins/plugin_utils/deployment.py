@@ -68,6 +68,11 @@ def check(options: Mapping[str, Any], bases: Sequence[Path]) -> Checked:
     return root.read(lambda _: Checked(Deployment(sandboxes, site, recreate, templates), secrets, messages))
 
 
+def shared_secret(options: Mapping[str, Any], name: str) -> str:
+    """From guard_secrets or the controller's environment, of options that `check` has passed."""
+    return _merged((options["secrets"], _environment(options["secret_env"]))).get(name, "")
+
+
 def _verified_secrets(
     sandbox: Sandbox, site: Site, sources: Sequence[Mapping[str, str]], node: Node
 ) -> tuple[dict[str, str], set[str]]:

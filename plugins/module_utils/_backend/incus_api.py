@@ -15,6 +15,11 @@ from .process import Failure
 PROJECT = "airlock"
 POOL = "airlock"
 TIMEOUT = 600
+PROXY_SETTINGS = {
+    "http_proxy": "core.proxy_http",
+    "https_proxy": "core.proxy_https",
+    "no_proxy": "core.proxy_ignore_hosts",
+}
 
 
 def query(path: str, method: str = "GET", body: object = None) -> Any:
@@ -28,6 +33,12 @@ def query(path: str, method: str = "GET", body: object = None) -> Any:
     if reply.get("error"):
         raise Failure(f"Incus refused {method} {path.partition('?')[0]}: {reply['error']}")
     return reply["metadata"]
+
+
+def proxy_variables() -> dict[str, str]:
+    """For the `incus` client, which asks image servers itself and knows nothing of its daemon's proxy."""
+    config = query("")["config"]
+    return {name.upper(): config[key] for name, key in PROXY_SETTINGS.items() if config.get(key)}
 
 
 def _request(method: str, path: str, body: object) -> Any:

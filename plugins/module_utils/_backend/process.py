@@ -8,7 +8,7 @@ import shlex
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 KEPT_OUTPUT = 1024 * 1024
@@ -25,10 +25,13 @@ class Result:
     stderr: str
 
 
-def call(*argv: str, stdin: str = "", timeout: float | None = 600) -> str:
-    """The output of a trusted tool, or a Failure with its complaint."""
+def call(*argv: str, stdin: str = "", timeout: float | None = 600, env: Mapping[str, str] | None = None) -> str:
+    """The output of a trusted tool, or a Failure with its complaint. `env` adds to this process's variables."""
+    env = {**os.environ, **env} if env else None
     try:
-        done = subprocess.run(argv, input=stdin, capture_output=True, text=True, errors="replace", timeout=timeout)
+        done = subprocess.run(
+            argv, input=stdin, capture_output=True, text=True, errors="replace", timeout=timeout, env=env
+        )
     except FileNotFoundError:
         raise Failure(f"{argv[0]} is not installed; run site.yml against this host") from None
     except subprocess.TimeoutExpired:

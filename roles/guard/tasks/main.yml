@@ -1,4 +1,7 @@
 ---
+- name: Find the way to the downloads
+  ansible.builtin.import_tasks: proxy.yml
+
 - name: Look for the packages that Guard needs
   ansible.builtin.command:
     argv: "{{ ['dpkg-query', '--show', '--showformat=${db:Status-Status}\n'] + guard_packages }}"
@@ -13,6 +16,8 @@
     name: "{{ guard_packages }}"
     install_recommends: false
     update_cache: true
+  vars: &downloading
+    ansible_python_interpreter: "{{ guard_downloads.python }}"
   when: guard_installed is changed and not ansible_check_mode
 
 - name: Create the user who owns root's workspaces
@@ -27,3 +32,4 @@
   airlock.sandbox.guard_release:
     requirements: "{{ lookup('ansible.builtin.file', 'requirements.txt') }}"
     files: "{{ guard_files }}"
+  vars: *downloading

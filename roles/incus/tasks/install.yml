@@ -6,9 +6,16 @@
     replace: "root:{{ incus_idmap }}\n"
   loop: [/etc/subuid, /etc/subgid]
 
+- name: Find the way to the downloads
+  ansible.builtin.import_role:
+    name: airlock.sandbox.guard
+    tasks_from: proxy
+
 - name: Update apt's lists
   ansible.builtin.apt:
     update_cache: true
+  vars: &downloading
+    ansible_python_interpreter: "{{ guard_downloads.python }}"
 
 - name: Ask apt where packages come from
   ansible.builtin.command: apt-cache madison nftables incus-client
@@ -26,6 +33,7 @@
 - name: Fetch the list of backports
   ansible.builtin.apt:
     update_cache: true
+  vars: *downloading
   when: incus_backports
 
 - name: Install the packages
@@ -33,10 +41,7 @@
     name: "{{ incus_packages }}"
     default_release: "{{ 'bookworm-backports' if incus_backports else omit }}"
     install_recommends: false
-
-- name: Have a running Incus look for QEMU and AppArmor again # noqa: command-instead-of-module
-  ansible.builtin.command: systemctl try-restart incus.service
-  changed_when: true
+  vars: *downloading
 
 - name: Start Incus
   ansible.builtin.systemd_service:

@@ -12,6 +12,8 @@
         dest: "{{ lima_scratch.path }}/lima.tar"
         checksum: sha256:{{ lima_archive_sha256 }}
         mode: "0600"
+      vars:
+        ansible_python_interpreter: "{{ guard_downloads.python }}"
 
     - name: Unpack it # noqa: command-instead-of-module
       ansible.builtin.command:

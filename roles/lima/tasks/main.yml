@@ -17,6 +17,11 @@
     fail_msg: This host has no limactl 2.0 or later; set lima_archive and lima_archive_sha256 to a release of Lima.
     quiet: true
 
+- name: Find the way to the downloads
+  ansible.builtin.import_role:
+    name: airlock.sandbox.guard
+    tasks_from: proxy
+
 - name: Install Lima
   ansible.builtin.include_tasks: install.yml
   when: not lima_is_usable and not ansible_check_mode
@@ -35,6 +40,8 @@
     name: "{{ lima_packages }}"
     install_recommends: false
     update_cache: true
+  vars: &downloading
+    ansible_python_interpreter: "{{ guard_downloads.python }}"
   when: lima_installed is changed and not ansible_check_mode
 
 - name: Download images
@@ -43,6 +50,7 @@
     dest: "{{ item.file }}"
     checksum: "{{ item.checksum }}"
     mode: "0644"
+  vars: *downloading
   loop: "{{ lima_images | selectattr('url', 'defined') }}"
   loop_control:
     label: "{{ item.alias }}"

@@ -1,6 +1,11 @@
 """What the modules share with the host: running its tools, Incus's API, and the guest's end of the link."""
 
-from ansible_collections.airlock.sandbox.plugins.module_utils._backend.incus_api import POOL, PROJECT, query
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend.incus_api import (
+    POOL,
+    PROJECT,
+    proxy_variables,
+    query,
+)
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.incus_cluster import members_without_pool
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.installing import installing
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process import (

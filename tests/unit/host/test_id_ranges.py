@@ -39,7 +39,7 @@ class Daemon:
             body.get("action") or ("copy" if "source" in body else "rename" if "name" in body else "define")
         )
 
-    def call(self, *argv, stdin="", timeout=None):
+    def call(self, *argv, stdin="", timeout=None, env=None):
         if stdin:
             self.holds(json.loads(stdin))
         self._note(argv[3])
@@ -59,6 +59,7 @@ def daemon(monkeypatch, tmp_path):
     for module in (backend, images):
         monkeypatch.setattr(module, "query", found.query)
     monkeypatch.setattr(backend, "call", found.call)
+    monkeypatch.setattr(backend, "proxy_variables", dict)
     monkeypatch.setattr(backend, "_delegate_ids", lambda _: None)
     monkeypatch.setattr(backend.Incus, "member", lambda _: "")
     return found

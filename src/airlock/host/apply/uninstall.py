@@ -9,6 +9,7 @@ from airlock.host.network.units import systemctl
 from airlock.host.state import logins
 from airlock.host.state.images import is_builder
 from airlock.library.backend import Failure
+from airlock.library.host_setup import download_proxy
 
 _INSTALLED = ("systemd/system/airlock[-.]*", "systemd/network/00-airlock.network", "NetworkManager/conf.d/airlock.conf")
 _COMPLETIONS = (
@@ -41,6 +42,8 @@ def uninstall() -> None:
         login.remove()
     for folder in (layout.logins(), layout.RUN):
         shutil.rmtree(folder, ignore_errors=True)
+    if download_proxy.PYTHON.exists() and shutil.which("incus"):
+        download_proxy.tell_incus({})  # or it would keep the proxy's password
     Path(layout.COMMAND).unlink()
     shutil.rmtree(Path(layout.OWNER_COMMAND).parent)
 
