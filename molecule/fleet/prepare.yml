@@ -1,7 +1,7 @@
 ---
 - name: Make the hosts a cluster that has no pool yet, as its administrator would
   hosts: sandbox_hosts
-  gather_subset: ["!all", "!min", distribution, service_mgr, pkg_mgr]
+  gather_subset: ["!all", "!min", apparmor, distribution, service_mgr, pkg_mgr]
   vars:
     founder: "{{ ansible_play_hosts_all | first }}"
   tasks:

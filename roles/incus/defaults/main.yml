@@ -5,3 +5,4 @@ incus_pool_size: 100GiB
 incus_idmap: "1000000:1000000000"
 incus_images: []
 incus_virtual_machines: false
+incus_require_apparmor: true

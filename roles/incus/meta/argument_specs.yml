@@ -3,6 +3,8 @@ argument_specs:
   main:
     short_description: Install Incus, with Airlock's project and storage pool
     description:
+      - First refuses a host that lacks AppArmor, room, or KVM for virtual machines, or has Ubuntu's restriction on user
+        namespaces.
       - Installs Incus from the distribution, unless it is there already. Debian 12 gets it from backports.
       - Creates no network, and leaves the host's firewall alone.
     author: The Airlock maintainers
@@ -45,6 +47,10 @@ argument_specs:
             type: path
             required: true
       incus_virtual_machines:
-        description: Whether to install QEMU too, for sandboxes of the type C(virtual-machine).
+        description: Whether to install QEMU and its firmware too, for sandboxes of the type C(virtual-machine).
         type: bool
         default: false
+      incus_require_apparmor:
+        description: Whether a host without AppArmor is refused. If not, C(airlock doctor) only warns of it.
+        type: bool
+        default: true

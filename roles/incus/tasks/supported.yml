@@ -10,6 +10,7 @@
       and ansible_facts.distribution in incus_oldest
       and ansible_facts.distribution_major_version is version(incus_oldest[ansible_facts.distribution], '>=')
     fail_msg: >-
-      A sandbox host needs Linux's network namespaces and systemd; use Debian 13 (best), Debian 12, or Ubuntu 24.04 or later.
+      A sandbox host needs Linux's network namespaces and systemd; use Debian 13. Debian 12 and Ubuntu 24.04 or later
+      are accepted too.
       macOS has neither, and examples/mac makes a Linux VM there to be the host.
     quiet: true

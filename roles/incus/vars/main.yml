@@ -7,7 +7,7 @@ incus_emulators:
   x86_64: [qemu-system-x86, ovmf]
   aarch64: [qemu-system-arm, qemu-efi-aarch64]
 incus_qemu: >-
-  {{ incus_emulators[ansible_facts.architecture] + ['qemu-utils', 'qemu-system-modules-spice', 'gdisk']
+  {{ incus_emulators.get(ansible_facts.architecture, []) + ['qemu-utils', 'qemu-system-modules-spice', 'gdisk']
      + ([] if incus_backports else ['virtiofsd']) }}
 incus_packages: >-
   {{ [incus_server, 'incus-client']

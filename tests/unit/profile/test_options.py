@@ -85,7 +85,7 @@ def run_cases(ansible_playbook, folder, collection):
     variables = {
         "ansible_python_interpreter": f"{folder}/python",
         "ansible_pipelining": True,
-        "ansible_facts": {"distribution": "Debian"},
+        "ansible_facts": {"distribution": "Debian", "apparmor": {"status": "disabled"}},
         "roles": f"{collection}/roles",
     }
     play = {"hosts": "all", "gather_facts": False, "vars": variables, "tasks": [*tasks, *ROLE_TASKS, save]}

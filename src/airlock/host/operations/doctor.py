@@ -9,14 +9,14 @@ from ipaddress import ip_network
 from pathlib import Path
 
 from airlock.host import backends, files, layout
-from airlock.host.backends.interface import Degraded
+from airlock.host.backends.interface import Degraded, Power
 from airlock.host.layout import SandboxPaths
 from airlock.host.mounts import sources
 from airlock.host.network.addresses import host_network, routed_networks
 from airlock.host.network.units import systemctl
 from airlock.host.operations import damage
 from airlock.host.operations.instance import Instance
-from airlock.host.operations.status import statuses
+from airlock.host.operations.status import Status, statuses
 from airlock.host.state.states import State
 from airlock.host.state.store import Store, load_site
 from airlock.library.backend import Failure
@@ -96,6 +96,8 @@ def _space() -> str:
 
 def _unit(unit: str) -> str:
     states = systemctl("show", "--value", "--property=ActiveState,UnitFileState", unit).split()
+    if set(states) == {"activating", "enabled"}:
+        raise Failure(f"still starting; ask again, or see `journalctl --unit {unit}`")
     if set(states) != {"active", "enabled"}:
         raise Failure(f"{', '.join(states)}; {_PLAY}")
     return "active and enabled"
@@ -111,8 +113,22 @@ def _sandbox(paths: SandboxPaths) -> str:
         raise Failure(f"undeclared devices: {', '.join(undeclared)}; {_PLAY}")
     if status.state is State.CUT:
         raise Failure(f"cut: {status.cause}")
+    _require_running(instance, status)
     if status.state is State.QUARANTINED or status.orphan:
         raise Degraded(f"quarantined: {status.cause}" if status.cause else "an orphan: not in the inventory")
+    if status.cause:
+        raise Degraded(status.cause)
     if status.credentials:
         raise Degraded("; ".join(f"credential {each}" for each in status.credentials))
     return status.state
+
+
+def _require_running(instance: Instance, status: Status) -> None:
+    name = instance.name
+    if status.state is State.STOPPED and instance.store.record().should_run():
+        raise Failure(
+            "it should run and does not: it did not come back at boot, shut itself down, or has not finished starting;"
+            f" `airlock start {name}` starts it or says why not, and after `airlock stop {name}` it may stay stopped"
+        )
+    if status.state is State.OPEN and status.power is Power.FROZEN:
+        raise Failure(f"it should run and is frozen; `airlock start {name}` thaws it")

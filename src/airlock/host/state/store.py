@@ -116,6 +116,10 @@ class Record:
     def has_expired(self) -> bool:
         return self.expires is not None and self.expires <= time.time()
 
+    def should_run(self) -> bool:
+        """Not one whose time is up, or that lived for one command: those are on their way out."""
+        return self.running and not self.has_expired() and not (self.origin and self.origin.temporary)
+
     def site(self, site: Site) -> Site:
         """The host's settings, with the registries that this guest found out."""
         return replace(site, registries={**self.guest.discovered, **site.registries})

@@ -11,6 +11,7 @@ incus_images:
 incus_pool_driver: btrfs
 incus_pool_source: /srv/pool
 incus_idmap: "1000000:100000000"
+incus_require_apparmor: false # it has only what the machine's kernel has
 
 guard_boundary:
   public_cidrs: [203.0.113.0/24, "2001:db8:113::/64"]
