@@ -113,8 +113,7 @@ def _comes_back(instance: Instance) -> bool:
         raise found[0]
     lifecycle.end_grants(instance)
     record = instance.store.record()  # the watchdog has one that expired removed, since keeping its work takes time
-    is_over = record.has_expired() or (record.origin and record.origin.temporary)
-    return instance.state() is State.STOPPED and record.running and not is_over
+    return instance.state() is State.STOPPED and record.should_run()
 
 
 @host.command()

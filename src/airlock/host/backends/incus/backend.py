@@ -13,7 +13,7 @@ from airlock.host import files, layout
 from airlock.host.backends.incus import config, id_ranges, leftovers, unfinished
 from airlock.host.backends.incus.config import HASH, MANAGED, Instance
 from airlock.host.backends.interface import Backend, Degraded, Drift, HealthChecks, Images, Machine, Power, Snapshot
-from airlock.library.backend import POOL, PROJECT, Failure, call, members_without_pool, query
+from airlock.library.backend import POOL, PROJECT, Failure, call, members_without_pool, proxy_variables, query
 
 _CLIENT = ("incus", "--project", PROJECT)
 _POOLS_WITH_QUOTAS = ("btrfs", "zfs", "lvm", "lvmcluster", "ceph")
@@ -32,7 +32,9 @@ class Incus(Backend):
         return IncusImages(self)
 
     def health_checks(self) -> HealthChecks:
-        return {"Incus": self._check_version, "pool": self._check_pool, "id ranges": _check_id_ranges}
+        from airlock.host.backends.incus.confinement import CHECKS
+
+        return {"Incus": self._check_version, "pool": self._check_pool, "id ranges": _check_id_ranges, **CHECKS}
 
     def power(self, name: str) -> Power | None:
         if unfinished.is_marked(name) or not (instance := self._find(name)):
@@ -40,7 +42,7 @@ class Incus(Backend):
         return {"Stopped": Power.STOPPED, "Frozen": Power.FROZEN}.get(instance["status"], Power.RUNNING)
 
     def image_digest(self, image: str, virtual: bool) -> tuple[str, str]:
-        info = call(*_CLIENT, "image", "info", *(["--vm"] if virtual else []), "--", image)
+        info = call(*_CLIENT, "image", "info", *(["--vm"] if virtual else []), "--", image, env=proxy_variables())
         digest = re.findall(r"\b[0-9a-f]{64}\b", info)[0]
         remote, colon, _ = image.rpartition(":")
         return digest, f"{remote}{colon}{digest}"
@@ -197,7 +199,7 @@ class Incus(Backend):
         return "enforces disk sizes"
 
     def _change(self, *arguments: str, stdin: str = "") -> None:
-        call(*_CLIENT, *arguments, stdin=stdin, timeout=3600)
+        call(*_CLIENT, *arguments, stdin=stdin, timeout=3600, env=proxy_variables())
 
     def _instance(self, name: str) -> Instance:
         if instance := self._find(name):
