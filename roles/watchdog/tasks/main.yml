@@ -1,10 +1,10 @@
 ---
-- name: Install the watchdog's and the boot unit
+- name: Install the units of the watchdog, the disks and the boot
   ansible.builtin.copy:
     src: "{{ item }}"
     dest: /etc/systemd/system/{{ item }}
     mode: "0644"
-  loop: [airlock-watchdog.service, airlock.service]
+  loop: [airlock-watchdog.service, airlock-disks.service, airlock.service]
 
 - name: Run the daemons, on the installed release
   ansible.builtin.command: /usr/local/bin/airlock host daemons

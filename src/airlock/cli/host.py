@@ -12,7 +12,7 @@ from airlock.cli._output import print_json
 from airlock.host import layout, progress
 from airlock.host.apply import change, converge, daemons, declare, self_service, uninstall
 from airlock.host.layout import SandboxPaths
-from airlock.host.operations import endings, lifecycle, logins, quarantine, renewal, spares
+from airlock.host.operations import disks, endings, lifecycle, logins, quarantine, renewal, spares
 from airlock.host.operations.instance import Instance
 from airlock.host.state.states import State
 from airlock.library.codec import decode
@@ -46,6 +46,11 @@ def converge_instances() -> None:
 @host.command("spares")
 def refill_spares() -> None:
     spares.refill()
+
+
+@host.command("disks")
+def tend_disks() -> None:
+    disks.tend_for_ever()
 
 
 @host.command("daemons")

@@ -63,3 +63,10 @@ def test_what_incus_itself_keeps_is_no_drift_and_is_kept():
 def test_drift_tells_whether_it_takes_a_restart(machine, config, needs_restart):
     (drift,) = incus_config.drift(instance(machine, config), machine)
     assert (drift.setting, drift.needs_restart) == (*config, needs_restart)
+
+
+def test_a_guest_from_before_the_subvolume_filter_gets_it_with_no_restart():
+    old = instance(CONTAINER)
+    del old["config"]["security.syscalls.deny"]
+    (drift,) = incus_config.drift(old, CONTAINER)
+    assert (str(drift), drift.needs_restart) == ("security.syscalls.deny: unset -> no new subvolumes", False)

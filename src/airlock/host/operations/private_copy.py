@@ -173,7 +173,7 @@ def _export(instance: Instance, with_history: bool, seconds: float) -> None:
     assert copy
     transfer, canaries = _transfer(instance, copy), instance.store.revision().canaries.files
     planted = [path.removeprefix(f"{WORKSPACE}/") for path in canaries if path.startswith(f"{WORKSPACE}/")]
-    with instance.unlocked():
+    with instance.backend.making_room(instance.name), instance.unlocked():
         if copy.arrived or transfer.has_copy():
             transfer.export(with_history, seconds, planted)
 

@@ -5,15 +5,18 @@ import json
 import re
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airlock.host import files, layout
 from airlock.host.backends.incus import config, id_ranges, leftovers, unfinished
 from airlock.host.backends.incus.config import HASH, MANAGED, Instance
 from airlock.host.backends.interface import Backend, Degraded, Drift, HealthChecks, Images, Machine, Power, Snapshot
 from airlock.library.backend import POOL, PROJECT, Failure, call, members_without_pool, proxy_variables, query
+
+if TYPE_CHECKING:
+    from airlock.host.backends.incus.pool import Pool
 
 _CLIENT = ("incus", "--project", PROJECT)
 _POOLS_WITH_QUOTAS = ("btrfs", "zfs", "lvm", "lvmcluster", "ceph")
@@ -51,6 +54,16 @@ class Incus(Backend):
         """Setting a quota takes the machine's real root, which a host that is itself a container lacks."""
         is_nested = Path("/proc/self/uid_map").read_text().split()[2] != "4294967295"
         return not is_nested and self._pool_driver in _POOLS_WITH_QUOTAS
+
+    def making_room(self, name: str) -> AbstractContextManager[object]:
+        return self._pool.lending(name) if self._pool else nullcontext()
+
+    def is_full(self, name: str) -> bool:
+        return bool(self._pool and self._pool.is_full(name))
+
+    def tend_disks(self) -> None:
+        if self._pool:
+            self._pool.tend()
 
     def require_free(self, name: str) -> None:
         if (instance := self._look_up(name)) and not self._is_here(instance):
@@ -99,17 +112,18 @@ class Incus(Backend):
             _delegate_ids(machine)
         if config.drift(instance := self._instance(machine.name), machine):
             body = config.redefined(instance, machine)
-            with id_ranges.changing(instance["config"], body["config"]):
+            with self._writing(machine.name), id_ranges.changing(instance["config"], body["config"]):
                 query(f"/instances/{machine.name}?project={PROJECT}", "PUT", body)
 
     def label(self, name: str, policy_hash: str) -> None:
         if self._instance(name)["config"].get(HASH) != policy_hash:
-            query(f"/instances/{name}?project={PROJECT}", "PATCH", {"config": {HASH: policy_hash}})
+            with self._writing(name):
+                query(f"/instances/{name}?project={PROJECT}", "PATCH", {"config": {HASH: policy_hash}})
 
     def start(self, name: str) -> None:
         instance = self._instance(name)
         virtual = instance["type"] == "virtual-machine"
-        with id_ranges.starting(instance["config"]):
+        with self.making_room(name), id_ranges.starting(instance["config"]):
             query(f"/instances/{name}/state?project={PROJECT}", "PUT", {"action": "start"})
         if virtual:
             self._await_agent(name)
@@ -130,10 +144,11 @@ class Incus(Backend):
     def stop(self, name: str, force: bool = False) -> None:
         """The guest gets time to shut down, but no say in it."""
         if not force and self.power(name) is Power.RUNNING:
-            with suppress(Failure):
+            with suppress(Failure), self._writing(name):
                 self._change("stop", "--timeout", "20", f"local:{name}")
         if self.power(name) in (Power.RUNNING, Power.FROZEN):
-            self._change("stop", "--force", f"local:{name}")
+            with self._writing(name):
+                self._change("stop", "--force", f"local:{name}")
 
     def freeze(self, name: str) -> None:
         self._change("pause", f"local:{name}")
@@ -159,7 +174,7 @@ class Incus(Backend):
         if unfinished.is_marked(name):
             leftovers.clear(name, self.member())
         elif self.power(name):
-            with unfinished.changing(name):
+            with self._writing(name), unfinished.changing(name):
                 self._change("delete", "--force", f"local:{name}")
 
     def snapshots(self, name: str) -> list[Snapshot]:
@@ -167,15 +182,17 @@ class Incus(Backend):
         return [Snapshot(snapshot["name"], snapshot["created_at"]) for snapshot in found]
 
     def take_snapshot(self, name: str, snapshot: str) -> None:
-        self._change("snapshot", "create", f"local:{name}", snapshot)
+        with self._writing(name):
+            self._change("snapshot", "create", f"local:{name}", snapshot)
 
     def restore_snapshot(self, name: str, snapshot: str) -> None:
         taken = query(f"/instances/{name}/snapshots/{snapshot}?project={PROJECT}") or {}
-        with id_ranges.changing(self._instance(name)["config"], taken.get("config", {})):
+        with self._writing(name), id_ranges.changing(self._instance(name)["config"], taken.get("config", {})):
             self._change("snapshot", "restore", f"local:{name}", snapshot)
 
     def delete_snapshot(self, name: str, snapshot: str) -> None:
-        self._change("snapshot", "delete", f"local:{name}", snapshot)
+        with self._writing(name):
+            self._change("snapshot", "delete", f"local:{name}", snapshot)
 
     def command(
         self, name: str, argv: Sequence[str], env: Mapping[str, str], user: int, cwd: str, piped: bool = False
@@ -194,9 +211,15 @@ class Incus(Backend):
         return version
 
     def _check_pool(self) -> str:
+        from airlock.host.backends.incus.pool import check_space
+
+        space = check_space(self._pool_driver)
         if not self.enforces_disk_size():
             raise Degraded("no quotas, so a guest can fill it; use btrfs, zfs or lvm on a host that is not a container")
-        return "enforces disk sizes"
+        return "; ".join(["enforces disk sizes", space, *([self._pool.check()] if self._pool else [])])
+
+    def _writing(self, name: str) -> AbstractContextManager[object]:
+        return self._pool.changing(name) if self._pool else nullcontext()
 
     def _change(self, *arguments: str, stdin: str = "") -> None:
         call(*_CLIENT, *arguments, stdin=stdin, timeout=3600, env=proxy_variables())
@@ -230,6 +253,14 @@ class Incus(Backend):
     @functools.cached_property
     def _server(self) -> Mapping[str, Any]:
         return dict(query("")["environment"])
+
+    @functools.cached_property
+    def _pool(self) -> "Pool | None":
+        """Only btrfs can change a running guest's limits either way."""
+        from airlock.host.backends.incus import pool  # not at the top, since `airlock exec` would wait
+
+        has_quotas = unfinished.pool_folder().exists() and self.enforces_disk_size()
+        return pool.Pool() if has_quotas and self._pool_driver == "btrfs" else None
 
     @functools.cached_property
     def _pool_driver(self) -> str:

@@ -8,9 +8,15 @@ from airlock.library.backend import GUEST_MAC, POOL
 
 MANAGED = "user.airlock.managed"
 HASH = "user.airlock.policy-hash"
+SIZE_IS_SET = "user.airlock.disk-size-is-set"
+
+# A new btrfs subvolume would lie outside the guest's quota. These are the ioctls that make one, by type and number.
+# They fail with ENOTTY, as on any other file system, so programs make a folder. Incus adds this to its own list.
+NO_SUBVOLUMES = "".join(f"ioctl errno 25 [1,{0x9400 + each},SCMP_CMP_MASKED_EQ,65535]\n" for each in (1, 14, 23, 24))
 
 _MOUNT = "airlock-mount-"
 _OWN_TO_INCUS = ("volatile.", "image.")
+_FILTER = "security.syscalls.deny"  # applies from the next start, and no guest is interrupted for it
 _LIVE = ("limits.", "user.", "boot.", "cluster.", "devices.root.size")
 
 Instance = Mapping[str, Any]
@@ -42,7 +48,7 @@ def with_definition(instance: Instance, wanted: Instance) -> dict[str, Any]:
 def drift(instance: Instance, machine: Machine) -> list[Drift]:
     actual, wanted = _settings(instance), _settings(definition(machine))
     return [
-        Drift(key, actual.get(key), wanted.get(key), needs_restart=not _is_live(key, machine))
+        Drift(key, _shown(actual.get(key)), _shown(wanted.get(key)), needs_restart=not _is_live(key, machine))
         for key in sorted(actual.keys() | wanted.keys())
         if actual.get(key) != wanted.get(key) and not (machine.disks is None and key.startswith(f"devices.{_MOUNT}"))
     ]
@@ -64,11 +70,15 @@ def _config(machine: Machine) -> dict[str, str]:
         "limits.cpu": str(machine.cpus),
         "limits.memory": str(machine.memory),
     }
+    if machine.disk and machine.disk_is_set:
+        config[SIZE_IS_SET] = "true"
     if machine.uid is not None:
         config["raw.idmap"] = f"uid {machine.uid} {GUEST_ID}\ngid {machine.gid} {GUEST_ID}"
     if machine.virtual:
         # Alpine's images do not boot with it, and it protects the host from nothing.
         return config | {"security.secureboot": "false"}
+    if machine.disk:
+        config[_FILTER] = NO_SUBVOLUMES
     return config | {
         "limits.memory.swap": "false",
         "limits.processes": str(machine.processes),
@@ -98,5 +108,9 @@ def _settings(instance: Instance) -> dict[str, str]:
     return settings | {"profiles": ", ".join(instance["profiles"])}
 
 
+def _shown(value: str | None) -> str | None:
+    return "no new subvolumes" if value == NO_SUBVOLUMES else value
+
+
 def _is_live(key: str, machine: Machine) -> bool:
-    return key.startswith("user." if machine.virtual else _LIVE)
+    return key.startswith("user." if machine.virtual else _LIVE) or key == _FILTER
