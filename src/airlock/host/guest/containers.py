@@ -49,6 +49,7 @@ def calls(settings: Settings) -> Iterator[Call]:
     yield ("share", "wgetrc", "644", f"ca_certificate = {INSIDE}/ca-bundle.pem\n")
     yield ("share_apt_mirrors",)
     yield ("install_runtime", _runtime(inside), _PODMAN)
+    yield ("avoid_subvolumes",)
     proxies = (f'Environment="{name}={value}"\n' for name, value in variables.items() if name.endswith("_PROXY"))
     yield ("configure_dockerd", "[Service]\n" + "".join(proxies))
 

@@ -30,6 +30,17 @@ install_runtime() {
     [ -e /usr/local/sbin/runc ] || ln -sf $FOLDER/runc /usr/local/sbin/runc
 }
 
+# On btrfs, Docker before 23 would keep each layer in a subvolume, which a guest may not make. From its next start.
+avoid_subvolumes() {
+    file=/etc/systemd/system/docker.service.d/airlock-storage.conf
+    [ ! -e $file ] && [ "$(stat -f -c %T /var/lib)" = btrfs ] || return 0
+    if grep -qs storage-driver /etc/docker/daemon.json; then return; fi
+    put $file 644 '[Service]
+Environment=DOCKER_DRIVER=overlay2
+'
+    [ ! -d /run/systemd/system ] || systemctl daemon-reload
+}
+
 # configure_dockerd UNIT_SETTINGS: a restart stops its containers, so only a change of the proxy causes one.
 # The first settings are no such change: a Docker that is in use already goes on as it is.
 configure_dockerd() {
