@@ -35,8 +35,8 @@ LAYERS = {
         *("records", "checks server", "io", "explain"),
     ],
     "airlock.host": [
-        *("layout", "files handles guest_process progress", "owner", "unprivileged", "journal", "network", "backends"),
-        *("state", "mounts guest", "workspace home", "operations", "apply"),
+        *("layout", "files handles guest_process progress room", "owner", "unprivileged", "journal", "network"),
+        *("backends", "state", "mounts guest", "workspace home", "operations", "apply"),
     ],
     LIBRARY: ["_agents", "_profile", "_policy", "_backend"],
     f"{LIBRARY}._policy": ["schema", "decide", "verify compile", "plan"],

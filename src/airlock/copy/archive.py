@@ -20,6 +20,7 @@ from typing import IO
 from airlock.copy.names import MAX_DEPTH
 
 _BLOCK = tarfile.BLOCKSIZE
+_DISK_BLOCK = 4096
 _CHUNK = 256 * 1024
 _MAX_NAME = 4096
 _MAX_HEADERS = 512 * 1024 * 1024  # bounds the tree in memory, at about a million names
@@ -55,20 +56,28 @@ class Special:
 Node = File | Link | Folder | Special
 
 
-def read(stream: IO[bytes], spool: IO[bytes], asked: str) -> Node | None:
-    """The member `asked`, which is one name or ".", if the archive holds anything."""
+def read(stream: IO[bytes], spool: IO[bytes], asked: str, room: int) -> Node | None:
+    """The member `asked`, which is one name or ".", if the archive holds anything. With its spool, it fits `room`."""
     top = Folder(0)
     for header in _headers(stream):
         folder, name = _locate(top, header.name, asked)
         if isinstance(folder.children.get(name), Folder) or (name == "." and not header.isdir()):
             raise BadArchive(f"{header.name!r} in place of a folder")
         if header.islnk():
-            folder.children[name] = _twin(top, header.linkname, asked)
+            folder.children[name] = twin = _twin(top, header.linkname, asked)
+            room = _less(room, twin.size if isinstance(twin, File) else 0)
         else:
+            room = _less(room, 2 * header.size)
             folder.children[name] = _node(header, stream, spool)
     if stream.read(tarfile.RECORDSIZE * 2).strip(b"\0"):
         raise BadArchive("more after the end of its archive")
     return top.children.get(asked)
+
+
+def _less(room: int, size: int) -> int:
+    if (left := room - size - _DISK_BLOCK) < 0:
+        raise BadArchive("more than the target's disk has room for; free some space, or copy it in parts")
+    return left
 
 
 def chunks(stream: IO[bytes], size: int) -> Iterator[bytes]:

@@ -16,6 +16,7 @@ from typing import IO
 from airlock.copy import archive, guest
 from airlock.copy.names import Source, anchored
 from airlock.copy.writer import Writer
+from airlock.host import room
 from airlock.host.handles import is_folder, path_of, status_of, walked
 from airlock.library.backend import Failure
 
@@ -63,7 +64,7 @@ def _fetch(script: guest.Script, spool: IO[bytes], member: str) -> archive.Node 
     """Returns only if every file in the tree is whole."""
     try:
         with script:
-            tree = archive.read(script.output, spool, member)
+            tree = archive.read(script.output, spool, member, room.for_transfer(path_of(spool.fileno())))
     except archive.BadArchive as error:
         raise Failure(f"nothing was changed, since the guest sent {error}{script.quoted_errors}") from None
     if script.status not in (0, _LEFT_OUT):

@@ -14,6 +14,7 @@ import tempfile
 import tracemalloc
 from contextlib import chdir, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -466,3 +467,13 @@ def test_an_absolute_path_needs_no_workspace(bench, way):
     sides = (here, gone) if way == "in" else (gone, here)
     bench.copy(way, *sides, f"{here}/a", f"{here}/b")
     assert (here / "b").read_text() == "text\n"
+
+
+@pytest.mark.parametrize("script", ["head -c 600K /dev/zero >big", "seq 20000 >a; for n in $(seq 9); do ln a $n; done"])
+def test_a_copy_out_leaves_room_on_the_hosts_disk(bench, monkeypatch, script):
+    theirs, ours = bench.build("from", script), bench.build("to")
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=2 << 20))
+    assert "more than the target's disk has room for" in bench.copy("out", theirs, ours, ".", ".").output
+    assert not any(ours.iterdir())
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=4 << 20))
+    assert bench.copy("out", theirs, ours, ".", ".").exit_code == 0
