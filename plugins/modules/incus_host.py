@@ -21,9 +21,8 @@ options:
     description: A block device, folder or dataset for the pool. Without one, the pool lives in a sparse file.
     type: str
   pool_size:
-    description: The size of that file.
+    description: The size of that file. Unset or empty, four fifths of the disk's free space, and at most 100GiB.
     type: str
-    default: 100GiB
   images:
     description: Unified image tarballs on the host, to import under an alias. A changed file moves its alias.
     type: list
@@ -68,6 +67,7 @@ created:
 """
 
 import hashlib
+import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
@@ -95,11 +95,16 @@ def import_image(alias: str, file: str, digest: str, moves: bool) -> None:
     query("/images/aliases", "POST", {"name": alias, "target": digest})
 
 
+def default_pool_size() -> str:
+    free = shutil.disk_usage(os.environ.get("INCUS_DIR", "/var/lib/incus")).free
+    return f"{min(100 << 10, (free >> 20) * 4 // 5)}MiB"
+
+
 def missing_pool(params: dict[str, Any], member: str) -> Steps:
     found = query(f"/storage-pools/{POOL}")
     if found and (not member or found["status"] == "Created"):
         return
-    sized = {} if params["pool_driver"] == "dir" else {"size": params["pool_size"]}
+    sized = {} if params["pool_driver"] == "dir" else {"size": params["pool_size"] or default_pool_size()}
     config = {"source": params["pool_source"]} if params["pool_source"] else sized
     pool = {"name": POOL, "driver": params["pool_driver"], "config": config}
     if not member:
@@ -153,7 +158,7 @@ def main() -> None:
         {
             "pool_driver": {"default": "btrfs"},
             "pool_source": {},
-            "pool_size": {"default": "100GiB"},
+            "pool_size": {},
             "images": {"type": "list", "elements": "dict", "default": [], "options": image},
         },
         supports_check_mode=True,
