@@ -25,9 +25,9 @@ argument_specs:
         type: str
         default: ""
       incus_pool_size:
-        description: The size of that file.
+        description: The size of that file. Empty means four fifths of the disk's free space, and at most 100GiB.
         type: str
-        default: 100GiB
+        default: ""
       incus_idmap:
         description: The first id and the count that root may map into guests, if it has no range yet.
         type: str

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from airlock.host import files, layout
+from airlock.host import files, layout, room
 from airlock.host.state import copied
 from airlock.host.workspace.git import Git, beyond
 from airlock.library.backend import Failure
@@ -120,7 +120,7 @@ class Mirror:
 
     def room(self) -> int:
         """A little is allowed even on a full disk, so that a guest with no new work can be removed to free it."""
-        return max(shutil.disk_usage(self.path.parent).free - _SPARED, 1 << 20)
+        return max(room.for_transfer(self.path.parent) - _SPARED, 1 << 20)
 
     def shallow_roots(self) -> set[str]:
         return set(self.shallow.read_text().split()) if self.shallow.exists() else set()
