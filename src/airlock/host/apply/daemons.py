@@ -29,11 +29,8 @@ def ensure() -> bool:
     states = systemctl("show", "--value", "--property=ActiveState,UnitFileState", *_ALWAYS).split()
     if idle := set(states) != {"active", "enabled"}:
         systemctl("enable", "--now", *_ALWAYS)
-<<<<<<< Updated upstream
     for folder in (Path("/etc"), layout.STATE):  # Ansible and systemctl sync nothing that they install
         files.flush_file_system(folder)
-=======
     systemctl("restart" if outdated else "start", "airlock-disks.service")  # which does not run in a container
->>>>>>> Stashed changes
     files.update(running, installed)
     return outdated or idle
