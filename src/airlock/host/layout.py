@@ -45,7 +45,7 @@ def images() -> Path:
 
 
 def unfinished() -> Path:
-    """An empty file for each Incus instance that is being created, renamed or deleted."""
+    """A mark for each Incus instance that is being created, renamed or deleted."""
     return STATE / "unfinished"
 
 

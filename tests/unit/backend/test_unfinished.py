@@ -52,7 +52,7 @@ def test_a_change_that_is_cut_short_leaves_no_instance_and_the_next_deletion_cle
     assert [incus.power(name) for name in (*names, "other")] == [*[None] * len(names), Power.STOPPED]
     monkeypatch.setattr(leftovers, "clear", lambda name, member: cleared.append(name))
     incus.delete("box")
-    assert cleared == ["box"]
+    assert (cleared, unfinished.former_name("box")) == (["box"], names[-1])
 
 
 @pytest.mark.parametrize("kind", CHANGES)

@@ -19,6 +19,11 @@ def is_marked(name: str) -> bool:
     return (layout.unfinished() / name).exists()
 
 
+def former_name(name: str) -> str:
+    """That under which Incus lists a rename to `name`, which goes on if its caller is killed. Or else the same."""
+    return (files.read(layout.unfinished() / name) or b"").decode(errors="replace") or name
+
+
 def names() -> list[str]:
     return [mark.name for mark in layout.unfinished().glob("[!.]*")]
 
@@ -29,7 +34,7 @@ def changing(*changed: str) -> Iterator[None]:
     new = [name for name in changed if not is_marked(name)]
     layout.unfinished().mkdir(parents=True, exist_ok=True)
     for name in new:
-        (layout.unfinished() / name).touch()
+        (layout.unfinished() / name).write_text(changed[0])
     files.flush(layout.unfinished())
     try:
         yield
