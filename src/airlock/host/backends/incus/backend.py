@@ -170,7 +170,7 @@ class Incus(Backend):
         unfinished.flush(name)
 
     def delete(self, name: str) -> None:
-        self.settle(name)
+        self.settle(unfinished.former_name(name))
         if unfinished.is_marked(name):
             leftovers.clear(name, self.member())
         elif self.power(name):
