@@ -25,6 +25,20 @@ def test_what_a_failing_guest_says_is_short_and_inert():
     assert len(message) < 1000
 
 
+@pytest.mark.parametrize(
+    ("manager", "said"),
+    [
+        ("apk", "WARNING: fetching https://mirror.test/v3.22/main: temporary error (try again later)"),
+        ("apk", "WARNING: updating and opening https://mirror.test/v3.24/main: DNS: name does not exist"),
+        ("dnf", ">>> Curl error (6): Could not resolve hostname for https://mirror.test/repodata/repomd.xml"),
+    ],
+    ids=["apk 2", "apk 3", "dnf 5"],
+)
+def test_a_package_manager_whose_look_up_is_denied_is_told_of_its_preset(manager, said):
+    with pytest.raises(GuestError, match=f"needs the preset {manager}"):
+        install_packages(guest_that_says(Result(0, manager, ""), Result(1, "", said)), ["git"])
+
+
 def test_a_guest_that_hangs_fails_only_its_own_step():
     def run(*_, **__):
         raise Failure("no answer in 120 seconds")

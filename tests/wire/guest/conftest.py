@@ -1,27 +1,16 @@
-import shutil
-import subprocess
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.wire.guest.helpers import Chroot
+from tests.wire.guest.helpers import Chroot, busybox_root
 
 
 @pytest.fixture
 def alpine(tmp_path):
     """A root that holds BusyBox and nothing else, with the few files that Alpine's image has."""
-    root = tmp_path / "root"
-    busybox = shutil.which("busybox")
-    libraries = subprocess.run(["ldd", busybox], capture_output=True, text=True).stdout.split()
-    for file in (busybox, *(word for word in libraries if word.startswith("/"))):
-        (root / file[1:]).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(file, root / file[1:])
-    for folder in ("bin", "dev", "etc", "root"):
-        (root / folder).mkdir(exist_ok=True)
-    subprocess.run(["chroot", root, busybox, "--install", "-s", "/bin"], check=True)
-    with Chroot(root, "true") as guest:
+    with busybox_root(tmp_path / "root") as guest:
         guest.write("/etc/passwd", "root:x:0:0::/root:/bin/sh\n")
         guest.write("/etc/group", "root:x:0:\n")
         guest.write("/etc/hosts", "127.0.0.1 localhost\n")

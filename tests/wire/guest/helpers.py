@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -14,13 +15,32 @@ def settings(revision=None, **fields):
     return Settings(revision or Revision(), **{"ca_certificate": CA} | fields)
 
 
+def copy_program(program, root, path):
+    """With the libraries that it needs."""
+    words = subprocess.run(["ldd", program], capture_output=True, text=True).stdout.split()
+    for source, target in {program: path, **{word: word for word in words if word.startswith("/")}}.items():
+        (root / target[1:]).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, root / target[1:])
+
+
+def busybox_root(root):
+    copy_program(busybox := shutil.which("busybox"), root, busybox)
+    for folder in ("bin", "dev", "etc", "root"):
+        (root / folder).mkdir(exist_ok=True)
+    subprocess.run(["chroot", root, busybox, "--install", "-s", "/bin"], check=True)
+    return Chroot(root, "true")
+
+
 class Chroot:
-    """The `run` of a backend, on a folder in a mount namespace that ends with the test."""
+    """The `run` of a backend, on a folder with mounts and a host name that end with the test."""
 
     def __init__(self, root, mounting):
-        script = f"{mounting} && cd $PWD && touch dev/null && mount --bind /dev/null dev/null && echo ready && exec cat"
+        devices = " && ".join(
+            f"touch dev/{each} && mount --bind /dev/{each} dev/{each}" for each in ("null", "urandom")
+        )
+        script = f"{mounting} && cd $PWD && {devices} && echo ready && exec cat"
         self.holder = subprocess.Popen(
-            ["unshare", "--mount", "sh", "-c", script], cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            ["unshare", "--mount", "--uts", "sh", "-c", script], cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
         assert self.holder.stdout.readline() == b"ready\n"
         self.folder = Path(f"/proc/{self.holder.pid}/cwd")
@@ -34,7 +54,7 @@ class Chroot:
         self.holder.communicate()
 
     def command(self, _name, argv, *_, **__):
-        inside = (f"--mount=/proc/{self.holder.pid}/ns/mnt", f"--root={self.folder}", f"--wd={self.folder}")
+        inside = (f"--target={self.holder.pid}", "--mount", "--uts", f"--root={self.folder}", f"--wd={self.folder}")
         return ["nsenter", *inside, *argv]
 
     def run(self, name, argv, stdin="", timeout=120):

@@ -143,6 +143,12 @@ def test_a_guest_in_which_setup_left_no_settings_gets_its_own_in_one_command(gue
     assert guest.run.call_count == 1
 
 
+def test_an_agent_on_alpine_gets_the_bash_that_it_runs_commands_in(guest):
+    guest.write("/bin/apk", '#!/bin/sh\n[ "$1" = add ] && echo "$@" >/added\n')
+    agents.install_agent(guest.shell, "claude", "1.0.0")
+    assert "bash" in guest.sh("cat /added").split()
+
+
 def test_a_version_that_cannot_be_installed_leaves_the_one_that_works(guest):
     agents.install_agent(guest.shell, "claude", "1.0.0")
     with pytest.raises(GuestError, match=r"could not install claude 9\.9\.9.*No matching version"):

@@ -1,7 +1,6 @@
-"""Finding registries and pointing clients at them; dnf for real, from Debian's package of it."""
+"""Finding registries and pointing clients at them. test_stock_images.py has the whole way, from an inventory."""
 
 import base64
-import subprocess
 from http.server import SimpleHTTPRequestHandler
 
 import pytest
@@ -24,26 +23,6 @@ Types: deb
 URIs: http://main.test/debian-security
 Suites: stable-security
 Components: main
-"""
-FEDORA = """\
-[fedora]
-#baseurl=http://download.example/pub/fedora/linux/releases/$releasever/Everything/$basearch/os/
-metalink=https://mirrors.test/metalink?repo=fedora-$releasever&arch=$basearch
-enabled=1
-gpgcheck=0
-"""
-SPEC = """\
-Name: ShellCheck
-Version: 1
-Release: 1
-Summary: A stand-in
-License: none
-BuildArch: noarch
-%description
-%install
-mkdir -p %{buildroot}/opt && echo installed >%{buildroot}/opt/proof
-%files
-/opt/proof
 """
 
 
@@ -108,30 +87,6 @@ def test_pips_index_and_the_hosts_of_its_files_come_from_the_hosts_pip(alpine, s
     with pytest.raises(GuestError, match=r"set sandbox_registries\.pypi") as refusal:
         found(alpine, "pypi")
     assert "mistaken" not in str(refusal.value)
-
-
-def test_dnf_installs_a_neutral_name_from_the_fixed_mirror(debian, serve, tmp_path):
-    repository = tmp_path / "mirror/releases/42/Everything/any/os"
-    (tmp_path / "spec").write_text(SPEC)
-    folders = ["-D", f"_topdir {tmp_path}", "-D", f"_dbpath {tmp_path}/db", "-D", f"_rpmdir {repository}"]
-    subprocess.run(["rpmbuild", "--quiet", "-bb", *folders, tmp_path / "spec"], check=True)
-    subprocess.run(["createrepo_c", "--quiet", repository], check=True)
-    debian.sh("rm /usr/bin/apt-get")
-    debian.write("/etc/dnf/vars/releasever", "42")
-    debian.write("/etc/yum.repos.d/fedora.repo", FEDORA.replace("$basearch", "any"))
-    debian.write("/etc/yum.repos.d/fedora-codec.repo", "[codec]\nmetalink=https://mirrors.test/codec\nenabled=1\n")
-    assert found(debian, "dnf") == ("https://dl.fedoraproject.org/pub/fedora/linux",)
-
-    configure(debian.shell, settings(registries={"dnf": Registry(("http://127.0.0.1:1/blocked",))}))
-    with pytest.raises(GuestError, match="needs the preset dnf"):
-        install_packages(debian.shell, ["shellcheck"])
-
-    configure(debian.shell, settings(registries={"dnf": Registry((serve(tmp_path / "mirror"),))}))
-    install_packages(debian.shell, ["shellcheck"])
-    assert debian.sh("cat /opt/proof") == "installed\n"
-
-    debian.sh("rm /etc/yum.repos.d/*")
-    install_packages(debian.shell, ["shellcheck"])
 
 
 def point_npm(guest, host, placeholder="placeholder"):

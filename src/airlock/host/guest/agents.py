@@ -30,7 +30,13 @@ def _installer(agent: Agent) -> Installer:
     command, source = agent.command, agent.source
     if isinstance(source, Npm):
         call = ("npm_agent", command, source.package, source.oldest_node, _FALLBACK_NODE)
-        packages = ("ca-certificates", "git", "nodejs", "npm")
+        packages = (
+            "bash",
+            "ca-certificates",
+            "git",
+            "nodejs",
+            "npm",
+        )  # Alpine has no bash, and agents run commands in it
         return Installer(command, call, packages, presets=("npm",), package=source.package)
     rules = tuple(AllowRule(host, (443,)) for host in source.hosts)
     return Installer(

@@ -18,6 +18,8 @@ GIT_USER = "x-access-token"
 NPMRC = "/etc/airlock/npmrc"
 YARNRC = "/etc/airlock/yarnrc.yml"
 APT_AUTH = "/etc/apt/auth.conf.d/airlock.conf"
+# Fedora's metalinks name other mirrors each time, which no allowlist can follow. This is the one that they all copy.
+FEDORA = "https://dl.fedoraproject.org/pub/fedora/linux"
 
 _TOKEN_USER = "__token__"
 _YARN_1_NPMRC = "/etc/airlock/yarn-1-npmrc"
@@ -59,6 +61,8 @@ def files(revision: Revision, registries: Mapping[str, Registry], placeholders: 
     for manager in ("dnf", "apk"):
         if registry := registries.get(manager):
             yield (f"point_{manager}", index_url(registry, placeholders))
+    if "dnf" not in registries:
+        yield ("point_dnf", FEDORA, "unless-fixed")
 
 
 def _node_files(revision: Revision, registry: Registry | None, placeholders: Mapping[str, str]) -> Iterator[Call]:

@@ -18,6 +18,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 from airlock.library.profile import Registry, needed_registries, parse_registry_url
 
 from . import toolchain_registries, toolchains
+from .clients import FEDORA
 from .shell import GuestError, Shell, program
 
 _MAX_URLS = 16
@@ -32,7 +33,7 @@ _LARGE_MODULE = "google.golang.org/api/@v/v0.162.0.zip"  # a proxy may send thos
 def image_registries(shell: Shell) -> dict[str, Registry]:
     """Call it only on a guest in which no user code has run: what it finds may become allowed."""
     try:
-        lines = shell.run("read the image's registries", "discovery", ("all_registries",)).splitlines()
+        lines = shell.run("read the image's registries", "discovery", ("all_registries", FEDORA)).splitlines()
     except GuestError:
         return {}  # a preset that is needed will say so
     found = {preset: _usable(_said(lines, preset)) for preset in _IN_IMAGE}

@@ -16,7 +16,7 @@ _STEP_SECONDS = 600  # under emulation, merely updating the trust store takes mi
 _MAX_OUTPUT = 64 * 1024
 _MAX_QUOTED = 600
 _UNREACHABLE = re.compile(
-    r"t resolve|resolving|\b(E?403|ENOTFOUND|EAI_AGAIN|ECONN\w+)\b|DNS |refused|t connect|temporary error",
+    r"t resolve|resolving|\b(E?403|ENOTFOUND|EAI_AGAIN|ECONN\w+)\b|DNS[ :]|refused|t connect|temporary error",
     re.IGNORECASE,
 )
 _COMPLAINT = re.compile(r"(?<!\S)(E:|ERR!|error[: ]|fatal[: ])", re.IGNORECASE)

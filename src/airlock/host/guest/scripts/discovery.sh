@@ -1,16 +1,25 @@
 # Each prints URLs, or nothing if the image has no such client.
 
 apt_sources() {
-    have apt-get || return 0
     apt-get indextargets --no-release-info --format '$(REPO_URI)'
     cat /etc/apt/mirrors/*.list 2>/dev/null || true
 }
 
+# dnf_sources FEDORA: that is where point_dnf, in configuration.sh, leads a repository of Fedora's with no fixed mirror.
 dnf_sources() {
-    # Fedora picks a mirror afresh each time, which no allowlist can follow.
-    if [ -f /etc/yum.repos.d/fedora.repo ]; then echo https://dl.fedoraproject.org/pub/fedora/linux; fi
-    cat /etc/yum.repos.d/*.repo 2>/dev/null | sed -nE 's|^baseurl *= *(https?://[^/]+).*|\1|p'
+    for name in fedora.repo fedora-updates.repo; do
+        file=/etc/yum.repos.d/$name
+        [ -f "$file" ] || file=/usr/share/dnf5/repos.d/$name
+        if [ -f "$file" ] && ! grep -q '^baseurl *=' "$file"; then echo "$1"; fi
+    done
+    cat /etc/yum.repos.d/*.repo /usr/share/dnf5/repos.d/*.repo /etc/dnf/repos.override.d/*.repo 2>/dev/null |
+        sed -nE 's|^baseurl *= *(https?://[^/]+).*|\1|p'
 }
+
+apk_sources() { sed -nE 's|^[^#]*(https?://[^/]+).*|\1|p' /etc/apk/repositories 2>/dev/null || true; }
+
+# The profile dev allows the preset apt, for whatever image. In one with no apt, that stands for the image's own sources.
+system_sources() { if have apt-get; then apt_sources; else dnf_sources "$1" && apk_sources; fi; }
 
 npm_registry() {
     if have npm; then
@@ -33,9 +42,10 @@ toolchain_settings() {
 
 encoded() { echo "$1 $(base64 | tr -d '\n')"; }
 
+# all_registries FEDORA
 all_registries() {
     toolchain_settings
-    apt_sources | sed 's/^/apt /'
-    dnf_sources | sed 's/^/dnf /'
+    system_sources "$1" | sed 's/^/apt /'
+    dnf_sources "$1" | sed 's/^/dnf /'
     npm_registry | sed 's/^/npm /'
 }

@@ -36,7 +36,8 @@ apt_fetch() {
 }
 
 dnf_install() {
-    rpm --query --quiet --whatprovides "$@" || dnf install --assumeyes --setopt=install_weak_deps=False "$@"
+    # It says on standard output why a download failed.
+    rpm --query --quiet --whatprovides "$@" || dnf install --assumeyes --setopt=install_weak_deps=False "$@" >&2
 }
 
 apk_install() {

@@ -2,6 +2,10 @@ reach_ipv4_loopback() {
     put /etc/sysctl.d/airlock.conf 644 "net.ipv4.conf.all.route_localnet=1
 "
     echo 1 >/proc/sys/net/ipv4/conf/all/route_localnet
+    # An Alpine container reads no sysctl.d as it boots.
+    [ ! -f /etc/network/interfaces ] || put /etc/network/if-pre-up.d/airlock 755 "#!/bin/sh
+sysctl -q -p /etc/sysctl.d/airlock.conf || true
+"
 }
 
 # start_socket NAME SOCKET SERVICE: now, and at each boot.
