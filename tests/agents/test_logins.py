@@ -326,6 +326,7 @@ def test_it_outlasts_guard_killed_after_the_answer_was_stored_and_before_the_age
 
 
 def test_it_outlasts_a_hard_reboot(lab, ann):
+    lab.host(f"incus --project airlock pause {ann.second}")  # under cgroup v1, a frozen process cannot be killed
     lab.command("reboot", "--hard")
     eventually(lambda: lab.host("systemctl is-active airlock", check=False).ok, SLOW)
     ann.still_serves_both()
