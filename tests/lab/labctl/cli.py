@@ -45,7 +45,7 @@ def main(arguments: list[str]) -> int:
         return 0
     try:
         if os.geteuid():
-            _become(["sudo", "--preserve-env", sys.executable, str(LAB / "lab"), *arguments])
+            _become(["sudo", "--preserve-env", "--set-home", sys.executable, str(LAB / "lab"), *arguments])
         os.environ["PATH"] += ":/usr/sbin:/sbin"
         os.umask(0o022)
         _dispatch(arguments, hosts.selected())
