@@ -102,7 +102,7 @@ class VirtualMachine:
         with progress(f"booting {self.name}"):
             if not self._pid():
                 self._plug_in()
-                run(*inside("nice", "-n", "-10", *self._qemu()))  # Starved of CPU, its services time out.
+                run(*inside(*self._qemu()))
             wait_until(self._answers, f"{self.name} to boot", _PATIENCE)
 
     def _answers(self) -> bool:
