@@ -3,7 +3,7 @@
 A batch runs as ever until it first has something to tell. Then it forks. The parent answers with the name of a *job*,
 and the child goes on, with the locks that they shared, and writes its lines and then its result to the job's file. The
 controller asks for more until it has the result. A job that nobody has asked after for a minute belongs to a play that
-was killed, and interrupts itself.
+was killed, and interrupts itself. It waits longer for a controller that has been slow to come back before.
 """
 
 import fcntl
@@ -17,6 +17,8 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TextIO
 
@@ -26,7 +28,24 @@ from airlock.library.codec import encode
 
 ABANDONED_SECONDS = 60
 _SHORTEST_WAIT = 3  # each answer costs the controller a module's run, so lines that come close together share one
-_LONGEST_WAIT = 15
+_LONGEST_WAIT = 30
+
+
+@dataclass
+class Attention:
+    """Whether the controller still asks. Times are the monotonic clock's, so a laptop's sleep is no silence."""
+
+    patience: float
+    stamp: int = 0
+    asked: float = 0
+    silence: float = 0
+
+    def has_ended(self, stamp: int, now: float) -> bool:
+        """`stamp` changes whenever the controller asks."""
+        if stamp != self.stamp:
+            self.patience, self.stamp, self.asked = max(self.patience, 5 * self.silence), stamp, now
+        self.silence = now - self.asked
+        return self.silence > self.patience
 
 
 class _Job:
@@ -50,13 +69,13 @@ class _Job:
         with Path(os.devnull).open("r+") as nothing:
             for stream in range(3):
                 os.dup2(nothing.fileno(), stream)
-        signal.signal(signal.SIGALRM, self._end_if_abandoned)
+        signal.signal(signal.SIGALRM, partial(self._end_if_abandoned, Attention(ABANDONED_SECONDS)))
         signal.siginterrupt(signal.SIGALRM, False)
         signal.setitimer(signal.ITIMER_REAL, 1, 1)
 
-    def _end_if_abandoned(self, *_: object) -> None:
+    def _end_if_abandoned(self, attention: Attention, *_: object) -> None:
         assert self.file
-        if time.time() - os.fstat(self.file.fileno()).st_mtime > ABANDONED_SECONDS:
+        if attention.has_ended(os.fstat(self.file.fileno()).st_mtime_ns, time.monotonic()):
             signal.setitimer(signal.ITIMER_REAL, 0)
             _path(self.name).unlink(missing_ok=True)
             raise KeyboardInterrupt

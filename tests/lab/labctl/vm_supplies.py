@@ -6,7 +6,7 @@ from pathlib import Path
 
 from . import apt_mirror, bootable, conda, debian, machine, npm_mirror, pip_mirror, stock_images
 from .layout import CHECKOUT, LAB
-from .steps import LabError, cached, digest, read_list
+from .steps import LabError, cached, digest, read_list, run
 
 _LAYERS = [LAB / "images/common", LAB / "images/host", LAB / "vm/image"]
 _PYTHON = ("python=3.13", "pip")  # Debian 13's version, so that the same wheels suit both.
@@ -33,4 +33,11 @@ def prepare() -> Path:
 
 def other_python() -> Path:
     """Return the prefix of a Python that is not the system's, such as users keep in their homes."""
-    return cached("python", digest(*_PYTHON), "fetching Python", lambda folder: conda.install(folder, *_PYTHON))
+    return cached("python", digest(*_PYTHON), "fetching Python", _install_python)
+
+
+def _install_python(folder: Path) -> None:
+    conda.install(folder, *_PYTHON)
+    # Once, here, and not at each start under emulation.
+    compile_all = ("-m", "compileall", "-qf", "--invalidation-mode=unchecked-hash")
+    run(folder / "bin/python3", *compile_all, folder / "lib/python3.13")

@@ -64,3 +64,11 @@ def test_a_batch_that_nobody_follows_cleans_up_and_ends(start, tmp_path):
     eventually((tmp_path / "cleaned").exists)
     with pytest.raises(Failure, match="was interrupted"):
         to_the_end(answer)
+
+
+@pytest.mark.parametrize(("slowest", "is_given_up_after"), [(1, 60), (40, 200)])
+def test_a_job_waits_longer_for_a_controller_that_has_been_slow_before(slowest, is_given_up_after):
+    attention = progress.Attention(60)
+    assert not any(attention.has_ended(1, 1000 + second) for second in range(slowest + 1))
+    assert not any(attention.has_ended(2, 2000 + second) for second in range(is_given_up_after + 1))
+    assert attention.has_ended(2, 2001 + is_given_up_after)
