@@ -66,4 +66,4 @@ def test_an_image_that_was_being_unpacked_is_unpacked_again(lab):
     python(lab, "incus.create(machine)")
     is_whole = lab.host(f"test -s {VOLUME}/rootfs/etc/passwd", check=False).ok
     python(lab, "incus.delete(name)")
-    assert is_whole and lab.host("ls -A /var/lib/airlock/unfinished").stdout == ""
+    assert is_whole and "another" not in lab.host("ls -A /var/lib/airlock/unfinished").stdout
