@@ -7,7 +7,7 @@ import pytest
 
 from tests.host import PASSWORD, USER
 from tests.lab.driver import eventually
-from tests.lab.labctl import hosts, steps, vm_supplies
+from tests.lab.labctl import hosts, steps, stock_images, vm, vm_supplies
 from tests.lab.labctl.layout import CHECKOUT, STATE
 from tests.lab.refusals import NOT_RESOLVED, is_refused
 from tests.lab.terminal import CTRL_C, PROMPT, Terminal
@@ -21,12 +21,11 @@ _SECTION = (CHECKOUT / "README.md").read_text().partition("## On your own host")
 PRINTED = [line for block in re.findall(r"```sh\n(.*?)```", _SECTION, re.DOTALL) for line in block.splitlines()]
 TYPED = []
 
-# The stand-in internet has addresses that are reserved for documentation. Nothing else is changed in the inventory.
+# The stand-in internet has addresses that are reserved for documentation.
 BOUNDARY = {"guard_boundary": {"public_cidrs": ["203.0.113.0/24", "2001:db8:113::/64"]}}
 MANUAL_MODE = {"permissions": {"allow": ["Bash"], "disableAutoMode": "disable"}}  # in auto mode the provider decides
 PREPARE = f"""
-mkdir -p airlock/inventory/host_vars .claude src/app
-echo '{json.dumps(BOUNDARY)}' > airlock/inventory/host_vars/localhost.json
+mkdir -p .claude src/app
 echo '{json.dumps(MANUAL_MODE)}' > .claude/settings.json
 git config --global user.name {USER} && git config --global user.email {USER}@lab.test
 cd src/app && printf 'test:\\n\\t@echo tested as $$(id -un); exit 3\\n' > Makefile
@@ -62,6 +61,12 @@ def new_host(lab):
     unpack(lab, CHECKOUT, "airlock", steps.run("git", "-c", "safe.directory=*", "ls-files", "-z", cwd=CHECKOUT))
     unpack(lab, vm_supplies.other_python(), "miniforge3", ".")
     lab.host(f"runuser -l {USER} -c 'sh -e'", stdin=PREPARE)
+    variables = dict(BOUNDARY)
+    if vm.is_emulated():  # The other modules still start from the stock image.
+        stock_images.fill("dev")
+        variables["base_image"] = "images:debian/13/dev"
+    script = "mkdir airlock/inventory/host_vars && cat > airlock/inventory/host_vars/localhost.json"
+    lab.host(f"runuser -l {USER} -c '{script}'", stdin=json.dumps(variables))
 
 
 def test_the_host_is_what_users_have_and_has_no_incus(lab):

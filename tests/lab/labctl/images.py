@@ -14,7 +14,7 @@ _LAYERS = {"host": ("common", "host"), "guest": ("common", "sandbox", "guest")}
 
 def build(name: str) -> Path:
     """Return a folder that holds image.tar, a unified Incus image."""
-    layers = [_IMAGES / layer for layer in _LAYERS[name]]
+    layers = layers_of(name)
     packages = packages_of(layers)
     base = cached(
         f"{name}-root",
@@ -28,6 +28,11 @@ def build(name: str) -> Path:
         f"packing the {name} image",
         lambda folder: _pack(folder, base / "rootfs", layers),
     )
+
+
+def layers_of(name: str) -> list[Path]:
+    """Return the folders that make up an image."""
+    return [_IMAGES / layer for layer in _LAYERS[name]]
 
 
 def packages_of(layers: list[Path]) -> list[str]:

@@ -12,8 +12,8 @@ from .steps import cached, digest, locked, run
 
 _TREE = MIRROR / "stock-images"
 LAYERS = [LAB / "images/stock"]
+_VARIANTS = {"default": LAYERS, "dev": [*LAYERS, LAB / "images/stock-dev"]}
 _NETWORK = LAB / "images/guest"  # Only its setup, which is that of stock images.
-_PRODUCT = "debian:trixie:amd64:default"
 _METADATA = """\
 architecture: amd64
 creation_date: 1767225600
@@ -30,33 +30,35 @@ _TEMPLATES = {
 _FINGERPRINTS = {"squashfs": "combined_squashfs_sha256", "disk-kvm.img": "combined_disk-kvm-img_sha256"}
 
 
-def fill() -> None:
-    """Serve the container image."""
-    packages = images.packages_of(LAYERS)
+def fill(variant: str = "default") -> None:
+    """Serve a container image."""
+    layers = _VARIANTS[variant]
+    packages = images.packages_of(layers)
+    name = layers[-1].name
     base = cached(
-        "stock-root",
+        f"{name}-root",
         digest(*packages),
-        "installing Debian for the stock image",
+        f"installing Debian for the {name} image",
         lambda folder: images.bootstrap(folder / "rootfs", packages, release=TRIXIE),
     )
-    key = digest(base.name, *LAYERS, _NETWORK, KEYS / "ca.crt")
-    publish(cached("stock-image", key, "packing the stock image", lambda folder: _pack(folder, base)) / "squashfs")
+
+    def pack(folder: Path) -> None:
+        root = folder / "rootfs"
+        images.customise(root, base / "rootfs", [*layers, _NETWORK])
+        run("mksquashfs", root, folder / "squashfs", "-quiet", "-no-progress", "-comp", "lz4")  # xz is slow to emulate
+        shutil.rmtree(root)
+
+    key = digest(base.name, *layers, _NETWORK, KEYS / "ca.crt")
+    publish(cached(f"{name}-image", key, f"packing the {name} image", pack) / "squashfs", variant)
 
 
-def _pack(folder: Path, base: Path) -> None:
-    root = folder / "rootfs"
-    images.customise(root, base / "rootfs", [*LAYERS, _NETWORK])
-    run("mksquashfs", root, folder / "squashfs", "-quiet", "-no-progress", "-comp", "lz4")  # xz is slow to emulate
-    shutil.rmtree(root)
-
-
-def publish(disk: Path) -> None:
+def publish(disk: Path, variant: str = "default") -> None:
     """Add a root disk to the tree. The file's name is its kind."""
     with locked("stock-images"):
-        (_TREE / "streams/v1").mkdir(parents=True, exist_ok=True)
-        served = _TREE / disk.name
+        served = _TREE / variant / disk.name
         if served.exists() and served.samefile(disk):
             return
+        served.parent.mkdir(parents=True, exist_ok=True)
         served.unlink(missing_ok=True)
         served.hardlink_to(disk)
         _index(_metadata())
@@ -75,19 +77,27 @@ def _metadata() -> Path:
 
 
 def _index(metadata: Path) -> None:
-    disks = [_TREE / kind for kind in _FINGERPRINTS if (_TREE / kind).exists()]
-    items = {
-        file.name: {"ftype": file.name, "path": file.name, "size": file.stat().st_size, "sha256": _sha256(file)}
-        for file in (metadata, *disks)
-    }
-    items[metadata.name] |= {_FINGERPRINTS[disk.name]: _sha256(metadata, disk) for disk in disks}
-    product = {"aliases": "debian/13,debian/trixie", "arch": "amd64", "os": "Debian", "variant": "default"}
-    product |= {"release": "trixie", "release_title": "trixie"}
-    products = {_PRODUCT: product | {"versions": {"20260101_00:00": {"items": items}}}}
+    served = [variant for variant in _VARIANTS if (_TREE / variant).exists()]
+    products = {f"debian:trixie:amd64:{variant}": _product(variant, metadata) for variant in served}
     stream = {"datatype": "image-downloads", "format": "products:1.0"}
-    index = {"images": stream | {"path": "streams/v1/images.json", "products": [_PRODUCT]}}
+    index = {"images": stream | {"path": "streams/v1/images.json", "products": list(products)}}
+    (_TREE / "streams/v1").mkdir(parents=True, exist_ok=True)
     (_TREE / "streams/v1/images.json").write_text(json.dumps(stream | {"content_id": "images", "products": products}))
     (_TREE / "streams/v1/index.json").write_text(json.dumps({"format": "index:1.0", "index": index}))
+
+
+def _product(variant: str, metadata: Path) -> dict[str, object]:
+    disks = list((_TREE / variant).iterdir())
+    items = {file.name: _item(file) for file in (metadata, *disks)}
+    items[metadata.name] |= {_FINGERPRINTS[disk.name]: _sha256(metadata, disk) for disk in disks}
+    aliases = f"debian/13/{variant}" + (",debian/13" if variant == "default" else "")
+    names = {"os": "Debian", "release": "trixie", "release_title": "trixie", "variant": variant, "arch": "amd64"}
+    return {**names, "aliases": aliases, "versions": {"20260101_00:00": {"items": items}}}
+
+
+def _item(file: Path) -> dict[str, object]:
+    path = str(file.relative_to(_TREE))
+    return {"ftype": file.name, "path": path, "size": file.stat().st_size, "sha256": _sha256(file)}
 
 
 def _sha256(*files: Path) -> str:

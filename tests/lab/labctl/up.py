@@ -43,7 +43,8 @@ def add(name: str) -> None:
 
 
 def _fill_mirrors(services: list[Path], *, everything: bool) -> None:
-    apt = [_PACKAGES / "apt.list", *LAB.glob("images/*/apt.list"), *world.lists(services, "apt.list")]
+    folders = [_PACKAGES, *images.layers_of("host"), *images.layers_of("guest"), *services]
+    apt = world.lists(folders, "apt.list")
     pip = [*CHECKOUT.glob("roles/*/files/requirements.txt"), *world.lists(services, "pip.list")]
     if everything:
         apt.append(_PACKAGES / "apt-all.list")
