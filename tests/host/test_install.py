@@ -88,7 +88,7 @@ def test_make_install_works_with_a_password_and_another_python_first_on_the_path
         assert status(terminal) == 0, terminal.text
         assert "airlock run claude" in terminal.text
     assert "miniforge3" in lab.host(f"readlink -f {HOME}/airlock/.venv/bin/python").stdout
-    assert lab.host("readlink -f /opt/airlock/current/bin/python").stdout.startswith("/usr/bin/python3")
+    assert lab.host("readlink -f /opt/airlock/venv/bin/python").stdout.startswith("/usr/bin/python3")
     assert all(line.startswith("ok") for line in lab.host("airlock doctor").stdout.splitlines())
 
 
