@@ -230,7 +230,7 @@ def test_a_sandbox_keeps_its_state_owner_and_policy_hash(upgrade, name):
 
 def test_a_package_that_only_the_old_release_needed_is_gone(lab, upgrade):
     installed = lab.host("/opt/airlock/venv/bin/python -m pip freeze").stdout
-    assert "netaddr==" in installed and "rich==" not in installed
+    assert "uvloop==" in installed and "rich==" not in installed
 
 
 def test_the_placeholder_is_the_same(upgrade):

@@ -18,7 +18,7 @@ from airlock.protocol import to_line
 from airlock.protocol.lease import LeaseRequest, LeaseStatus
 from airlock.watchdog import metrics
 from airlock.watchdog.config import ConfigCache
-from airlock.watchdog.jobs import start_due_jobs
+from airlock.watchdog.jobs import keep_filter_current, start_due_jobs
 from airlock.watchdog.monitor import Monitor
 
 _ADDRESS_CHANGES = 0x10 | 0x100  # RTMGRP_IPV4_IFADDR and RTMGRP_IPV6_IFADDR
@@ -109,6 +109,7 @@ class Watchdog:
             for name, cache in list(self._caches.items()):
                 with self._confined_to(name):
                     await start_due_jobs(cache)
+                    await keep_filter_current(cache, self._network)
             await asyncio.sleep(1)
 
     async def _export(self) -> None:

@@ -4,8 +4,10 @@ import asyncio
 import time
 
 from airlock.host import layout
+from airlock.host.network import address_filter, units
 from airlock.host.operations import renewal
 from airlock.host.state import logins
+from airlock.library.policy import HostNetwork
 from airlock.watchdog.config import ConfigCache
 
 RETRY_SECONDS = 15
@@ -24,6 +26,11 @@ async def start_due_jobs(cache: ConfigCache) -> None:
             due = last.due(credential.renew)
             if due <= time.time() and _is_new(cache, f"renew {credential.name} {due}"):
                 await systemd(*renewal.job(cache.paths.name, credential.name))
+
+
+async def keep_filter_current(cache: ConfigCache, host_network: HostNetwork) -> None:
+    if units.has_old_filter(cache.paths, facts := address_filter.host_facts(host_network)):
+        await _start(cache, "refilter", facts)
 
 
 def _is_new(cache: ConfigCache, job: str) -> bool:

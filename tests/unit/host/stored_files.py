@@ -13,7 +13,7 @@ SHUTTING = (*WITH_SPARE, *(f"{name}.spare" for name in WITH_SPARE), *UNDER_RUN, 
 # No decision rests on what these hold: they are written again whenever they differ, or are never read.
 UNTRUSTED = (
     *("announced", "units", "dhcp.conf", "sandbox.conf", "policy-hash", "incident-*.txt", ".*.lock", ".reserve"),
-    ".*.stopped",
+    *(".*.stopped", "filter"),
 )
 # Only their being there counts.
 MARKS = ("ready", "published", "booting", "login")

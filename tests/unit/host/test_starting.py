@@ -5,7 +5,7 @@ import os
 import pytest
 
 from airlock.host.layout import SandboxPaths
-from airlock.host.network import units
+from airlock.host.network import bpf_loader, units
 from airlock.host.operations import lifecycle, provision
 from airlock.library.backend import Failure
 from airlock.library.policy import Revision
@@ -37,8 +37,9 @@ def test_systemd_reloads_unless_it_shows_that_guard_gets_its_address_filter(
 
     monkeypatch.setattr(units, "DROP_INS", tmp_path)
     monkeypatch.setattr(units, "systemctl", systemctl)
+    monkeypatch.setattr(bpf_loader, "is_supported", lambda: True)
     units.run(SandboxPaths("box"), Revision(), NO_HOST, "127.0.0.1", None)
-    assert verbs == ["show", *["daemon-reload"] * reloads, "start"]
+    assert verbs == ["show", *["daemon-reload"] * reloads, "try-reload-or-restart", "start"]
 
 
 @pytest.fixture

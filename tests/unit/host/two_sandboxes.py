@@ -17,7 +17,7 @@ from airlock.host.backends.lima.backend import Lima
 from airlock.host.journal import Journal, Reader
 from airlock.host.layout import SandboxPaths
 from airlock.host.mounts import watching
-from airlock.host.network import lease_status, namespace, units
+from airlock.host.network import bpf_loader, lease_status, namespace, units
 from airlock.host.operations import doctor, first_boot, instance
 from airlock.host.state import proposals
 from airlock.host.state.renewals import Renewals
@@ -107,7 +107,7 @@ class Host:
             monkeypatch.setattr(module, name, lambda *_: None)
         monkeypatch.setattr("airlock.terminal.piped.run", lambda *_: 0)
         monkeypatch.setattr(units, "systemctl", lambda *_: "")
-        monkeypatch.setattr(units, "_guard_settings", lambda *_: "[Service]\n")
+        monkeypatch.setattr(bpf_loader, "is_supported", lambda: False)
         monkeypatch.setattr("signal.signal", lambda *_: None)
         for module in (instance, first_boot, declare, doctor):
             monkeypatch.setattr(module, "host_network", lambda: NO_HOST)

@@ -10,10 +10,11 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from airlock.host.network.address_filter import address_filter
+from airlock.host.network import address_filter
 from airlock.library.policy import Decider
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.reasons import Reason
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.boundary import HostNetwork, read_boundary
+from tests.unit.host.test_address_filter import passes
 from tests.unit.policy.helpers import decider, problems, revision
 
 HOST = HostNetwork(("93.184.216.10", "2606:2800::10"), ("93.184.216.0/24", "2606:2800::/64"))
@@ -66,10 +67,9 @@ def test_an_embedded_ipv4_address_is_judged_as_itself(form):
 
 
 def test_the_address_filter_denies_exactly_what_is_blocked():
-    built = revision(boundary=BOUNDARY | {"host_services": {"a.host": "127.0.0.1:80"}})
-    allow, deny = (netaddr.IPSet(value.split()) for value in address_filter(built, HOST, ["127.0.0.53"]))
-    assert all((address in deny) == (address in BLOCKED) for address in edges())
-    assert allow == netaddr.IPSet(["127.0.0.1", "127.0.0.53", built.link.cidr, built.link.cidr6])
+    rules = address_filter.rules(revision(boundary=BOUNDARY), HOST)
+    dropped = BLOCKED | ranges("93.184.216.255")  # the link's broadcast address
+    assert all(passes(rules, str(address), 443) == (address not in dropped) for address in edges())
 
 
 def test_a_denial_names_the_address_and_the_range():
@@ -147,7 +147,7 @@ def test_the_synthetic_range_looks_public_and_no_setting_lets_guard_dial_it():
         for address in ("28.161.0.3", "::ffff:28.161.0.3"):
             assert guard.dial("a.example", 443, address).reason is Reason.BLOCKED_ADDRESS
             assert guard.connect(address, 443).reason is Reason.BLOCKED_ADDRESS
-        assert netaddr.IPNetwork(cidr) in netaddr.IPSet(address_filter(guard.revision, HOST, [])[1].split())
+        assert not passes(address_filter.rules(guard.revision, HOST), "28.161.0.3", 443)
 
 
 def test_moved_ranges_move_the_link_and_are_blocked():

@@ -12,6 +12,7 @@ from airlock.watchdog import daemon
 from airlock.watchdog.config import ConfigCache
 from tests.unit.approvals.helpers import Box
 from tests.unit.host.stored_files import WAYS, damage
+from tests.unit.policy.helpers import NO_HOST
 from tests.unit.watchdog.test_monitor import bench  # noqa: F401 - a fixture
 
 # ruff: noqa: F811
@@ -87,6 +88,7 @@ def test_no_error_of_one_sandbox_ends_the_loop_that_serves_all_and_none_shows_a_
     Box("neighbour")
     files.save(bench.paths.secrets, Vault({"KEY": "sk-hidden"}))
     watchdog._caches = {paths.name: ConfigCache(paths) for paths in layout.sandboxes()}
+    watchdog._network = NO_HOST
     monkeypatch.setattr(daemon, "start_due_jobs", start_due_jobs)
     monkeypatch.setattr(asyncio, "sleep", no_pause)
     with pytest.raises(asyncio.CancelledError):

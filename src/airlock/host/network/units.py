@@ -1,17 +1,14 @@
 """One sandbox's systemd units, and the settings that differ from sandbox to sandbox."""
 
 import hashlib
-import re
 import shutil
-import socket
-from contextlib import suppress
+import sys
 from ipaddress import ip_address
 from pathlib import Path
 
 from airlock.host import files
 from airlock.host.layout import SandboxPaths
-from airlock.host.network import namespace
-from airlock.host.network.address_filter import address_filter
+from airlock.host.network import address_filter, bpf_loader, bpf_program, namespace
 from airlock.library.backend import Failure, call
 from airlock.library.compiler import dhcp_config
 from airlock.library.policy import HostNetwork, Revision
@@ -20,7 +17,6 @@ from airlock.protocol.login import VARIABLE
 DROP_INS = Path("/run/systemd/system")
 _GUARD = ("guard@{}.service", "gate@{}.socket", "control@{}.socket", "dhcp@{}.service")
 _RELAY = ("relay@{}.service", "relay@{}.socket")
-_LOGIN = "# The login's folder: inode "
 
 
 def systemctl(*arguments: str) -> str:
@@ -30,13 +26,14 @@ def systemctl(*arguments: str) -> str:
 def run(
     paths: SandboxPaths, revision: Revision, host_network: HostNetwork, publish_address: str, login: Path | None
 ) -> None:
-    """Start what is not running, on settings that match the revision. Guard restarts only for another login folder."""
+    """Start what is not running, on settings that match the revision. Guard restarts only if its drop-in changes."""
     files.update(paths.run / "dhcp.conf", dhcp_config(revision.link), 0o644)
     guard, relay, stale = _named(paths, _GUARD), _named(paths, _RELAY), paths.run / "stale"
-    restart = paths.run / "restart"
-    if not _has_login(paths, login):
+    restart, facts = paths.run / "restart", address_filter.host_facts(host_network)
+    files.update(paths.run / "filter", bpf_program.assemble(address_filter.rules(revision, host_network)).hex())
+    if (login or _drop_in_path(guard[0]).exists()) and not _has_settings(paths, login):
         restart.touch()
-    guard_changed = _drop_in(guard[0], _guard_settings(paths, revision, host_network) + _login_settings(paths, login))
+    guard_changed = _drop_in(guard[0], _guard_settings(paths, login))
     relay_changed = any(list(map(_drop_in, relay, _relay_settings(revision, publish_address))))
     if relay_changed:
         _stop(relay)
@@ -46,9 +43,9 @@ def run(
         if not all(_starts_afresh(unit) for unit in guard + relay if _drop_in_path(unit).exists()):
             systemctl("daemon-reload")
         stale.unlink()
-    if restart.exists():  # likewise
+    if restart.exists() or not _takes_filter(guard[0]):  # likewise
         systemctl("try-restart", guard[0])
-        restart.unlink()
+        restart.unlink(missing_ok=True)
     systemctl("start", *guard)
     try:
         if revision.ports:
@@ -56,17 +53,23 @@ def run(
     except Failure:
         ports = ", ".join(port.listener for port in revision.ports)
         raise Failure(f"cannot publish {ports} on {publish_address}; `ss -lntup` shows what holds a port") from None
-    files.update(paths.run / "units", _summary(paths, revision, publish_address))
+    files.update(paths.run / "units", f"{_summary(paths, revision, publish_address)}\n{facts}")
 
 
 def are_current(paths: SandboxPaths, revision: Revision, publish_address: str, login: Path | None) -> bool:
     """Whether `run` last ended well on these settings, and what it wrote is still so."""
-    is_unchanged = files.read(paths.run / "units") == _summary(paths, revision, publish_address).encode()
-    return is_unchanged and _has_login(paths, login)
+    summary = (files.read(paths.run / "units") or b"").partition(b"\n")[0]
+    return summary == _summary(paths, revision, publish_address).encode() and _has_settings(paths, login)
+
+
+def has_old_filter(paths: SandboxPaths, host_facts: str) -> bool:
+    """Whether the host's resolvers or addresses have changed since `run` last ended well."""
+    written = files.read(paths.run / "units")
+    return written is not None and written.partition(b"\n")[2] != host_facts.encode()
 
 
 def _summary(paths: SandboxPaths, revision: Revision, publish_address: str) -> str:
-    written = (paths.run / "dhcp.conf", *map(_drop_in_path, _named(paths, _RELAY + _GUARD)))
+    written = (paths.run / "dhcp.conf", paths.run / "filter", *map(_drop_in_path, _named(paths, _RELAY + _GUARD)))
     checksum = hashlib.sha256(b"\0".join(files.read(path) or b"" for path in written)).hexdigest()
     return f"{revision.digest} {publish_address} {checksum}"
 
@@ -110,33 +113,29 @@ def _starts_afresh(unit: str) -> bool:
     return words >= {"ActiveState=inactive", "NeedDaemonReload=no", str(_drop_in_path(unit))}
 
 
-def _guard_settings(paths: SandboxPaths, revision: Revision, host_network: HostNetwork) -> str:
-    allow, deny = address_filter(revision, host_network, _needed_addresses(revision))
-    return f"[Service]\nUser={namespace.short_name(paths)}\nIPAddressAllow={allow}\nIPAddressDeny={deny}\n"
+def _takes_filter(guard: str) -> bool:
+    """Have a Guard that runs filtered as its file now says. It could prevent that, by leaving no room in its cgroup."""
+    try:
+        if bpf_loader.is_supported():
+            systemctl("try-reload-or-restart", guard)
+    except Failure:
+        return False
+    return True
 
 
-def _login_settings(paths: SandboxPaths, login: Path | None) -> str:
-    """With the folder's inode, since a running Guard keeps a folder that was deleted and made again."""
-    if not login:
-        return ""
-    return f"{_LOGIN}{login.stat().st_ino}\nBindPaths={login}:{paths.login}\nEnvironment={VARIABLE}={paths.login}\n"
+def _guard_settings(paths: SandboxPaths, login: Path | None) -> str:
+    text = f"[Service]\nUser={namespace.short_name(paths)}\n"
+    if bpf_loader.is_supported():
+        load = f"+{sys.executable} -I -m {bpf_loader.__name__} {paths.run / 'filter'}"
+        text += f"ExecStartPre={load}\nExecReload={load}\n"
+    if login:  # with the inode, since a running Guard keeps a folder that was deleted and made again
+        text += f"# The login's folder: inode {login.stat().st_ino}\n"
+        text += f"BindPaths={login}:{paths.login}\nEnvironment={VARIABLE}={paths.login}\n"
+    return text
 
 
-def _has_login(paths: SandboxPaths, login: Path | None) -> bool:
-    """Whether Guard's drop-in ends in that login's settings, or has none if there is none."""
-    written = files.read(_drop_in_path(_named(paths, _GUARD)[0])) or b""
-    return b"".join(written.partition(_LOGIN.encode())[1:]) == _login_settings(paths, login).encode()
-
-
-def _needed_addresses(revision: Revision) -> list[str]:
-    """The host's resolvers and the company proxy, which may well be on its loopback."""
-    found = []
-    with suppress(OSError):
-        found += re.findall(r"(?m)^nameserver\s+([0-9a-fA-F:.]+)", Path("/etc/resolv.conf").read_text())
-    with suppress(OSError):
-        if proxy := revision.boundary.upstream_proxy:
-            found += [str(entry[4][0]) for entry in socket.getaddrinfo(proxy.host, proxy.port)]
-    return found or ["127.0.0.1"]
+def _has_settings(paths: SandboxPaths, login: Path | None) -> bool:
+    return files.read(_drop_in_path(_named(paths, _GUARD)[0])) == _guard_settings(paths, login).encode()
 
 
 def _relay_settings(revision: Revision, publish_address: str) -> tuple[str, str]:
