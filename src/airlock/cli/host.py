@@ -12,7 +12,7 @@ from airlock.cli._output import print_json
 from airlock.host import layout, progress
 from airlock.host.apply import change, converge, daemons, declare, self_service, uninstall
 from airlock.host.layout import SandboxPaths
-from airlock.host.operations import disks, endings, lifecycle, logins, quarantine, renewal, spares
+from airlock.host.operations import disks, endings, lifecycle, logins, quarantine, refilter, renewal, spares
 from airlock.host.operations.instance import Instance
 from airlock.host.state.states import State
 from airlock.library.codec import decode
@@ -75,6 +75,13 @@ def contain(paths: SandboxPaths) -> None:
 def expire(paths: SandboxPaths) -> None:
     with lifecycle.holding(paths) as instance:
         lifecycle.expire(instance)
+
+
+@host.command("refilter")
+@sandbox_argument()
+def renew_filter(paths: SandboxPaths) -> None:
+    with lifecycle.holding(paths) as instance:
+        refilter.refilter(instance)
 
 
 @host.command()
