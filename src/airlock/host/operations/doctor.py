@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from ipaddress import ip_network
-from pathlib import Path
 
 from airlock.host import backends, files, layout
 from airlock.host.backends.interface import Degraded, Power
 from airlock.host.layout import SandboxPaths
 from airlock.host.mounts import sources
+from airlock.host.network import bpf_loader
 from airlock.host.network.addresses import host_network, routed_networks
 from airlock.host.network.units import systemctl
 from airlock.host.operations import damage
@@ -73,8 +73,8 @@ def _host_files() -> str:
 
 
 def _cgroups() -> str:
-    if not Path("/sys/fs/cgroup/cgroup.controllers").exists():
-        raise Degraded("version 1, where systemd may not apply Guard's second address filter; boot with version 2")
+    if not bpf_loader.is_supported():
+        raise Degraded("Guard has no address filter; that needs version 2, on a host that is no unprivileged container")
     return "version 2"
 
 
