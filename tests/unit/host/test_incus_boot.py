@@ -1,4 +1,4 @@
-"""How the wait for an Incus VM's agent ends."""
+"""How the wait for an Incus VM's agent ends, and what its stop leaves."""
 
 from itertools import count
 from types import SimpleNamespace
@@ -42,3 +42,14 @@ def test_a_quarantine_ends_it_at_once(agent):
 def test_an_agent_that_never_starts_is_a_failure_that_names_the_consoles_log():
     with pytest.raises(Failure, match=r"/var/log/incus/airlock_box/console\.log"):
         backend.Incus()._await_agent("box")
+
+
+def test_a_stop_detaches_the_folders_that_incus_left_mounted_and_no_other(monkeypatch, tmp_path):
+    for left in ("airlock_box/disk.airlock--mount--0.shared", "airlock_box/config.mount", "airlock_other/disk.x"):
+        (tmp_path / "devices" / left).mkdir(parents=True)
+    calls = []
+    monkeypatch.setenv("INCUS_DIR", str(tmp_path))
+    monkeypatch.setattr(backend, "call", lambda *argv: calls.append(argv))
+    monkeypatch.setattr(backend.Incus, "power", lambda *_: backend.Power.STOPPED)
+    backend.Incus().stop("box")
+    assert calls == [("umount", "--lazy", f"{tmp_path}/devices/airlock_box/disk.airlock--mount--0.shared")]

@@ -123,6 +123,7 @@ class Incus(Backend):
     def start(self, name: str) -> None:
         instance = self._instance(name)
         virtual = instance["type"] == "virtual-machine"
+        _detach_folders(name)  # it may have shut itself down
         with self.making_room(name), id_ranges.starting(instance["config"]):
             query(f"/instances/{name}/state?project={PROJECT}", "PUT", {"action": "start"})
         if virtual:
@@ -149,6 +150,7 @@ class Incus(Backend):
         if self.power(name) in (Power.RUNNING, Power.FROZEN):
             with self._writing(name):
                 self._change("stop", "--force", f"local:{name}")
+        _detach_folders(name)
 
     def freeze(self, name: str) -> None:
         self._change("pause", f"local:{name}")
@@ -277,6 +279,13 @@ class Incus(Backend):
             "mounts in a VM need Incus 6.0.4 and a virtiofsd with --translate-uid, as on Debian 13; "
             "use type: container, or no mounts"
         )
+
+
+def _detach_folders(name: str) -> None:
+    """Of a stopped VM. Incus fails to unmount a folder that has mounts below it, and then refuses the next start."""
+    for folder in (unfinished.home() / "devices" / f"{PROJECT}_{name}").glob("disk.*"):
+        with suppress(Failure):  # it was detached before
+            call("umount", "--lazy", str(folder))
 
 
 def _delegate_ids(machine: Machine) -> None:
