@@ -99,7 +99,7 @@ def take_steps(instance: Instance, sandbox: Sandbox, request: Request, preparer:
         revision = files.unless_damaged(instance.store.revision) if instance.paths.exists() else None
         outcome = replace(outcome, hash=revision.hash if revision else "")
     except REFUSALS as error:
-        if isinstance(error, GuestError) and _is_merely_full(instance):
+        if isinstance(error, GuestError) and sandbox.state == "started" and _is_merely_full(instance):
             troubles = [f"its disk is full, so only its policy is current; delete files or raise diskSize: {error}"]
             outcome = replace(outcome, hash=instance.store.revision().hash)
         else:
