@@ -22,6 +22,7 @@ _CLIENT = ("incus", "--project", PROJECT)
 _POOLS_WITH_QUOTAS = ("btrfs", "zfs", "lvm", "lvmcluster", "ceph")
 _VIRTIOFSD = "/usr/libexec/virtiofsd"
 _BOOT_SECONDS = 600
+_CLEAR_UP_SECONDS = 20
 _IDS_PER_GUEST = 65536
 
 
@@ -148,8 +149,12 @@ class Incus(Backend):
             with suppress(Failure), self._writing(name):
                 self._change("stop", "--timeout", "20", f"local:{name}")
         if self.power(name) in (Power.RUNNING, Power.FROZEN):
-            with self._writing(name):
-                self._change("stop", "--force", f"local:{name}")
+            try:
+                with self._writing(name):
+                    self._change("stop", "--force", f"local:{name}")
+            except Failure:
+                if not self._ends_by_itself(name):
+                    raise
         _detach_folders(name)
 
     def freeze(self, name: str) -> None:
@@ -205,6 +210,15 @@ class Incus(Backend):
 
     def console_command(self, name: str) -> list[str]:
         return [*_CLIENT, "console", f"local:{name}"]
+
+    def _ends_by_itself(self, name: str) -> bool:
+        """Incus refuses to kill a guest that has just ended by itself, and takes a moment to clear up after it."""
+        deadline = time.monotonic() + _CLEAR_UP_SECONDS
+        while self.power(name) in (Power.RUNNING, Power.FROZEN):
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.5)
+        return True
 
     def _check_version(self) -> str:
         version: str = self._server["server_version"]
