@@ -18,7 +18,7 @@ PROBE = f"/usr/bin/python3 -IS {FOLDER}/probe.py"
 SERVICES = {"allowed.host": "127.0.0.1:8001", "other.host": "127.0.0.1:8002"}
 ALLOWED = {"allowed.host": 8001, "files.lab.test": 80, "files.split.test": 80}
 BOUNDARY = {"public_cidrs": ["203.0.113.0/24"], "host_services": SERVICES}
-OWN, PATIENCE = "10.213.0.1", 180
+OWN, PATIENCE = "10.213.0.1", 400
 
 
 def sandbox(lab, allow=ALLOWED):

@@ -11,6 +11,7 @@ from airlock.watchdog.config import Config, ConfigCache
 from airlock.watchdog.jobs import systemd
 
 HUNG_SECONDS = 30  # its lease has usually run out long before; this is when it is replaced
+_STARTING = 4  # times as long for its replacement, which a host that is short of CPU would never see start
 
 
 class GuardClient:
@@ -19,6 +20,7 @@ class GuardClient:
         self.stamp = ""  # of the stored files that Guard enforced at its last answer
         self.renewed = 0.0  # when the last command ended whose key it had then
         self.usage = Usage()
+        self._is_replaced = False  # and the new one has not answered yet
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
     def close(self) -> None:
@@ -48,10 +50,11 @@ class GuardClient:
         is_long = isinstance(command, Configure)
         line = await asyncio.to_thread(control.command_line, command) if is_long else control.command_line(command)
         try:
-            return await asyncio.wait_for(self._exchange(line), HUNG_SECONDS)
+            return await asyncio.wait_for(self._exchange(line), HUNG_SECONDS * (_STARTING if self._is_replaced else 1))
         except (OSError, ValueError) as error:
             self.close()
             if isinstance(error, TimeoutError):
+                self._is_replaced = True
                 await systemd("systemctl", "kill", "--signal=KILL", f"airlock-guard@{self._paths.name}.service")
             raise Failure("Guard does not answer") from error
 
@@ -60,4 +63,6 @@ class GuardClient:
             self._streams = await asyncio.open_unix_connection(self._paths.control_socket, limit=control.MAX_STATUS)
         reader, writer = self._streams
         writer.write(line)
-        return control.parse_status(await reader.readline())
+        status = control.parse_status(await reader.readline())
+        self._is_replaced = False
+        return status
