@@ -132,16 +132,16 @@ class Incus(Backend):
 
     def _await_agent(self, name: str) -> None:
         """Guest root can keep it from starting, and must not hold up its own quarantine by that."""
-        deadline = time.monotonic() + _BOOT_SECONDS
+        started = time.monotonic()
         while self.run(name, ["true"]).status:
             if layout.SandboxPaths(name).quarantine.exists():
                 raise Failure("it was quarantined as it booted")
-            if time.monotonic() > deadline:
+            if (waited := time.monotonic() - started) > _BOOT_SECONDS:
                 raise Failure(
                     "the VM's Incus agent did not start; its image must boot by UEFI and load the agent."
                     f" `less /var/log/incus/{PROJECT}_{name}/console.log` shows how far it got"
                 )
-            time.sleep(1)
+            time.sleep(min(1 + waited / 10, 5))  # on a slow host, asking takes the time that the guest needs
 
     def stop(self, name: str, force: bool = False) -> None:
         """The guest gets time to shut down, but no say in it."""
