@@ -116,8 +116,9 @@ def boot() -> None:
         if _comes_back(instance):
             instance.start()
 
-    _each_sandbox(resume, layout.sandboxes())
-    _each_sandbox(resume_with_keys, waiting)
+    failed = _each_sandbox(resume, layout.sandboxes())
+    failed += _each_sandbox(resume_with_keys, waiting)
+    _each_sandbox(resume_with_keys, failed)  # once more: a host that boots is busy, and a time limit may have run out
 
 
 def _comes_back(instance: Instance) -> bool:
@@ -134,11 +135,14 @@ def halt() -> None:
     _each_sandbox(Instance.power_off, layout.sandboxes())
 
 
-def _each_sandbox(step: Callable[[Instance], None], sandboxes: Iterable[SandboxPaths]) -> None:
-    """One that fails stays down and says why in the system log. The others go on."""
+def _each_sandbox(step: Callable[[Instance], None], sandboxes: Iterable[SandboxPaths]) -> list[SandboxPaths]:
+    """Gives those that failed, which have said why in the system log. The others go on."""
+    failed = []
     for paths in sandboxes:
         try:
             with lifecycle.holding(paths) as instance:
                 step(instance)
         except change.REFUSALS as error:
             click.echo(f"{paths.name}: {error}", err=True)
+            failed.append(paths)
+    return failed

@@ -129,7 +129,7 @@ class VirtualMachine:
             *("-netdev", f"tap,id=lab,ifname={self.name},script=no,downscript=no"),
             *("-device", f"virtio-net-pci,netdev=lab,mac={mac(self.number)},romfile="),
             *("-chardev", f"file,id=log,path={folder}/console.log,append=on", "-serial", "chardev:log"),
-            *("-pidfile", folder / "pid", "-daemonize"),
+            *("-D", folder / "qemu.log", "-pidfile", folder / "pid", "-daemonize"),
         ]
 
 

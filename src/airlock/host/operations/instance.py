@@ -120,8 +120,11 @@ class Instance:
         self._prepare_start()
         try:
             self._start(self.store.record(), self.store.revision())
-        except BaseException:
-            self.stop(force=True)
+        except BaseException as error:
+            try:
+                self.stop(force=True)
+            except Failure as later:
+                raise Failure(f"{error}; nor could it be stopped after that: {later}") from error
             raise
 
     def start_offline(self) -> None:
