@@ -12,14 +12,15 @@ import pytest
 from tests.lab.driver import eventually
 
 CALLER = "import sys; from airlock.terminal import piped; sys.exit(piped.run(sys.argv[2:], [sys.argv[1]], bool))"
-# After a line of input, it lists the signals that it got.
+# After a line of input, it lists the signals that it got. A handler would miss one that came just as it began to read.
 COUNTER = """
 import os, signal, sys
-seen = []
-for number in (signal.SIGINT, signal.SIGQUIT):
-    signal.signal(number, lambda number, _: seen.append(number) or os.write(1, b"got\\n"))
+wanted = {signal.SIGINT, signal.SIGQUIT}
+signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
 os.write(1, b"ready\\n")
-print(input(), *seen)
+first = signal.sigwait(wanted)
+os.write(1, b"got\\n")
+print(input(), *map(int, [first, *signal.sigpending()]))
 sys.exit(7)
 """
 
