@@ -131,7 +131,7 @@ class Bench:
 
 @pytest.fixture
 def bench(monkeypatch):
-    with ordinary_user(), tempfile.TemporaryDirectory() as root:
+    with chdir("/"), ordinary_user(), tempfile.TemporaryDirectory() as root:  # the checkout may be closed to that user
         monkeypatch.setattr(layout, "COMMAND", f"{root}/airlock")
         yield Bench(Path(root))
 
