@@ -92,6 +92,15 @@ def test_a_mounted_checkout_is_written_as_its_owner_and_its_git_folder_not_at_al
     lab.host(f"test ! -e {FOLDER}/shared/.git/hooks/pre-commit")
 
 
+def test_its_root_has_no_power_over_a_file_of_the_hosts_root_in_a_mount(lab):
+    lab.host(f"cd {FOLDER}/shared; echo tool > public; echo secret > private; chmod 755 public; chmod 600 private")
+    script = "cd /shared; cat public private; echo changed >> public; chmod u+s public; mv new renamed && echo moved"
+    tried = lab.guest(NAME, script, root=True, check=False)
+    assert tried.stdout == "tool\nmoved\n", tried.stderr
+    assert "private: Permission denied" in tried.stderr
+    assert lab.host(f"cd {FOLDER}/shared; stat --format=%a public; cat public").stdout == "755\ntool\n"
+
+
 def test_quarantine_freezes_it_until_its_release(lab):
     lab.host(f"airlock quarantine {NAME}")
     try:

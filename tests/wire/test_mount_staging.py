@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from airlock.host import layout, mounts
+from airlock.host.handles import opened
 from airlock.host.mounts.calls import acting_as, mount_points
 from airlock.host.owner import Owner
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.sandbox import Sandbox
@@ -603,3 +604,65 @@ def test_a_workspaces_history_must_pass_the_policy_too(host, name, cause):
     report = refusal_of(check, [host.home / "src/main/.git", host.home / name])
     assert report.startswith(f"hosts.yml:7: workspace ~/src/tree: its history lies in {host.home / name}")
     assert cause in report and "a clone of its own" in report
+
+
+def served_by_root(host, *layers):
+    [disk] = mounts.stage(host.sandbox(*layers), host.owner, host.staging, served_by_root=True)
+    return Path(disk.source)
+
+
+def test_root_that_serves_a_vm_works_on_the_owners_files_and_read_only_paths_stay_so(host):
+    host.checkouts("app")
+    host.make("app/of-a-team")
+    os.chown(host.home / "app/of-a-team", -1, 50)
+    view = served_by_root(host, writable("~/app"))
+
+    (view / "of-a-team").write_text("changed")
+    (view / "file").chmod(0o600)
+    (view / "file").rename(view / "renamed")
+    with opened(view) as folder, acting_as(host.owner.uid, host.owner.gid):
+        os.mkdir("new", dir_fd=folder)
+
+    assert host.do("cat of-a-team renamed; stat -c %U new", host.home / "app") == "changedoriginal\nnobody\n"
+    assert error_of((view / ".git/config").write_text, "") == errno.EROFS
+    assert mounts.replaced_paths(host.staging, mount_points()) == []
+    mounts.unstage(host.staging)
+    assert not any(host.staging in point.parents for point in mount_points())
+
+
+@pytest.mark.parametrize("layers", [[writable("~/app")], [mount("~/app")], [mount("~"), HOME]])
+@pytest.mark.parametrize(("uid", "gid"), [(0, 0), (0, NOBODY.pw_gid), (1234, 1234)])
+def test_root_that_serves_a_vm_has_no_power_over_other_users_files(host, layers, uid, gid):
+    host.make("app/public", "app/private", "app/own")
+    for name, mode in (("public", 0o755), ("private", 0o660)):
+        os.chown(host.home / "app" / name, uid, gid)
+        (host.home / "app" / name).chmod(mode)
+    (host.home / "app/own").chmod(0o600)
+    view = served_by_root(host, *layers)
+    view = view / "app" if HOME in layers else view
+
+    assert (view / "own").read_text() == (view / "public").read_text() == "original"
+    assert error_of((view / "private").read_text) == errno.EACCES
+    assert error_of((view / "public").write_text, "changed") in (errno.EACCES, errno.EROFS)
+    assert error_of((view / "public").chmod, 0o4755) in (errno.EPERM, errno.EOVERFLOW, errno.EROFS)
+    status = (host.home / "app/public").stat()
+    assert (status.st_mode & 0o7777, status.st_size) == (0o755, len("original"))
+
+
+def test_a_vm_is_refused_a_folder_that_only_a_group_lets_the_owner_write(host):
+    host.make("team/")
+    os.chown(host.home / "team", 1234, -1)
+    (host.home / "team").chmod(0o775)
+    assert host.stage(writable("~/team"))
+    with pytest.raises(Invalid, match=r"a VM changes only files that are the owner's.*chown -R"):
+        served_by_root(host, writable("~/team"))
+    assert not host.staging.exists()
+
+
+def test_a_vm_is_refused_a_file_system_that_maps_no_ids(host):
+    host.make("app/old/")
+    subprocess.run(["mount", "-t", "ramfs", "test", host.home / "app/old"], check=True)
+    assert host.stage(mount("~/app"))
+    with pytest.raises(Invalid, match=r"needs an id-mapped mount.*ext4, xfs or btrfs"):
+        served_by_root(host, mount("~/app"))
+    assert not host.staging.exists()

@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 
 from airlock.host.backends.interface import Disk
 from airlock.host.handles import opened, walked
+from airlock.host.mounts import owner_only
 from airlock.host.mounts.calls import bind, mount_points, mount_scratch, restrict, unmount
 from airlock.host.mounts.planning import Share, goes_to_stand_in, plan, reported_at
 from airlock.host.mounts.sources import add_guest_written, as_owner, folders_above, guest_written, listing
@@ -24,7 +25,7 @@ def check(sandbox: Sandbox, owner: Owner) -> None:
     plan(sandbox, owner, sandbox.workspace)
 
 
-def stage(sandbox: Sandbox, owner: Owner, staging: Path) -> tuple[Disk, ...]:
+def stage(sandbox: Sandbox, owner: Owner, staging: Path, *, served_by_root: bool = False) -> tuple[Disk, ...]:
     """Checks again and mounts afresh, in the host's mount namespace. A failure leaves nothing staged.
 
     A workspace that is copied has no part in this: a guest that has its copy starts without the folder.
@@ -37,7 +38,7 @@ def stage(sandbox: Sandbox, owner: Owner, staging: Path) -> tuple[Disk, ...]:
     staging.mkdir(mode=0o700, parents=True)
     targets = {staging.resolve() / str(index): share for index, share in enumerate(shares)}
     try:
-        disks = tuple(_stage(share, owner, target) for target, share in targets.items())
+        disks = tuple(_stage(share, owner, target, served_by_root) for target, share in targets.items())
         record(staging, targets)
     except BaseException:
         unstage(staging)
@@ -58,7 +59,7 @@ def unstage(staging: Path) -> None:
     staging.rmdir()
 
 
-def _stage(share: Share, owner: Owner, target: Path) -> Disk:
+def _stage(share: Share, owner: Owner, target: Path, served_by_root: bool) -> Disk:
     target.mkdir()
     read_only = not share.mount.writable
     with reported_at(share.mount), ExitStack() as stack:
@@ -72,6 +73,8 @@ def _stage(share: Share, owner: Owner, target: Path) -> Disk:
             with opened(target) as mount_point:
                 bind(source, mount_point, read_only=read_only)
         _protect(share.read_only_paths, target, owner)
+        if served_by_root:
+            owner_only.confine(target, owner, read_only=read_only)
     recursive = any(target in point.parents for point in mount_points())
     return Disk(str(target), str(share.guest_path), read_only, recursive)
 

@@ -22,6 +22,7 @@ _AT_EMPTY_PATH, _AT_RECURSIVE = 0x1000, 0x8000
 _OPEN_TREE_CLONE = 0x1
 _MOVE_BY_DESCRIPTORS = 0x4 | 0x40  # MOVE_MOUNT_F_EMPTY_PATH and MOVE_MOUNT_T_EMPTY_PATH
 _RDONLY, _NOSUID, _NODEV = 0x1, 0x2, 0x4  # the same in mount(2) and mount_setattr(2)
+_IDMAP = 0x100000
 _MS_PRIVATE = 1 << 18
 _MNT_DETACH, _UMOUNT_NOFOLLOW = 0x2, 0x8
 
@@ -48,20 +49,23 @@ def acting_as(uid: int, gid: int, groups: Sequence[int] = ()) -> Iterator[None]:
 
 def bind(source: int, target: int, *, read_only: bool) -> None:
     """Show `source`, and all that is mounted below it, at `target`."""
-    flags = _OPEN_TREE_CLONE | os.O_CLOEXEC | _AT_EMPTY_PATH | _AT_RECURSIVE
-    tree = _checked(_libc.open_tree(source, b"", flags))
-    try:
+    with _cloned(source) as tree:
         restrict(tree, read_only=read_only)
-        _checked(_libc.move_mount(tree, b"", target, b"", _MOVE_BY_DESCRIPTORS))
-    finally:
-        os.close(tree)
+        _attach(tree, target)
+
+
+def map_ids(target: Path, user_namespace: int) -> None:
+    """Replace all that is mounted at `target` and below with a copy that has the namespace's id maps."""
+    with opened(target) as original, _cloned(original) as tree:
+        _set_attributes(tree, _IDMAP, user_namespace)
+        unmount(target)
+        with opened(target) as mount_point:
+            _attach(tree, mount_point)
 
 
 def restrict(tree: int, *, read_only: bool) -> None:
     """Private as well, so that what is mounted or unmounted here happens in neither the user's folder nor a guest."""
-    attributes = struct.pack("4Q", _NOSUID | _NODEV | (_RDONLY if read_only else 0), 0, _MS_PRIVATE, 0)
-    size = ctypes.c_size_t(len(attributes))
-    _checked(_libc.mount_setattr(tree, b"", _AT_EMPTY_PATH | _AT_RECURSIVE, attributes, size))
+    _set_attributes(tree, _NOSUID | _NODEV | (_RDONLY if read_only else 0))
 
 
 def mount_scratch(target: Path) -> None:
@@ -82,6 +86,25 @@ def mount_points(process: str = "thread-self") -> set[Path]:
     fields = (line.split(b" ")[4] for line in Path("/proc", process, "mountinfo").read_bytes().splitlines())
     unescaped = (re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), field) for field in fields)
     return {Path(os.fsdecode(path)) for path in unescaped}
+
+
+@contextmanager
+def _cloned(source: int) -> Iterator[int]:
+    tree = _checked(_libc.open_tree(source, b"", _OPEN_TREE_CLONE | os.O_CLOEXEC | _AT_EMPTY_PATH | _AT_RECURSIVE))
+    try:
+        yield tree
+    finally:
+        os.close(tree)
+
+
+def _attach(tree: int, target: int) -> None:
+    _checked(_libc.move_mount(tree, b"", target, b"", _MOVE_BY_DESCRIPTORS))
+
+
+def _set_attributes(tree: int, flags: int, user_namespace: int = 0) -> None:
+    attributes = struct.pack("4Q", flags, 0, _MS_PRIVATE, user_namespace)
+    size = ctypes.c_size_t(len(attributes))
+    _checked(_libc.mount_setattr(tree, b"", _AT_EMPTY_PATH | _AT_RECURSIVE, attributes, size))
 
 
 def _checked(result: int) -> int:

@@ -143,7 +143,7 @@ class Instance:
         self.stop()
 
     def _start(self, record: Record, revision: Revision) -> None:
-        disks = () if revision.provisioning else mounts.stage(record.sandbox, record.owner, self.paths.staging)
+        disks = () if revision.provisioning else self._stage_mounts(record)
         machine = self.machine(record, revision.hash, disks)
         namespace.build(self.paths, revision.link, machine.virtual)
         self._run_units(record, revision)
@@ -153,6 +153,10 @@ class Instance:
         self.paths.booting.touch()
         self.backend.start(self.name)
         self.store.log(HostEvent(EventType.STARTED, policy_hash=revision.hash, revision=revision.digest))
+
+    def _stage_mounts(self, record: Record) -> tuple[Disk, ...]:
+        by_root = record.guest.build.type == "virtual-machine" and not self.backend.runs_as_owner
+        return mounts.stage(record.sandbox, record.owner, self.paths.staging, served_by_root=by_root)
 
     def await_lease(self) -> None:
         lease_status.wait_for(self.name, lambda status: status.open or self.paths.quarantine.exists(), "get its lease")
