@@ -42,6 +42,7 @@ def diff(name: str, stat: bool) -> None:
     if found := changes.changes(mirror, comparison.base, comparison.files):
         shown = _patch(mirror, "--stat" if stat else "--patch", comparison)
         if sys.stdout.isatty() and not stat:
+            os.environ.setdefault("LESS", "-FRX")  # as git does: what fits on the screen stays there, and needs no key
             click.echo_via_pager(click.style(line, fg=_COLOURS.get(line[0])) for line in shown)
         else:
             sys.stdout.buffer.writelines(map(os.fsencode, shown))
