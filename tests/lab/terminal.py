@@ -86,12 +86,13 @@ class Terminal:
     def resize(self, rows: int, columns: int) -> None:
         self._order([rows, columns])
 
-    def expect(self, words: str, seconds: float = 60) -> str:
+    def expect(self, words: str | re.Pattern[str], seconds: float = 60) -> str:
         """Wait for them to show after the last match, and give the text up to their end.
 
         Spaces between them are optional, since full-screen programs move the cursor instead.
         """
-        pattern, deadline = re.compile(r"\s*".join(map(re.escape, words.split()))), time.monotonic() + seconds
+        pattern = re.compile(r"\s*".join(map(re.escape, words.split())) if isinstance(words, str) else words)
+        deadline = time.monotonic() + seconds
         assert self._process.stdout
         while not (found := pattern.search(self.text, self._seen)):
             is_ready = select.select([self._process.stdout], [], [], max(0, deadline - time.monotonic()))[0]

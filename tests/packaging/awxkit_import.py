@@ -54,16 +54,16 @@ class StandIn(requests.adapters.BaseAdapter):
         return stored
 
     def send(self, request, **_):
-        address = urlsplit(request.url)
-        path = address.path.removeprefix(ROOT).strip("/").split("/")
-        body = json.loads(request.body) if request.body else dict(parse_qsl(address.query))
         response = requests.Response()
-        response.status_code, answer = self.answer(request.method, path, body)
+        response.status_code, answer = self.answer(request.method, request.url, request.body)
         response.request, response.raw = request, io.BytesIO(json.dumps(answer).encode())
         response.headers["Allow"] = "GET, POST"
         return response
 
-    def answer(self, method, path, body):
+    def answer(self, method, url, content):
+        address = urlsplit(url)
+        path = address.path.removeprefix(ROOT).strip("/").split("/")
+        body = json.loads(content) if content else dict(parse_qsl(address.query))
         kind = "workflow_job_template_node" if path[-1] == "workflow_nodes" else path[0].replace("ies", "ys")[:-1]
         owner = self.objects[int(path[1])] if path[1:] else None
         match method, path:
@@ -98,7 +98,7 @@ def main(types, templates):
         assert not getattr(v2, "_has_error", False)
 
     load(types)
-    # What docs/awx.md has a person make between the two imports.
+    # What docs/guides/awx-fleet.md has a person make between the two imports.
     (keys,) = server.objects
     owned = {"organization": server.save("organization", {"name": "Default"})["id"]}
     machine = server.save("credential_type", {"name": "Machine", "kind": "ssh"})["id"]

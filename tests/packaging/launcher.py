@@ -51,6 +51,12 @@ class Awx:
     project: Path
     host_variables: dict
 
+    def inventories(self, folder):
+        """Those of the job in that folder."""
+        hosts = {os.environ.get("LAB_HOST", "host1"): self.host_variables}
+        (folder / "hosts.json").write_text(json.dumps({"sandbox_hosts": {"hosts": hosts}}))
+        return [INVENTORY, folder / "hosts.json"]
+
     def launch(self, name, answers=None, *, keys=None, inherited=None):
         template = named("job_templates", name)
         folder = Path(tempfile.mkdtemp(dir=self.tools.home.parent))
@@ -58,15 +64,13 @@ class Awx:
         variables = yaml.safe_load(template.get("extra_vars", "{}")) | survey(template, answers or {})
         settings = {
             "extravars": json.dumps(variables | (inherited or {}) | {"awx_user_name": USER}),
-            "cmdline": f"--inventory {INVENTORY} --inventory {folder}/hosts.json",
+            "cmdline": " ".join(f"--inventory {path}" for path in self.inventories(folder)),
             "envvars": json.dumps(injected(template, keys or {})),
         }
         settings["cmdline"] += " --diff" if template.get("diff_mode") else ""
         (folder / "env").mkdir()
         for setting, text in settings.items():
             (folder / "env" / setting).write_text(text)
-        hosts = {os.environ.get("LAB_HOST", "host1"): self.host_variables}
-        (folder / "hosts.json").write_text(json.dumps({"sandbox_hosts": {"hosts": hosts}}))
         environment = {
             "PATH": f"{self.ansible.bin}:/usr/bin:/bin:/usr/sbin:/sbin",
             # AWX puts its own folder before what the project's ansible.cfg names.

@@ -1,7 +1,6 @@
 """The examples of docs/github.md, as printed, with the real git, git-lfs and gh. The tests build on each other."""
 
 import json
-import re
 import shlex
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,13 +11,14 @@ import yaml
 from tests.integration.leaks import Search
 from tests.lab.driver import Lab
 from tests.lab.labctl.layout import CHECKOUT, LAB
+from tests.lab.page import blocks
 from tests.lab.terminal import Terminal
 
 USER = "alice"
 TOKEN = "ghp_labGitHubToken0123456789abcdefghijkl"
-PAGE = (CHECKOUT / "docs/github.md").read_text()
-INSTANCES, TEMPLATES = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL))
-ONE_LINE, BY_GH, BY_REST = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
+PAGE = blocks("docs/github.md")
+INSTANCES, TEMPLATES = (yaml.safe_load(block.text) for block in PAGE if block.language == "yaml")
+ONE_LINE, BY_GH, BY_REST = (block.text for block in PAGE if block.language == "sh")
 [HACKER] = INSTANCES["sandbox_instances"]
 SHIPPED = yaml.safe_load((CHECKOUT / "inventory/group_vars/sandbox_hosts.yml").read_text())["base_guard"]
 READER = HACKER | {"name": "reader", "guard": SHIPPED | {"credentials": ["github"]}}
