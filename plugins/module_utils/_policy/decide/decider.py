@@ -21,7 +21,7 @@ from ..schema.policy import Egress, Model
 from ..schema.revision import Revision
 from . import denials
 from .addresses import AddressClass, AddressMap, Ranges
-from .decision import Decision
+from .decision import Decision, RequestRule
 from .denials import BOUNDARY
 from .downloads import download_kind
 from .l7 import beside_git, git_hosts
@@ -206,7 +206,7 @@ class Decider:
             route = replace(route, rule="allow the agent's settings", model=False, no_body=True, layers=layers)
         read_only, rule, origin = False, route.rule, route.origin
         for layer in route.layers:
-            here = [item for item in layer if paths.within(item.paths, path)]
+            here = self._covering(layer, path)
             passed = next((item for item in here if not item.methods or method in item.methods), None)
             if passed is None:
                 return denials.outside_rules(layer, here, method, path)
@@ -215,6 +215,9 @@ class Decider:
         mcp, graphql = self._in_scope(l7.mcp, host, path), self._in_scope(l7.graphql, host, path)
         decision = replace(route, rule=rule, origin=origin, read_only=read_only, mcp=mcp, graphql=graphql)
         return beside_git(decision, host, method, path, may_write(decision, method, path)) if route.git else decision
+
+    def _covering(self, layer: tuple[RequestRule, ...], path: str) -> list[RequestRule]:
+        return [item for item in layer if paths.within(item.paths, path)]
 
     def _scheme_denial(self, route: Decision, host: str, plain: bool) -> Decision | None:
         model = self._model_at(host)

@@ -15,8 +15,9 @@ from ..._profile.mounts import Mount
 from ..._profile.paths import with_name
 from ..._profile.registries import Registry
 from ..._profile.sizes import format_size
-from ..decide.decider import Block, Decider
+from ..decide.decider import Block
 from ..decide.decision import Decision
+from ..decide.indexed import IndexedDecider
 from ..decide.l7 import graphql_field, graphql_operation, mcp_method, mcp_tool
 from ..schema import hosts
 from ..schema.agents import is_tunnelled
@@ -74,7 +75,7 @@ def _more(mine: State | None, other: State | None, host_network: HostNetwork, ar
     revision, others = mine[1], other[1] if other else Revision()
     # An open window, and where the agent loop runs, get a line of their own instead of colouring every answer.
     closed = (replace(each, opened=None, topology="inside") for each in (revision, others))
-    yield from beyond(*(Decider(each, host_network) for each in closed))
+    yield from beyond(*(IndexedDecider(each, host_network) for each in closed))
     known = {(access.topic, access.text) for access in _rights(*other)} if other else set()
     yield from (access for access in _rights(*mine) if (access.topic, access.text) not in known)
     yield from _more_protocol(revision, others if other else None)

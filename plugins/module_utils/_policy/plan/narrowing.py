@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from ..decide.decider import Decider
+from ..decide.indexed import IndexedDecider
 from ..schema import hosts, path_rules, paths
 from ..schema.boundary import HostNetwork
 from ..schema.credentials import LOGIN, Credential
@@ -52,7 +52,7 @@ def _gains(mine: Revision, other: Revision, host_network: HostNetwork) -> bool:
 
 
 def _is_wider(mine: Revision, other: Revision, host_network: HostNetwork) -> bool:
-    at_some_destination = any(wider_at(Decider(mine, host_network), Decider(other, host_network)))
+    at_some_destination = any(wider_at(IndexedDecider(mine, host_network), IndexedDecider(other, host_network)))
     return at_some_destination or _gains(mine, other, host_network)
 
 
@@ -116,8 +116,8 @@ def _common_rule(rule: Egress, other: Egress) -> Egress | None:
 
 
 def _without_wider(revision: Revision, sides: Iterable[Revision], host_network: HostNetwork) -> Revision:
-    mine, rules = Decider(revision, host_network), revision.policy.egress
+    mine, rules = IndexedDecider(revision, host_network), revision.policy.egress
     index = hosts.HostIndex((rule.host, rule.port, rule) for rule in rules)
-    wider = (where for side in sides for where in wider_at(mine, Decider(side, host_network)))
+    wider = (where for side in sides for where in wider_at(mine, IndexedDecider(side, host_network)))
     dropped = {rule for host, port in wider for rule in index.find(host, port)}
     return replace(revision, policy=replace(revision.policy, egress=tuple(r for r in rules if r not in dropped)))

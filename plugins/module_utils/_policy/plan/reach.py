@@ -4,14 +4,15 @@ that means the same shows as nothing, and a rule that opens more than it seems t
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import product
 
 from ..decide.decider import Decider
 from ..decide.decision import Decision
-from ..schema import hosts, path_rules, paths
+from ..schema import hosts, path_rules
 from ..schema.credentials import LOGIN
+from ..schema.path_index import PathIndex
 from ..schema.policy import ordered
 from ..schema.revision import Revision
 from ..verify import samples
@@ -128,14 +129,28 @@ def _extra_requests(mine: Decider, other: Decider, host: str, port: int) -> Iter
         asked = ((method, ask(mine, routes[0], method, path)) for method in methods)
         allowed = ((method, decision) for method, decision in asked if decision.allowed)
         extra[path] = {m: decision.origin for m, decision in allowed if not ask(other, routes[1], m, path).allowed}
+    wider, narrower = _nesting(extra)
     for path, origins in extra.items():
-        rule = path_rules.rule_of(path)
-        wider = [extra[each] for each in extra if each != path and paths.matches(path_rules.rule_of(each), path)]
-        if not origins or any(origins.keys() <= each.keys() for each in wider):
+        if not origins or any(origins.keys() <= extra[each].keys() for each in wider[path]):
             continue
-        narrower = [path_rules.rule_of(each) for each in extra if not extra[each] and paths.matches(rule, each)]
-        where = ("on any path" if rule == "/" else f"under {rule}") + (f" but {_some(narrower)}" if narrower else "")
+        rule, left_out = (
+            path_rules.rule_of(path),
+            [path_rules.rule_of(each) for each in narrower[path] if not extra[each]],
+        )
+        where = ("on any path" if rule == "/" else f"under {rule}") + (f" but {_some(left_out)}" if left_out else "")
         yield Access("requests", f", {_methods(origins, methods)} {where}", next(iter(origins.values())))
+
+
+def _nesting(examples: Collection[str]) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
+    """For each example, the others whose rule it lies under; and the others that lie under its rule, in order."""
+    by_rule = {path_rules.rule_of(path): path for path in examples}
+    index = PathIndex(by_rule)
+    wider = {path: [by_rule[rule] for rule in index.matching(path) if by_rule[rule] != path] for path in examples}
+    narrower: dict[str, list[str]] = {path: [] for path in examples}
+    for path in examples:
+        for each in wider[path]:
+            narrower[each].append(path)
+    return wider, narrower
 
 
 def _methods(extra: Iterable[str], tried: Iterable[str]) -> str:

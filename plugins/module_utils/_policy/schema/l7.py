@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ..._profile.allow import parse_host
 from ..._profile.node import Node, quoted
@@ -31,6 +32,10 @@ class HttpRule:
     origin: str = field(default="", compare=False)
 
     def __str__(self) -> str:
+        return self._words
+
+    @cached_property
+    def _words(self) -> str:
         return f"l7.http for {self.host}{describe_requests(self.methods, self.paths)}"
 
 

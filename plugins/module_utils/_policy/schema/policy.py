@@ -9,6 +9,7 @@ import dataclasses
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ..._profile.allow import MAX_RULES, SCHEME_PORTS, AllowRule, parse_host
 from ..._profile.node import Node, quoted
@@ -36,6 +37,11 @@ class Egress:
         return bool(self.methods or self.paths)
 
     def __str__(self) -> str:
+        return self._words
+
+    @cached_property
+    def _words(self) -> str:
+        """Every decision quotes them, and they may name thousands of paths."""
         where = hosts.destination(self.host, self.port) + (" on any port" if self.port is None else "")
         return where + describe_requests(self.methods, self.paths)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..decide.decider import Decider
+from ..decide.indexed import IndexedDecider
 from ..decide.question import Question
 from ..decide.reasons import Reason
 from ..schema import hosts
@@ -21,7 +22,7 @@ _TOTALS = {"max_request_bytes": "bytes_out", "max_response_bytes": "bytes_in"}
 
 def verify(revision: Revision, host_network: HostNetwork) -> list[Contradiction]:
     # Rules must hold by themselves: with no open window to help them, and wherever the agent loop runs.
-    decider = Decider(replace(revision, opened=None, topology="inside", dns_disabled=False), host_network)
+    decider = IndexedDecider(replace(revision, opened=None, topology="inside", dns_disabled=False), host_network)
     rules = hosts.HostIndex((rule.host, rule.port, rule) for rule in (*revision.policy.egress, *revision.granted))
     return [
         *_destinations(decider, rules),
