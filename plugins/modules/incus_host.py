@@ -67,7 +67,6 @@ created:
 """
 
 import hashlib
-import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
@@ -80,7 +79,7 @@ from urllib.parse import quote
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._backend import incus_cluster
-from ..module_utils._backend.incus_api import POOL, PROJECT, query
+from ..module_utils._backend.incus_api import POOL, PROJECT, incus_folder, query
 from ..module_utils._backend.installing import installing
 from ..module_utils._backend.process import Failure, call
 
@@ -96,7 +95,7 @@ def import_image(alias: str, file: str, digest: str, moves: bool) -> None:
 
 
 def default_pool_size() -> str:
-    free = shutil.disk_usage(os.environ.get("INCUS_DIR", "/var/lib/incus")).free
+    free = shutil.disk_usage(incus_folder()).free
     return f"{min(100 << 10, (free >> 20) * 4 // 5)}MiB"
 
 

@@ -10,10 +10,9 @@ from dataclasses import replace
 import pytest
 
 from airlock.host import layout
-from airlock.host.backends.incus import unfinished
 from airlock.host.backends.incus.backend import Incus
 from airlock.host.backends.interface import Degraded, Machine
-from airlock.library.backend import Failure
+from airlock.library.backend import Failure, pool_folder
 from tests.lab.driver import eventually
 from tests.lab.labctl import daemon, images
 from tests.lab.labctl.layout import STATE
@@ -76,7 +75,7 @@ def test_no_guest_passes_its_size_or_stops_its_neighbour_and_a_full_one_is_still
     small = Machine("small", images.build("host").name, False, 1, 256 * MiB, 900 * MiB, 200, "disk-a", "hash")
     backend.create(replace(small, name="builder", disk=3072 * MiB))
     # As an image of an earlier release has it.
-    old = unfinished.pool_folder() / "containers/airlock_builder/rootfs/old"
+    old = pool_folder() / "containers/airlock_builder/rootfs/old"
     subprocess.run(["btrfs", "-q", "subvolume", "create", "old"], cwd=old.parent, check=True)
     backend.images.keep("builder", "image")
     backend.images.copy("image", small)
@@ -89,7 +88,7 @@ def test_no_guest_passes_its_size_or_stops_its_neighbour_and_a_full_one_is_still
     backend.images.copy("image", replace(small, name="hog", disk=20480 * MiB, wire="disk-b"))
     backend.start("hog")
     assert 1024 * MiB < fill("hog", "/") < 3584 * MiB
-    assert shutil.disk_usage(unfinished.pool_folder()).free > 400 * MiB
+    assert shutil.disk_usage(pool_folder()).free > 400 * MiB
     assert run("small", "fallocate -l 50M /small").status == 0
     backend.delete("hog")
 
@@ -118,7 +117,7 @@ def test_doctor_fails_for_a_nearly_full_pool_and_for_one_that_nothing_tends(back
         check()
     backend.tend_disks()
     assert "each has its diskSize" in eventually(lambda: backend._pool._btrfs.is_consistent() and check())
-    with (unfinished.pool_folder() / "other").open("wb") as other:
+    with (pool_folder() / "other").open("wb") as other:
         os.posix_fallocate(other.fileno(), 0, shutil.disk_usage(other.name).free - 500 * MiB)
         os.fsync(other)
     with pytest.raises(Failure, match=r"nearly full.*incus storage set"):

@@ -22,6 +22,14 @@ PROXY_SETTINGS = {
 }
 
 
+def incus_folder() -> Path:
+    return Path(os.environ.get("INCUS_DIR", "/var/lib/incus"))
+
+
+def pool_folder() -> Path:
+    return incus_folder() / "storage-pools" / POOL
+
+
 def query(path: str, method: str = "GET", body: object = None) -> Any:
     """What the request gives once it has ended, or None for a GET of something that is not there."""
     reply = _request(method, f"/1.0{path}", body)
@@ -48,7 +56,7 @@ def _request(method: str, path: str, body: object) -> Any:
     try:
         with socket.socket(socket.AF_UNIX) as daemon:
             daemon.settimeout(TIMEOUT)
-            daemon.connect(str(Path(os.environ.get("INCUS_DIR", "/var/lib/incus"), "unix.socket")))
+            daemon.connect(str(incus_folder() / "unix.socket"))
             daemon.sendall(head.encode() + content)
             with daemon.makefile("rb") as answer:
                 return json.loads(answer.read().partition(b"\r\n\r\n")[2])

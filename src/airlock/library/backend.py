@@ -3,6 +3,8 @@
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.incus_api import (
     POOL,
     PROJECT,
+    incus_folder,
+    pool_folder,
     proxy_variables,
     query,
 )

@@ -13,7 +13,17 @@ from airlock.host import files, layout
 from airlock.host.backends.incus import config, id_ranges, leftovers, unfinished
 from airlock.host.backends.incus.config import HASH, MANAGED, Instance
 from airlock.host.backends.interface import Backend, Degraded, Drift, HealthChecks, Images, Machine, Power, Snapshot
-from airlock.library.backend import POOL, PROJECT, Failure, call, members_without_pool, proxy_variables, query
+from airlock.library.backend import (
+    POOL,
+    PROJECT,
+    Failure,
+    call,
+    incus_folder,
+    members_without_pool,
+    pool_folder,
+    proxy_variables,
+    query,
+)
 
 if TYPE_CHECKING:
     from airlock.host.backends.incus.pool import Pool
@@ -275,7 +285,7 @@ class Incus(Backend):
         """Only btrfs can change a running guest's limits either way."""
         from airlock.host.backends.incus import pool  # not at the top, since `airlock exec` would wait
 
-        has_quotas = unfinished.pool_folder().exists() and self.enforces_disk_size()
+        has_quotas = pool_folder().exists() and self.enforces_disk_size()
         return pool.Pool() if has_quotas and self._pool_driver == "btrfs" else None
 
     @functools.cached_property
@@ -297,7 +307,7 @@ class Incus(Backend):
 
 def _detach_folders(name: str) -> None:
     """Of a stopped VM. Incus fails to unmount a folder that has mounts below it, and then refuses the next start."""
-    for folder in (unfinished.home() / "devices" / f"{PROJECT}_{name}").glob("disk.*"):
+    for folder in (incus_folder() / "devices" / f"{PROJECT}_{name}").glob("disk.*"):
         with suppress(Failure):  # it was detached before
             call("umount", "--lazy", str(folder))
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from airlock.host import files, layout
 from airlock.host.backends.incus import config, unfinished
-from airlock.library.backend import POOL, PROJECT, Failure, call, query
+from airlock.library.backend import POOL, PROJECT, Failure, call, incus_folder, pool_folder, query
 
 _VOLUMES = f"/storage-pools/{POOL}/volumes"
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
@@ -47,7 +47,7 @@ def _make_deletable(name: str, member: str) -> None:
     """Give the database the rows that it lacks, so that Incus deletes the volume in its driver's way."""
     owner = f"nodes.name = {_text(member or 'none')} AND projects.name = {_text(PROJECT)}"
     for kind in _KINDS:
-        is_on_disk = (unfinished.pool_folder() / f"{kind.name}s" / f"{PROJECT}_{name}").exists()
+        is_on_disk = (pool_folder() / f"{kind.name}s" / f"{PROJECT}_{name}").exists()
         if is_on_disk or query(f"{_VOLUMES}/{kind.name}/{name}?project={PROJECT}&target={member}"):
             _execute(
                 "INSERT OR IGNORE INTO instances (name, type, architecture, description, node_id, project_id)"
@@ -64,7 +64,7 @@ def _make_deletable(name: str, member: str) -> None:
 def _delete_forgotten_snapshots(name: str, kind: _Kind) -> None:
     """On btrfs a deletion can be undone by the cut, and Incus deletes no volume that has a snapshot."""
     known = query(f"/instances/{name}/snapshots?recursion=1&project={PROJECT}") or ()
-    found = (unfinished.pool_folder() / f"{kind.name}s-snapshots" / f"{PROJECT}_{name}").glob("*")
+    found = (pool_folder() / f"{kind.name}s-snapshots" / f"{PROJECT}_{name}").glob("*")
     forgotten = [str(path) for path in found if path.name not in (each["name"] for each in known)]
     if forgotten and query(f"/storage-pools/{POOL}")["driver"] == "btrfs":
         for path in forgotten:
@@ -84,7 +84,7 @@ def unpacking(name: str, member: str) -> Iterator[None]:
     try:
         yield
     finally:
-        for folder in (unfinished.home(), unfinished.pool_folder()):
+        for folder in (incus_folder(), pool_folder()):
             files.flush_file_system(folder)
         note.unlink()
         files.flush(note.parent)

@@ -18,9 +18,8 @@ from airlock.host import files, layout
 from airlock.host.backends.incus import config, shares
 from airlock.host.backends.incus.btrfs import Btrfs
 from airlock.host.backends.incus.shares import LOAN, MARGIN, Guest, Limits
-from airlock.host.backends.incus.unfinished import home, pool_folder
 from airlock.host.backends.interface import Degraded
-from airlock.library.backend import POOL, PROJECT, Failure, call, query
+from airlock.library.backend import POOL, PROJECT, Failure, call, incus_folder, pool_folder, query
 
 _STALE_SECONDS = 120
 _WORTH_TRIMMING = 256 << 20
@@ -125,7 +124,7 @@ class Pool:
 
 def _file() -> Path:
     """Where the pool is a sparse file."""
-    return home() / "disks" / f"{POOL}.img"
+    return incus_folder() / "disks" / f"{POOL}.img"
 
 
 def _room(guests: list[Guest]) -> int:
@@ -180,7 +179,7 @@ def _lent(name: str) -> Limits:
 
 def _is_filtered(name: str) -> bool:
     """Incus writes this file as it starts a container."""
-    return config.NO_SUBVOLUMES.encode() in (files.read(home() / f"security/seccomp/{PROJECT}_{name}") or b"")
+    return config.NO_SUBVOLUMES.encode() in (files.read(incus_folder() / f"security/seccomp/{PROJECT}_{name}") or b"")
 
 
 def _stamp(what: str = "shared") -> Path:

@@ -6,13 +6,12 @@ as absent, whatever Incus says: it is never started, read or copied. `Incus.dele
 clears away what is left of it.
 """
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from airlock.host import files, layout
-from airlock.library.backend import POOL, PROJECT, Failure
+from airlock.library.backend import PROJECT, Failure, incus_folder, pool_folder
 
 
 def is_marked(name: str) -> bool:
@@ -47,17 +46,9 @@ def changing(*changed: str) -> Iterator[None]:
 
 def flush(name: str) -> None:
     """Have the pool on disk, and with it all that the host's kernel holds of this instance's files."""
-    own = (home() / kind / f"{PROJECT}_{name}" for kind in ("containers", "virtual-machines"))
+    own = (incus_folder() / kind / f"{PROJECT}_{name}" for kind in ("containers", "virtual-machines"))
     # That is a link into the pool, where some drivers mount a file system for each instance.
     files.flush_file_system(next(filter(Path.exists, own), pool_folder()))
-
-
-def home() -> Path:
-    return Path(os.environ.get("INCUS_DIR", "/var/lib/incus"))
-
-
-def pool_folder() -> Path:
-    return home() / "storage-pools" / POOL
 
 
 def _unmark(*finished: str) -> None:
