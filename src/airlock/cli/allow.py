@@ -11,8 +11,9 @@ from airlock.cli._output import json_option, local_time, print_json, print_table
 from airlock.host.layout import SandboxPaths
 from airlock.host.operations import grants, lifecycle
 from airlock.host.operations.entries import Entries
+from airlock.host.state.store import Record
 from airlock.library.codec import encode
-from airlock.library.policy import GuardConfig, Revision
+from airlock.library.policy import Revision
 
 
 @click.command()
@@ -31,8 +32,8 @@ def allow(
     """
     with lifecycle.holding(paths) as instance:
         allowed = grants.allow(instance, words, by, seconds, check)
-        revision, guard = instance.store.revision(), instance.store.record().sandbox.guard
-    proposal, (where, line) = allowed.proposal, _keeping(allowed.wanted, guard)
+        revision, record = instance.store.revision(), instance.store.record()
+    proposal, (where, line) = allowed.proposal, _keeping(allowed.wanted, record)
     expires = next((grant.expires for grant in revision.grants if grant.id == proposal.id), None)
     if as_json:
         view = {"sandbox": paths.name, "expires": expires, **encode(proposal), "objections": []}
@@ -48,12 +49,13 @@ def allow(
     for note in (*allowed.warnings, *_notes(allowed.wanted, revision)):
         click.echo(note)
     if not check:
-        click.echo(f"To take it back: airlock revoke {proposal.id}")
+        click.echo(f"To take it back: sudo airlock revoke {proposal.id}")
     click.echo(f"To keep it, add this {where}, and run site.yml:\n  {line}")
 
 
-def _keeping(wanted: Entries, guard: GuardConfig) -> tuple[str, str]:
+def _keeping(wanted: Entries, record: Record) -> tuple[str, str]:
     """Where the inventory can say the same, and a line of YAML. A profile cannot widen a policy that is exact."""
+    guard = record.sandbox.guard
     if guard.policy:
         rules = (
             f"{{host: {json.dumps(rule.domain)}{f', port: {port}' if port else ''}}}"
@@ -63,9 +65,11 @@ def _keeping(wanted: Entries, guard: GuardConfig) -> tuple[str, str]:
         return "to the network of its GuardPolicy", f"egress: [{', '.join(rules)}]"
     lists = {"allow": list(map(str, wanted.hosts)), "allowPresets": wanted.presets}
     line = "network: {" + ", ".join(f"{key}: {json.dumps(items)}" for key, items in lists.items() if items) + "}"
+    entry = f"the template {record.origin.template}" if record.origin else record.sandbox.name
+    where = f"to the `overrides` of {entry} in the inventory"
     if guard.template in ("", "model_plus_allowlist"):
-        return "to the spec of one of its profiles", line
-    return f"to the spec of one of its profiles, replace policy_template: {guard.template}, which takes none", line
+        return where, line
+    return f"{where}, replace policy_template: {guard.template}, which takes none", line
 
 
 def _notes(wanted: Entries, revision: Revision) -> Iterator[str]:

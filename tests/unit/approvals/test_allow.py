@@ -3,6 +3,7 @@ import yaml
 
 from airlock.host import files, layout
 from airlock.host.operations import entries, quarantine
+from airlock.host.state.origin import Origin
 from airlock.library.compiler import Site
 from airlock.library.policy import Decider, Reason
 from airlock.library.profile import Registry
@@ -23,7 +24,7 @@ def test_one_step_grants_journals_and_leaves_an_id_to_revoke():
     assert reaches(box)
     assert not reaches(box, port=22)
     (listed,) = ask("proposals")
-    assert f"airlock revoke {listed['id']}" in said
+    assert f"sudo airlock revoke {listed['id']}" in said
     assert f"Gains  destination: {DOCS}" in said
     assert "Guest says" not in run("proposals").output
     assert [(note["actor"], note["entries"]) for note in box.notes("approved")] == [("carol", [DOCS])]
@@ -126,6 +127,13 @@ def test_the_line_for_a_profile_allows_just_what_the_grant_does():
     box = Box(allow=[])
     kept = revision(network=yaml.safe_load(run("allow", "box", *WORDS).output.splitlines()[-1])["network"])
     assert kept.policy.egress == box.store.revision().granted != ()
+
+
+def test_it_names_the_entry_of_the_inventory_to_edit_since_a_built_in_profile_cannot_be():
+    box = Box()
+    assert "add this to the `overrides` of box in the inventory" in run("allow", "box", DOCS).output
+    box.store.amend(origin=Origin("claude", "/home/alice/app"))
+    assert "add this to the `overrides` of the template claude in" in run("allow", "box", DOCS).output
 
 
 def test_an_explicit_policy_gets_egress_rules_since_no_profile_can_widen_it():

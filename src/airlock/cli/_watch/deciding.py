@@ -44,7 +44,7 @@ def carry_out(decision: Decision) -> str:
         else:
             grant = grants.allow(instance, row.entries, actor(), decision.seconds).proposal.id
     length = f"for {HOURS}h" if decision.seconds else "until revoked"
-    return f"{row.sandbox} may reach {' '.join(row.entries)} {length}.\nTo take it back: airlock revoke {grant}"
+    return f"{row.sandbox} may reach {' '.join(row.entries)} {length}.\nTo take it back: sudo airlock revoke {grant}"
 
 
 def _require_same_sandbox(store: Store, row: Row) -> None:
