@@ -25,7 +25,7 @@ INSTALLED_HOST := host20
 in_lab = $(AS_ROOT) env LAB_HOST=$(1) sh -c 'tests/lab/lab $(or $(3),rm) && pytest --durations=10 $(2) && tests/lab/lab rm'
 in_copy = $(call in_lab,$(1),$(2),copy $(INSTALLED_HOST))
 
-.PHONY: setup install demo check lint lab lab-tools installed-host test bench fuzz lock $(addprefix test-,unit unit-host unit-rest wire molecule fleet agent-side policy-side files-side run-side host-side backends upgrade packaging agents tools host faults fault-slice load)
+.PHONY: setup install demo check lint lab lab-tools installed-host test bench fuzz lock $(addprefix test-,unit unit-host unit-rest wire molecule fleet agent-side policy-side files-side run-side host-side backends upgrade packaging agents tools guides host faults fault-slice load)
 
 setup: .venv/.controller
 
@@ -134,6 +134,10 @@ test-agents: .venv/.dev
 
 test-tools: installed-host
 	$(call in_copy,host16,tests/tools)
+
+# The first installs on a pristine host, and the others use its prepared image. The fleet also takes host18.
+test-guides: .venv/.dev .venv/packaging/installed .venv/core-oldest/installed
+	$(call in_lab,host17,$(patsubst %,tests/guides/test_%.py,first_hour team_server awx_fleet))
 
 # It needs the machine to itself.
 test-host: .venv/.dev
