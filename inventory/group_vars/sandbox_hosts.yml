@@ -3,7 +3,7 @@
 #
 # Each sandbox gets a private copy of the folder in which it is run. It reaches its agent's model, and what the built-in
 # profile dev allows: apt, pip, npm and GitHub. It can install and clone from those, but not publish or push.
-# docs/templates.md says what can still leave, and what to do for code that must not leak.
+# docs/known-gaps.md says what can still leave, and what to do for code that must not leak.
 # A template is for whoever installs it. To offer it to others, add a line such as   users: [alice, "%developers"]
 base_image: images:debian/13
 
