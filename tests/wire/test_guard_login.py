@@ -132,6 +132,24 @@ def test_no_token_is_spent_when_the_next_could_not_be_stored(guard, provider, fo
     assert grant(guard).status == 200
 
 
+@pytest.mark.parametrize("cut", [False, True])
+def test_an_answer_that_cannot_be_stored_is_kept_until_it_can(guard, provider, folder, cut):
+    provider.may_answer.clear()
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(grant, guard)
+        eventually(lambda: provider.round)
+        (folder / ".draft").mkdir()
+        provider.may_answer.set()
+        if cut:  # as a full disk has it
+            guard.command(control.Cut())
+        time.sleep(0.2)  # for Guard to do the wrong thing, if it will
+        (folder / ".draft").rmdir()
+        eventually(lambda: login_file.read(folder / CONFIRMED).tokens == provider.tokens)
+        assert cut or answer.result().status == 200
+    guard.command(control.Beat())
+    assert grant(guard).status == model(guard).status == 200
+
+
 def test_a_code_is_redeemed_once_by_the_invited_sandbox_and_in_time(guard, provider, folder):
     own = folder / pending(guard.folder.name)
     login_file.write(folder / pending("sibling"), Login(until=time.time() + 60))

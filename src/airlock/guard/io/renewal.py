@@ -11,6 +11,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from airlock.library.policy import Reason
+from airlock.protocol.login import Login
 
 from ..checks.pipeline import Pipeline
 from ..messages import Chunk, Headers, Response
@@ -20,6 +21,7 @@ from .sides import GuestSide
 
 TURN_SECONDS, ANSWER_SECONDS = 90, 60
 _MAX_ANSWER = 2 << 20
+_RETRY_SECONDS = 0.5
 
 Carry = Callable[[GuestSide], Coroutine[Any, Any, None]]
 
@@ -60,10 +62,18 @@ async def carry(guard: Guard, pipeline: Pipeline, work: Carry) -> tuple[Response
                 await _to_the_end(asyncio.wait_for(work(recording), ANSWER_SECONDS), lambda: not pipeline.departed)
             finally:
                 if pipeline.login:
-                    await _to_the_end(guard.login.store(pipeline.login))
+                    await _to_the_end(_store_when_possible(guard, pipeline.login))
     except TimeoutError:
         raise Refusal(Reason.UPSTREAM_FAILED, detail="The login was not renewed in time.") from None
     return recording.head, recording.body
+
+
+async def _store_when_possible(guard: Guard, login: Login) -> None:
+    """The disk may have filled since the request left. The lock is kept meanwhile, for the stored token is spent."""
+    while True:
+        with contextlib.suppress(Refusal):
+            return await guard.login.store(login)
+        await asyncio.sleep(_RETRY_SECONDS)
 
 
 async def _to_the_end(work: Coroutine[Any, Any, None], may_stop: Callable[[], bool] = lambda: False) -> None:
