@@ -5,12 +5,13 @@ guest of the same name left, is renamed. Work counts as fetched only once the re
 """
 
 import hashlib
+import math
 import re
 import tempfile
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
@@ -51,8 +52,8 @@ def fetch(mirror: Mirror, into: Path, label: str) -> Delivery:
             delivery.cut_short += [_short(_ref(own_label, name)) for name in refs.keys() - whole.keys() - {HEAD}]
             # Git syncs no folder, and no file if the owner's settings say so. No ref may outlast its objects.
             files.flush_file_system(twin.common_dir)
-            _break_dead_locks(twin)
-            delivery.refs += _name(mirror, twin.git, whole, own_label)
+            with _writing_refs(mirror, twin) as git:
+                delivery.refs += _name(mirror, git, whole, own_label)
             files.flush_file_system(twin.common_dir)
     delivery.homeless, delivery.left_out = sorted(state.refs.keys() - given.keys()), _left_out(mirror, given)
     if into == Path(state.folder):
@@ -109,12 +110,25 @@ def _give(mirror: Mirror, state: State, twin: Repository, refs: Mapping[str, str
     return {name: tip for name, tip in refs.items() if tip in tips or name == LFS}
 
 
-def _break_dead_locks(twin: Repository) -> None:
-    """Git never removes a lock that a power cut left. One from before this boot is held by nobody."""
+@contextmanager
+def _writing_refs(mirror: Mirror, twin: Repository) -> Iterator[Git]:
+    """An owner's fetches take turns, and mark the repository meanwhile. So a mark that is found is of one that died."""
+    mark = twin.common_dir / "airlock-fetch.lock"
+    with files.locked(mirror.path.with_name("..refs.lock")) as turn:
+        _break_dead_locks(twin, mark)
+        mark.unlink(missing_ok=True)
+        mark.touch(exist_ok=False)
+        yield replace(twin.git, holding=(turn,))
+        mark.unlink()
+
+
+def _break_dead_locks(twin: Repository, mark: Path) -> None:
+    """Git never removes a lock that a power cut or a kill left: one from before this boot, or from after that mark."""
     booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+    marked = mark.stat().st_mtime if mark.exists() else math.inf
     for lock in (twin.common_dir / _REMOTES / "airlock").rglob("*.lock"):
         with suppress(FileNotFoundError):
-            if lock.lstat().st_mtime < booted:
+            if not booted <= lock.lstat().st_mtime < marked:
                 lock.unlink()
 
 

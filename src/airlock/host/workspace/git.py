@@ -45,6 +45,7 @@ class Git:
     cwd: Path
     env: Mapping[str, str] = field(default_factory=dict)
     settings: tuple[str, ...] = ()
+    holding: tuple[int, ...] = ()  # locks of ours that a git keeps if it outlives us
 
     @classmethod
     def owners(cls, folder: Path) -> Git:
@@ -81,8 +82,9 @@ class Git:
         return {**_ENVIRONMENT, **self.env}
 
     def attempt(self, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[bytes]:
+        command, given = self.command(*arguments), os.fsencode(stdin)
         return subprocess.run(
-            self.command(*arguments), input=os.fsencode(stdin), capture_output=True, cwd=self.cwd, env=self.environment
+            command, input=given, capture_output=True, cwd=self.cwd, env=self.environment, pass_fds=self.holding
         )
 
     def run(self, *arguments: str, stdin: str = "") -> str:
