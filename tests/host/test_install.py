@@ -14,7 +14,7 @@ from tests.lab.terminal import CTRL_C, PROMPT, Terminal
 
 HOME = f"/home/{USER}"
 KEY = "lab-model-key"
-LONG = 1800
+LONG = 3000  # An emulated `make install` takes over half an hour.
 SHELL = {"PATH": f"{HOME}/miniforge3/bin:/usr/local/bin:/usr/bin:/bin", "ANTHROPIC_API_KEY": KEY}
 
 _SECTION = (CHECKOUT / "README.md").read_text().partition("## On your own host")[2].partition("\n## ")[0]
