@@ -53,7 +53,7 @@ class Host(two_sandboxes.Host):
         monkeypatch.setattr(Shell, "run", lambda _, purpose, *__, **___: "apt" if "manager" in purpose else "")
         monkeypatch.setattr(sessions, "enter", self._enter)
         monkeypatch.setattr(mounts, "check", _check_folders)
-        monkeypatch.setattr(mounts, "stage", lambda *_: ())
+        monkeypatch.setattr(mounts, "stage", lambda *_, **__: ())
         monkeypatch.setattr(private_copy, "check", lambda *_: ())
         monkeypatch.setattr(private_copy, "make", _copy)
         monkeypatch.setattr(private_copy, "_final_export", lambda *_: None)
