@@ -58,8 +58,13 @@ def spare(document: Path) -> Path:
     return document.with_name(f"{document.name}.spare")
 
 
+def sandbox_names() -> list[str]:
+    """Of every folder, whether or not its sandbox exists."""
+    return sorted(folder.name for folder in STATE.glob("sandboxes/*"))
+
+
 def sandboxes() -> list[SandboxPaths]:
-    return [paths for folder in sorted(STATE.glob("sandboxes/*")) if (paths := SandboxPaths(folder.name)).exists()]
+    return [paths for paths in map(SandboxPaths, sandbox_names()) if paths.exists()]
 
 
 @dataclass

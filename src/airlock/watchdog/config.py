@@ -2,9 +2,9 @@
 
 import asyncio
 import math
+import os
 import time
 from collections import deque
-from contextlib import suppress
 from pathlib import Path
 
 from airlock.host import backends, layout
@@ -42,14 +42,19 @@ class ConfigCache:
         self.complaints: deque[str] = deque(maxlen=8)  # those that the system log has had lately
         self._config: Config | None = None
         self._version: object = None
-        self._documents = list(damage.documents(paths))
+        self._reread = asyncio.Event()
+        # Made once, since making a path takes longer than looking at its file.
+        self._sources = (paths.revision, paths.secrets, paths.published, paths.record, paths.renewals)
+        self._quarantine = (paths.quarantine, layout.spare(paths.quarantine))
+        documents = damage.documents(paths)
+        self._copies = [copy for copy in (*documents, *map(layout.spare, documents)) if copy != paths.lease]
         self._surveyed: object = None
         self._damage: list[Damaged] = []
 
     async def require_whole(self) -> None:
         """Raises Damaged. Like `get`, it reads only after a change. The lease file's time changes at each renewal."""
-        copies = (*self._documents, *map(layout.spare, self._documents), *backends.key_files(self.paths))
-        version = [_version(copy, with_time=copy != self.paths.lease) for copy in copies]
+        copies = (*self._copies, *backends.key_files(self.paths))
+        version = (*map(_version, copies), _version(self.paths.lease, with_time=False))
         if version != self._surveyed:
             self._damage = await asyncio.to_thread(damage.survey, self.paths, lambda: True, with_guards=False)
             self._surveyed = version
@@ -63,16 +68,26 @@ class ConfigCache:
 
     async def get(self) -> Config:
         """Read again only after a change, and in a thread: a long policy must not delay another sandbox's lease."""
-        stamp = self.store.stamp()
-        version, config = (stamp, _version(self.paths.record), _version(self.paths.renewals)), self._config
+        version, config = tuple(map(_version, self._sources)), self._config
         if not config or version != self._version or time.time() >= config.good_until:
-            config = await asyncio.to_thread(Config, self.store, stamp)
+            config = await asyncio.to_thread(Config, self.store, self.store.stamp())
             self._config, self._version, self.metrics.revision = config, version, config.revision
+            self._reread.set()
         return config
+
+    async def replacement_of(self, config: Config) -> None:
+        """Waits until `get`, which each heartbeat calls, has read another."""
+        while self._config is config:
+            self._reread.clear()
+            await self._reread.wait()
+
+    def is_quarantined(self) -> bool:
+        return any(map(_version, self._quarantine))
 
 
 def _version(path: Path, with_time: bool = True) -> object:
-    with suppress(FileNotFoundError):
-        status = path.stat()
-        return status.st_ino, status.st_size, with_time and status.st_mtime_ns
-    return None
+    try:
+        status = os.stat(path)  # noqa: PTH116 - some forty times a second for each sandbox
+    except FileNotFoundError:
+        return None
+    return status.st_ino, status.st_size, with_time and status.st_mtime_ns

@@ -10,7 +10,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
 from airlock.host import files, layout
+from airlock.host.layout import SandboxPaths
 from airlock.host.mounts.calls import mount_points
+from airlock.host.network import address_filter
 from airlock.host.network.addresses import host_network
 from airlock.library.backend import Failure
 from airlock.library.codec import decode
@@ -48,7 +50,8 @@ class Watchdog:
             await asyncio.sleep(1)
 
     def _scan(self) -> None:
-        self._caches = {paths.name: self._caches.get(paths.name) or ConfigCache(paths) for paths in layout.sandboxes()}
+        caches = (self._caches.get(name) or ConfigCache(SandboxPaths(name)) for name in layout.sandbox_names())
+        self._caches = {cache.paths.name: cache for cache in caches if cache.paths.exists()}
         for name, monitor in list(self._monitors.items()):
             if name not in self._caches or not monitor.is_current():
                 self._monitors.pop(name).close()
@@ -106,10 +109,11 @@ class Watchdog:
 
     async def _start_jobs(self) -> None:
         while True:
+            host_facts = address_filter.host_facts(self._network)
             for name, cache in list(self._caches.items()):
                 with self._confined_to(name):
                     await start_due_jobs(cache)
-                    await keep_filter_current(cache, self._network)
+                    await keep_filter_current(cache, host_facts)
             await asyncio.sleep(1)
 
     async def _export(self) -> None:

@@ -20,6 +20,7 @@ class GuardClient:
         self.stamp = ""  # of the stored files that Guard enforced at its last answer
         self.renewed = 0.0  # when the last command ended whose key it had then
         self.usage = Usage()
+        self._answer: tuple[bytes, Status] | None = None  # an idle Guard gives the same one each time
         self._is_replaced = False  # and the new one has not answered yet
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
@@ -63,6 +64,8 @@ class GuardClient:
             self._streams = await asyncio.open_unix_connection(self._paths.control_socket, limit=control.MAX_STATUS)
         reader, writer = self._streams
         writer.write(line)
-        status = control.parse_status(await reader.readline())
+        answer = await reader.readline()
+        if not self._answer or answer != self._answer[0]:
+            self._answer = answer, control.parse_status(answer)
         self._is_replaced = False
-        return status
+        return self._answer[1]

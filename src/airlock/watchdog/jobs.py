@@ -4,17 +4,17 @@ import asyncio
 import time
 
 from airlock.host import layout
-from airlock.host.network import address_filter, units
+from airlock.host.network import units
 from airlock.host.operations import renewal
 from airlock.host.state import logins
-from airlock.library.policy import HostNetwork
 from airlock.watchdog.config import ConfigCache
 
 RETRY_SECONDS = 15
 
 
 async def start_due_jobs(cache: ConfigCache) -> None:
-    if (record := cache.store.quarantine()) and not record.contained:
+    record = cache.store.quarantine() if cache.is_quarantined() else None
+    if record and not record.contained:
         await _start(cache, "contain", record.incident)
     config = await cache.get()
     if config.due and config.due <= time.time() and not record:
@@ -28,9 +28,9 @@ async def start_due_jobs(cache: ConfigCache) -> None:
                 await systemd(*renewal.job(cache.paths.name, credential.name))
 
 
-async def keep_filter_current(cache: ConfigCache, host_network: HostNetwork) -> None:
-    if units.has_old_filter(cache.paths, facts := address_filter.host_facts(host_network)):
-        await _start(cache, "refilter", facts)
+async def keep_filter_current(cache: ConfigCache, host_facts: str) -> None:
+    if units.has_old_filter(cache.paths, host_facts):
+        await _start(cache, "refilter", host_facts)
 
 
 def _is_new(cache: ConfigCache, job: str) -> bool:

@@ -108,8 +108,9 @@ class Monitor:
             while self._queue:
                 with self._reporting_failure():
                     await self._queued[self._queue.popleft()]()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._woken.wait(), self._interval)
+            timer = asyncio.get_running_loop().call_later(self._interval, self.wake)
+            await self._woken.wait()
+            timer.cancel()
 
     def _handle(self, event: machine.Event) -> None:
         self._state, commands = machine.step(self._state, event)

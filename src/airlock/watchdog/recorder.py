@@ -29,6 +29,7 @@ class Recorder:
         self._fifo = os.open(cache.paths.events, os.O_RDWR | os.O_NONBLOCK)
         self._partial, self._store = b"", cache.store
         self._proposed: deque[Event] = deque(maxlen=2 * proposals.MAX_PENDING)  # not filed yet
+        self._has_proposals = asyncio.Event()
         self._waiting: deque[tuple[Source, Sequence[Event | HostEvent]]] = deque()
         self._write_error = self._sync_error = ""
         self._loop = asyncio.get_running_loop()
@@ -63,7 +64,7 @@ class Recorder:
 
     async def keep_synced(self) -> None:
         while True:
-            await asyncio.sleep(1)
+            await asyncio.sleep(1 - self._loop.time() % 1)  # on the second, so that all sandboxes share one wake-up
             if not self._waiting:  # or else the counts wait where they take no more room
                 self._queue("guard", self._ration.due(self._loop.time()))
                 self._flush()
@@ -76,8 +77,9 @@ class Recorder:
 
     async def keep_filing_proposals(self) -> None:
         """One batch a second, so that a flood costs one thread and one write."""
-        while True:
+        while await self._has_proposals.wait():
             await asyncio.sleep(1)
+            self._has_proposals.clear()
             if batch := [self._proposed.popleft() for _ in range(len(self._proposed))]:
                 with suppress(Failure, OSError):  # the journal has them, and `airlock proposals` names a damaged file
                     await asyncio.to_thread(proposals.receive, self._store, batch)
@@ -99,6 +101,8 @@ class Recorder:
         if complaint:
             self._add("watchdog", HostEvent(EventType.BAD_EVENT, complaint))
         self._proposed += (event for event in good if event.kind is Kind.PROPOSAL)
+        if self._proposed:
+            self._has_proposals.set()
         self._react(good)  # before the write, so that a canary's cut waits for no disk
         self._flush()
 
@@ -119,6 +123,8 @@ class Recorder:
 
     def _flush(self) -> None:
         """While something waits, Guard's events stay in the FIFO. When that is full, Guard refuses new traffic."""
+        if not self._waiting:
+            return
         try:
             while self._waiting and self._journal.try_append(self._waiting[0][0], *self._waiting[0][1]):
                 self._waiting.popleft()

@@ -41,9 +41,9 @@ async def keep_reviewing(cache: ConfigCache, on_alarm: Callable[[Alarm], None]) 
         settings = None
         with contextlib.suppress(Failure, FileNotFoundError):  # the heartbeat reports a damaged file
             config = await cache.get()
-            if (settings := config.record.sandbox.guard.watcher) and not (
-                paths.quarantine.exists() or paths.all_spooled()
-            ):
+            if not (settings := config.record.sandbox.guard.watcher):
+                await cache.replacement_of(config)
+            elif not (paths.quarantine.exists() or paths.all_spooled()):
                 await review(paths, settings, config.revision.boundary, config.vault.values, on_alarm)
         await asyncio.sleep(settings.interval_seconds if settings else 1)
 

@@ -121,11 +121,11 @@ def test_a_new_resolver_starts_one_job_and_guard_gets_the_new_filter_with_no_res
 
     started, before = [], (box.paths.run / "filter").read_text()
     monkeypatch.setattr(jobs, "systemd", systemd)
-    asyncio.run(jobs.keep_filter_current(box, HOST))
+    asyncio.run(jobs.keep_filter_current(box, address_filter.host_facts(HOST)))
     assert not started
     resolv_conf.write_text("nameserver 127.0.0.1\n")
     for _ in range(2):
-        asyncio.run(jobs.keep_filter_current(box, HOST))
+        asyncio.run(jobs.keep_filter_current(box, address_filter.host_facts(HOST)))
     assert started == [("refilter", "box")]
     box.run()
     assert box.asked == ["try-reload-or-restart", "start"] and (box.paths.run / "filter").read_text() != before

@@ -9,6 +9,7 @@ import tempfile
 import threading
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -17,12 +18,14 @@ from airlock.host import files, mounts
 from airlock.host.journal import Journal, Reader
 from airlock.host.operations import quarantine
 from airlock.host.operations.instance import Instance
+from airlock.host.state import proposals
 from airlock.host.state.boot import Boot, Wiring
 from airlock.library.compiler import KEEP_LEASE
+from airlock.library.policy import Watcher
 from airlock.protocol import control, to_line
 from airlock.protocol.control import Configure, Status, Usage
 from airlock.protocol.events import Event, Kind, Verdict
-from airlock.watchdog import jobs, monitor
+from airlock.watchdog import jobs, monitor, review
 from airlock.watchdog.config import ConfigCache
 from tests.unit.approvals.helpers import Box, use_folder
 from tests.unit.policy.helpers import NO_HOST
@@ -349,3 +352,32 @@ def test_a_quarantine_is_journalled_before_a_removal_can_begin_and_never_after_o
     quarantine.impose(bench.store, quarantine.new_record("too late", "root"))
     assert existed and not bench.store.quarantine()
     assert [record["detail"] for record in bench.box.notes("quarantined")] == ["in time"]
+
+
+def test_a_watcher_that_is_declared_later_begins_to_review(bench, monkeypatch):
+    async def note_review(paths, settings, *_):
+        reviewed.append(settings)
+
+    async def scenario():
+        assert reviewed == []
+        record = bench.store.record()
+        sandbox = replace(record.sandbox, guard=replace(record.sandbox.guard, watcher=watcher))
+        files.save(bench.paths.record, replace(record, sandbox=sandbox))
+        await bench.until(lambda: reviewed)
+
+    reviewed, watcher = [], Watcher("https://watcher.example", "openai", "small")
+    monkeypatch.setattr(review, "review", note_review)
+    bench.run(scenario)
+    assert reviewed == [watcher]
+
+
+def test_each_proposal_is_filed_however_long_the_sandbox_was_idle(bench, monkeypatch):
+    async def scenario():
+        for count in (1, 2):
+            bench.report(Event(Kind.PROPOSAL, Verdict.ALLOW, "proposal", entries=(f"h{count}.example:443",)))
+            await bench.until(lambda: len(filed) == count)  # noqa: B023 - awaited at once
+
+    filed = []
+    monkeypatch.setattr(proposals, "receive", lambda store, batch: filed.extend(each.entries[0] for each in batch))
+    bench.run(scenario)
+    assert filed == ["h1.example:443", "h2.example:443"]

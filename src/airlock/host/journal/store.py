@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import hashlib
 import json
 import os
@@ -78,10 +79,7 @@ class Store(Files):
     def anchor(self) -> Anchor | None:
         """None if it is missing or mangled."""
         try:
-            data = json.loads(self.anchor_path.read_bytes())
-            if data["version"] > FORMAT:
-                raise JournalError(f"{self.anchor_path} has format {data['version']!r}: upgrade Airlock on this host")
-            return codec.decode(Anchor, data)
+            return _parse_anchor(self.anchor_path, self.anchor_path.read_bytes())
         except (FileNotFoundError, ValueError, TypeError, KeyError):
             return None
 
@@ -94,9 +92,21 @@ class Store(Files):
     @contextlib.contextmanager
     def lock(self, name: str, *, wait: bool = True) -> Iterator[None]:
         """Excludes other threads as well as other processes. Raises BlockingIOError if it may not wait."""
-        with os.fdopen(os.open(self.folder / f".{name}.lock", os.O_CREAT | os.O_RDWR, 0o600), "rb") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        descriptor = os.open(f"{self.folder}/.{name}.lock", os.O_CREAT | os.O_RDWR, 0o600)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
             yield
+        finally:
+            os.close(descriptor)
+
+
+@functools.lru_cache(maxsize=1024)
+def _parse_anchor(path: Path, content: bytes) -> Anchor:
+    """Every heartbeat reads its sandbox's anchor, which changes only with a new record."""
+    data = json.loads(content)
+    if data["version"] > FORMAT:
+        raise JournalError(f"{path} has format {data['version']!r}: upgrade Airlock on this host")
+    return codec.decode(Anchor, data)
 
 
 def _read(path: Path) -> bytes:
