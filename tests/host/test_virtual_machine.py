@@ -3,6 +3,9 @@
 On an emulated host one thing is not as users have it: Incus finds SeaBIOS where it looks for UEFI firmware. OVMF's
 interrupt handler writes the register CR8, and QEMU's emulator aborts when a nested guest does so with an interrupt
 pending. The instance's own settings are the same on any host.
+
+Two emulators deep, Incus's agent can also miss the five seconds that it gives a command's connections. It has then not
+started the command, so these tests give it again.
 """
 
 import shlex
@@ -10,12 +13,14 @@ import shlex
 import pytest
 
 from tests.host import USER
+from tests.lab import driver
 from tests.lab.driver import eventually
 from tests.lab.labctl import stock_vm_image, vm
 from tests.lab.refusals import NOT_RESOLVED, denial_page, is_refused
 
 NAME, FOLDER = "machine", f"/home/{USER}/machine"
 CURL = "curl -sS --max-time 300"
+NOT_STARTED = "Timed out waiting for websockets to connect"
 SANDBOX = {
     "name": NAME,
     "type": "virtual-machine",
@@ -44,8 +49,22 @@ def as_owner(lab, script):
     return lab.host(f"runuser -l {USER} -c {shlex.quote(f'set -e; {script}')}").stdout
 
 
+@pytest.fixture(scope="module")
+def patience():
+    def run(command, *, check, once=driver._run, **options):
+        for _ in range(5):
+            if NOT_STARTED not in (result := once(command, check=False, **options)).output:
+                break
+        assert result.ok or not check, f"{command}: {result.status}\n{result.output}"
+        return result
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(driver, "_run", run)
+        yield
+
+
 @pytest.fixture(scope="module", autouse=True)
-def sandbox(lab):
+def sandbox(lab, patience):
     stock_vm_image.fill()
     lab.host("rm -rf /var/cache/incus/[0-9a-f]* /root/.cache/incus")  # the list of images may lack it
     lab.play({"incus_virtual_machines": True}, "--tags=install")
