@@ -15,22 +15,19 @@
   become: true
   gather_facts: false
   pre_tasks:
-    - name: Ask for missing secrets before a first install
+    - name: Survey the host
       ansible.builtin.import_role:
-        name: airlock.sandbox.sandbox
-        tasks_from: secrets
-      tags: sandboxes
+        name: airlock.sandbox.guard
+        tasks_from: survey
+      tags: install
+
+    - name: Install what it lacks
+      ansible.builtin.include_tasks: tasks/install.yml
+      when: >-
+        guard_survey.differences | length > 0 or sandbox_needs_lima
+        or (incus_packages + guard_packages) is not subset(guard_survey.packages)
+      tags: install
   roles:
-    - role: airlock.sandbox.incus
-      when: sandbox_needs_incus
-      tags: install
-    - role: airlock.sandbox.lima
-      when: sandbox_needs_lima
-      tags: install
-    - role: airlock.sandbox.guard
-      tags: install
-    - role: airlock.sandbox.watchdog
-      tags: install
     - role: airlock.sandbox.sandbox
       tags: sandboxes
   post_tasks:

@@ -25,7 +25,7 @@ class ActionModule(Action):
             return {"changed": False, "missing_secrets": list(checked.missing_secrets)}
         deployment = checked.deployment
         batch = {"deployment": encode(deployment), "secrets": checked.secrets, "owner": options["owner"]}
-        result = on_host(self, batch, task_vars, lambda: first_plans(deployment))
+        result = on_host(self, "declare", batch, task_vars, lambda: first_plans(deployment))
         outcomes, label = result.get("sandboxes", {}), template_label("")
         result["orphans"] = sorted(name for name, outcome in outcomes.items() if outcome["orphan"])
         for name in result["orphans"]:

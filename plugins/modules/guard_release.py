@@ -61,39 +61,25 @@ stale:
 """
 
 import os
-import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._backend.command import AIRLOCK
+from ..module_utils._backend.installed import (
+    LAUNCHERS,
+    PINS,
+    UNSOUND,
+    has_venv,
+    release_folder,
+    stale_files,
+    to_install,
+    unused_packages,
+)
 from ..module_utils._backend.installing import installing
-from ..module_utils._backend.releases import CURRENT, HOME, PACKAGES, PYTHON, SYSTEM_PYTHON, VENV, extract, release_name
-
-PINS = PACKAGES / "airlock-requirements.txt"
-UNSOUND = VENV / "being-changed"
-AS_OWNER = HOME / "as-owner"
-# The verbs that enter a guest go straight to sudo, so that Python starts once. Only root can write to HOME.
-COMMAND = f"""#!/bin/sh
-case $1 in run | exec | shell | attach)
-    if [ ! -w {HOME} ] && sudo --non-interactive --list {AS_OWNER} >/dev/null 2>&1; then
-        exec sudo --non-interactive {AS_OWNER} "$@"
-    fi
-esac
-exec {PYTHON} -I -m airlock "$@"
-"""
-LAUNCHERS = {
-    AIRLOCK: COMMAND,
-    AS_OWNER: f'#!/bin/sh\nexec {PYTHON} -I -m airlock --as-owner "$@"\n',
-    AIRLOCK.with_name("git-remote-airlock"): f'#!/bin/sh\nexec {PYTHON} -I -m airlock git-remote "$@"\n',
-}
-
-
-def has_text(path: Path, text: str) -> bool:
-    return path.exists() and path.read_text() == text
+from ..module_utils._backend.releases import CURRENT, HOME, PYTHON, SYSTEM_PYTHON, VENV, extract
 
 
 def replace(path: Path, text: str, mode: int = 0o644) -> None:
@@ -105,20 +91,6 @@ def replace(path: Path, text: str, mode: int = 0o644) -> None:
         os.fchmod(file.fileno(), mode)
         os.fsync(file.fileno())
     temporary.replace(path)
-
-
-def unused_packages(requirements: str) -> list[str]:
-    """Those in the venv that only an earlier release required."""
-
-    def canonical(names: Iterable[str]) -> set[str]:
-        return {re.sub(r"[-_.]+", "-", name).lower() for name in names}
-
-    installed = canonical(path.name.partition("-")[0] for path in PACKAGES.glob("*.dist-info"))
-    return sorted(installed - canonical(re.findall(r"(?m)^ *(\w[\w.-]*)", requirements)) - {"pip", "setuptools"})
-
-
-def has_venv() -> bool:
-    return PYTHON.resolve() == SYSTEM_PYTHON.resolve() and (PACKAGES / "pip").exists() and not UNSOUND.exists()
 
 
 def flush(module: AnsibleModule) -> None:
@@ -195,14 +167,10 @@ def install(module: AnsibleModule, release: Path, stale: dict[Path, str]) -> Non
 def main() -> None:
     options = {"requirements": {"required": True}, "files": {"type": "dict", "default": {}}}
     module = AnsibleModule(options | {"digest": {}, "archive": {"no_log": True}}, supports_check_mode=True)
-    release = HOME / "releases" / release_name(module.params["digest"])
-    files = {PINS: module.params["requirements"], CURRENT: f"{release}\n", **LAUNCHERS}
-    files |= {Path(path): text for path, text in module.params["files"].items()}
+    release = release_folder(module.params["digest"])
+    wanted = (release, module.params["requirements"], module.params["files"])
     with installing():
-        stale = {path: text for path, text in files.items() if not has_text(path, text)}
-        if not has_venv():
-            stale |= {path: files[path] for path in (PINS, CURRENT)}
-        changed = bool(stale or unused_packages(module.params["requirements"])) or not release.exists()
+        stale, changed = stale_files(*wanted), bool(to_install(*wanted))
         if changed and module.params["archive"] and not module.check_mode:
             install(module, release, stale)
     module.exit_json(changed=changed, release=str(release), stale=list(map(str, stale)))

@@ -47,9 +47,8 @@ needs_restart:
 """
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
@@ -61,24 +60,12 @@ GIB = 2**30
 ROOM = {"/usr": 1 * GIB, "/opt": GIB // 4, "/var/lib": 4 * GIB}  # the packages; Guard; an image and a first guest
 
 
-def require_room() -> None:
-    for folder, needed in ROOM.items():
+def lack_of_room() -> Iterator[str]:
+    """Only before the first install: a host that has filled up must still take a tighter policy."""
+    for folder, needed in () if shutil.which("incus") else ROOM.items():
         if (free := shutil.disk_usage(folder).free) < needed:
-            raise Failure(f"{folder} has {free >> 20:,} MiB free, and installing needs {needed >> 20:,}; free some")
-
-
-def faults(params: dict[str, Any]) -> Iterator[str]:
-    checks: dict[Callable[[], None], bool] = {
-        kernel.require_apparmor: params["require_apparmor"],
-        kernel.require_unrestricted: True,
-        kernel.require_kvm: params["virtual_machines"],
-        require_room: not shutil.which("incus"),  # a host that has filled up must still take a tighter policy
-    }
-    for check in filter(checks.get, checks):
-        try:
-            check()
-        except Failure as failure:
-            yield f"{failure}{kernel.OR_ACCEPT if check is kernel.require_apparmor else ''}"
+            yield f"{folder} has {free >> 20:,} MiB free, and installing needs {needed >> 20:,}; free some"
+            return
 
 
 def needs_restart(virtual_machines: bool) -> bool:
@@ -102,7 +89,8 @@ def main() -> None:
         {"require_apparmor": {"type": "bool", "default": True}, "virtual_machines": {"type": "bool", "default": False}},
         supports_check_mode=True,
     )
-    if found := list(faults(module.params)):
+    faults = kernel.faults(module.params["require_apparmor"], module.params["virtual_machines"])
+    if found := [*faults, *lack_of_room()]:
         module.fail_json(msg="\n".join(found))
     accepted = not module.params["require_apparmor"]
     changed = accepted != kernel.WITHOUT_APPARMOR.exists()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
@@ -68,9 +68,11 @@ def check(options: Mapping[str, Any], bases: Sequence[Path]) -> Checked:
     return root.read(lambda _: Checked(Deployment(sandboxes, site, recreate, templates), secrets, messages))
 
 
-def shared_secret(options: Mapping[str, Any], name: str) -> str:
-    """From guard_secrets or the controller's environment, of options that `check` has passed."""
-    return _merged((options["secrets"], _environment(options["secret_env"]))).get(name, "")
+def proxy_request(options: Mapping[str, Any], bases: Sequence[Path]) -> dict[str, Any]:
+    """The boundary's proxy, and its login from guard_secrets or the controller's environment. Raises Invalid."""
+    proxy = check(options, bases).deployment.site.boundary.upstream_proxy
+    secrets = _merged((options["secrets"], _environment(options["secret_env"])))
+    return {"proxy": proxy and asdict(proxy), "login": secrets.get(proxy.credential, "") if proxy else ""}
 
 
 def _verified_secrets(

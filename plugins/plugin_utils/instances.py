@@ -29,7 +29,7 @@ def converge(action: ActionBase, backend: str, options: dict[str, Any], task_var
         batch["is_followed"] = True
     elif options.get("site") is not None:
         batch["site"] = encode(check(options["site"], bases).deployment.site)
-    return _sorted_out(on_host(action, batch, task_vars, lambda: _first_run(sandboxes, templates)))
+    return _sorted_out(on_host(action, "converge", batch, task_vars, lambda: _first_run(sandboxes, templates)))
 
 
 def _first_run(sandboxes: Sequence[Sandbox], templates: Sequence[Template]) -> list[Outcome]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ from ..module_utils._backend.releases import release_name
 from ..module_utils._policy.plan.deployment import Outcome
 from ..module_utils._profile.codec import decode, encode
 from . import archive
+from .direct import send
 
 _CANNOT_APPLY = (
     "this host has another release of Airlock than the controller, and it failed ({cause});"
@@ -26,14 +26,15 @@ _CANNOT_PLAN = (
 
 def on_host(
     action: ActionBase,
+    verb: str,
     arguments: Mapping[str, Any],
     task_vars: dict[str, Any],
     first_run: Callable[[], Sequence[Outcome]],
 ) -> dict[str, Any]:
-    """Run the task's module. `first_run` says what would happen on a host where there is no Airlock to ask yet."""
-    result = (_plan if action._task.check_mode else _send)(action, arguments, task_vars)
+    """Have the host run `airlock host VERB`. `first_run` says what would happen on one with no Airlock yet."""
+    result = (_plan if action._task.check_mode else send)(action, verb, arguments, task_vars)
     if isinstance(result.get("outcomes"), Mapping):
-        result = _follow(action, result, task_vars)
+        result = _follow(action, verb, result, task_vars)
     if result.get("failed"):
         return _with_release_hint(result, _CANNOT_PLAN if action._task.check_mode else _CANNOT_APPLY)
     found = result.pop("outcomes")
@@ -47,13 +48,7 @@ def on_host(
     return result
 
 
-def _send(action: ActionBase, arguments: Mapping[str, Any], task_vars: object) -> dict[str, Any]:
-    result: dict[str, Any] = action._execute_module(module_args={"request": json.dumps(arguments)}, task_vars=task_vars)
-    result.pop("invocation", None)
-    return result
-
-
-def _follow(action: ActionBase, result: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+def _follow(action: ActionBase, verb: str, result: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
     """The host has answered with a job that goes on. Show its lines until it ends."""
     while not result.get("failed"):
         answer = result["outcomes"]
@@ -61,16 +56,16 @@ def _follow(action: ActionBase, result: dict[str, Any], task_vars: dict[str, Any
             Display().display(f"  [{task_vars.get('inventory_hostname')}] {line}")
         if "result" in answer:
             return result | {"outcomes": answer["result"]}
-        result = _send(action, {"job": answer["job"], "seen": answer["seen"], "owner": None}, task_vars)
+        result = send(action, verb, {"job": answer["job"], "seen": answer["seen"], "owner": None}, task_vars)
     return result
 
 
-def _plan(action: ActionBase, arguments: Mapping[str, Any], task_vars: object) -> dict[str, Any]:
+def _plan(action: ActionBase, verb: str, arguments: Mapping[str, Any], task_vars: object) -> dict[str, Any]:
     """The archive goes only to a host that asks for it."""
     content = archive.build()
-    result = _send(action, {**arguments, "digest": archive.digest(content)}, task_vars)
+    result = send(action, verb, {**arguments, "digest": archive.digest(content)}, task_vars)
     if result.get("needs_archive"):
-        return _send(action, {**arguments, "archive": archive.as_text(content)}, task_vars)
+        return send(action, verb, {**arguments, "archive": archive.as_text(content)}, task_vars)
     return result
 
 

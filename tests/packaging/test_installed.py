@@ -19,7 +19,7 @@ ON_THE_CONTROLLER = [
 ON_A_HOST = [
     *("sandbox_info", "sandbox_exec", "sandbox_snapshot", "guard_events", "report_page", "report_summary"),
     *("guard_proposal", "guard_quarantine", "host_proxy", "incus_prerequisites", "incus_host", "guard_release"),
-    *("guard_config", "incus", "guard", "watchdog", "sandbox", "incus_instance"),
+    *("guard_config", "incus", "guard", "watchdog", "sandbox", "incus_instance", "host_survey"),
 ]
 # These need Lima, so tests/integration/test_lima_module.py runs them.
 NOT_RUN = ["lima", "lima_instance"]

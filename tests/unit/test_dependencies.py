@@ -14,6 +14,7 @@ import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend import installed
 from ansible_collections.airlock.sandbox.plugins.modules import guard_release
 from ansible_collections.airlock.sandbox.plugins.plugin_utils import archive
 
@@ -77,6 +78,6 @@ def test_a_host_runs_a_program_of_every_debian_package_that_guard_installs(shipp
 def test_an_upgrade_finds_the_packages_that_are_no_longer_required(tmp_path, monkeypatch):
     for name in ("pip-23.0", "setuptools-66.1", "PyYAML-6.0", "graphql_core-3.3", "markdown_it_py-4.0", "rich-15.0"):
         (tmp_path / f"{name}.dist-info").mkdir()
-    monkeypatch.setattr(guard_release, "PACKAGES", tmp_path)
+    monkeypatch.setattr(installed, "PACKAGES", tmp_path)
     requirements = "# rich\ngraphql-core==3.3 \\\n    --hash=sha256:00\n  pyyaml==6.0 ; python_version > '3'\n"
-    assert guard_release.unused_packages(requirements) == ["markdown-it-py", "rich"]
+    assert installed.unused_packages(requirements) == ["markdown-it-py", "rich"]

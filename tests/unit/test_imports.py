@@ -18,7 +18,7 @@ LAYERS = {
         "briefing protocol",
         "certificates login_file",
         "guard host relay",
-        "copy watcher",
+        "copy tasks watcher",
         "watchdog",
         "cli",
     ],

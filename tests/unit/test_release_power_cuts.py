@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from ansible_collections.airlock.sandbox.plugins.module_utils._backend import installed
 from ansible_collections.airlock.sandbox.plugins.modules import guard_release
 
 
@@ -23,7 +24,8 @@ def home(monkeypatch, tmp_path):
         (tmp_path / folder).mkdir(parents=True)
     paths = {"HOME": tmp_path, "PACKAGES": tmp_path, "PINS": tmp_path / "pins", "UNSOUND": tmp_path / "unsound"}
     for name, path in (paths | {"PYTHON": guard_release.SYSTEM_PYTHON}).items():
-        monkeypatch.setattr(guard_release, name, path)
+        for module in (guard_release, installed):
+            monkeypatch.setattr(module, name, path, raising=False)
     monkeypatch.setattr(os, "umask", lambda mask: mask)
     return tmp_path
 

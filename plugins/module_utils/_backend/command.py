@@ -12,7 +12,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Protocol
 
-from .releases import installed_release, release_name, temporary_release
+from .releases import PYTHON, installed_release, release_name, temporary_release
 
 AIRLOCK = Path("/usr/local/bin/airlock")
 # What an action plugin read on the controller. As one JSON text under no_log, none of it reaches a log or a result.
@@ -34,6 +34,10 @@ def installed(module: Module) -> str:
     if not AIRLOCK.exists():
         module.fail_json(msg=f"{AIRLOCK} is not installed on this host; run the airlock.sandbox.site playbook first")
     return str(AIRLOCK)
+
+
+def task_command(verb: str) -> list[str]:
+    return [str(PYTHON), "-I", "-m", "airlock.tasks", verb]
 
 
 def flags(**options: object) -> list[str]:

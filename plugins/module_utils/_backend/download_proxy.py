@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import re
 import shlex
+import shutil
 from collections.abc import Mapping
 from urllib.parse import quote
 
@@ -49,6 +50,16 @@ def script(wanted: Mapping[str, str], python: str) -> str:
 
 def current_script() -> str:
     return PYTHON.read_text() if PYTHON.exists() else ""
+
+
+def is_current(proxy: UpstreamProxy | None, login: str) -> bool:
+    """Whether the script and Incus have this proxy. The script may start any Python that is still there."""
+    if not proxy:
+        return not current_script()
+    wanted, named = variables(proxy, login), re.search(r'(?m)^exec (\S+) "\$@"$', current_script())
+    if not (wanted and named and shutil.which(named[1]) and current_script() == script(wanted, named[1])):
+        return False
+    return not tell_incus(wanted, check=True)
 
 
 def tell_incus(wanted: Mapping[str, str], check: bool = False) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 from .process import Failure, call
@@ -75,3 +76,12 @@ def require_kvm() -> None:
             f"Incus runs no virtual machine without {_KVM}; turn on virtualization in the firmware, or nested"
             " virtualization if this host is a VM, or set incus_virtual_machines: false"
         )
+
+
+def faults(needs_apparmor: bool, virtual_machines: bool) -> Iterator[str]:
+    checks = {require_apparmor: needs_apparmor, require_unrestricted: True, require_kvm: virtual_machines}
+    for check in filter(checks.get, checks):
+        try:
+            check()
+        except Failure as failure:
+            yield f"{failure}{OR_ACCEPT if check is require_apparmor else ''}"

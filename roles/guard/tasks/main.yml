@@ -22,11 +22,11 @@
 
 - name: Create the user who owns root's workspaces
   ansible.builtin.user:
-    name: airlock-workspace
+    name: "{{ guard_user.name }}"
     system: true
     create_home: false
-    home: /nonexistent
-    shell: /usr/sbin/nologin
+    home: "{{ guard_user.home }}"
+    shell: "{{ guard_user.shell }}"
 
 - name: Install Guard, its units and the airlock command
   airlock.sandbox.guard_release:

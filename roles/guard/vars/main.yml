@@ -1,5 +1,6 @@
 ---
 guard_packages: [dnsmasq-base, git, iproute2, nftables, openssh-client, python3-venv, sudo]
+guard_user: {name: airlock-workspace, home: /nonexistent, shell: /usr/sbin/nologin}
 guard_files:
   /etc/systemd/system/airlock-control@.socket: "{{ lookup('ansible.builtin.template', 'control.socket.j2') }}"
   /etc/systemd/system/airlock-gate@.socket: "{{ lookup('ansible.builtin.template', 'gate.socket.j2') }}"

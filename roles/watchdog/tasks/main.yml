@@ -1,10 +1,10 @@
 ---
 - name: Install the units of the watchdog, the disks and the boot
   ansible.builtin.copy:
-    src: "{{ item }}"
-    dest: /etc/systemd/system/{{ item }}
+    content: "{{ watchdog_units[item] }}"
+    dest: "{{ item }}"
     mode: "0644"
-  loop: [airlock-watchdog.service, airlock-disks.service, airlock.service]
+  loop: "{{ watchdog_units | list }}"
 
 - name: Run the daemons, on the installed release
   ansible.builtin.command: /usr/local/bin/airlock host daemons

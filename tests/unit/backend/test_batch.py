@@ -37,7 +37,10 @@ class Host:
         self.requests = []
 
     def run(self):
-        return outcomes.on_host(self, {"secret": SECRET, "owner": None}, {}, list)
+        return outcomes.on_host(self, "declare", {"secret": SECRET, "owner": None}, {}, list)
+
+    def _is_pipelining_enabled(self, style):
+        return False
 
     def _execute_module(self, module_args, task_vars):
         self.params = module_args

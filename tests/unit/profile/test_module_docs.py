@@ -84,7 +84,7 @@ def test_the_documented_agents_are_those_that_a_policy_knows(shown):
 def test_every_example_follows_the_spec(shown, name):
     tasks = yaml.safe_load(plugin("modules", name).EXAMPLES)
     calls = [(key.rpartition(".")[2], task[key] or {}) for task in tasks for key in task if key.startswith("airlock.")]
-    assert [used for used, _ in calls].count(name) >= (1 if name == "guard_release" else 2)
+    assert [used for used, _ in calls].count(name) >= (1 if name in ("guard_release", "host_survey") else 2)
     for used, given in calls:
         assert given.keys() <= shown[used].keys()
         templated = {key: SAMPLES[shown[used][key]["type"]] for key in given if str(given[key]).startswith("{{")}

@@ -1,0 +1,3 @@
+---
+# Importing this gives a play the role's variables, and runs nothing.
+[]
