@@ -8,7 +8,6 @@ A limit counts the whole sandbox. The last of it is kept for the model, unless t
 
 import enum
 import time
-from collections import deque
 from collections.abc import Callable
 
 from airlock.library.policy import DEFAULT_LIMITS, Limits, Reason
@@ -47,16 +46,16 @@ class Window:
     """At most so many in any minute. It counts by the second, and keeps a second until all of it is a minute old."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock, self._admitted = clock, deque[int]()
+        self._clock, self._seconds, self._total = clock, dict[int, int](), 0
 
     def admit(self, limit: int | None) -> int:
         """Count one and return 0, or count none and return the seconds to wait."""
-        now, admitted = int(self._clock()), self._admitted
-        while admitted and admitted[0] < now - 60:
-            admitted.popleft()
-        if limit is not None and len(admitted) >= limit:
-            return min((admitted[0] if admitted else now) + 61 - now, 60)
-        admitted.append(now)
+        now, seconds = int(self._clock()), self._seconds
+        while (oldest := next(iter(seconds), now)) < now - 60:
+            self._total -= seconds.pop(oldest)
+        if limit is not None and self._total >= limit:
+            return min(oldest + 61 - now, 60)
+        seconds[now], self._total = seconds.get(now, 0) + 1, self._total + 1
         return 0
 
 

@@ -1,6 +1,8 @@
 """What single stages do with an exchange, and what a new config does to one that is under way."""
 
+import gc
 import gzip
+import weakref
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -303,3 +305,13 @@ def test_a_websocket_is_a_request_that_is_still_being_sent():
     renamed = scripts.settings(l7=INTERCEPT, credentials=other)
     with pytest.raises(Refusal, match="policy_changed"):
         pipeline.reconfigure(Config(replace(renamed, secrets={"other": renamed.secrets["main"]})))
+
+
+def test_an_exchange_is_freed_as_it_ends_with_the_key_that_it_carried(request):
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    outcome = Script(FORGE, method="GET", headers=AUTH).run(CONFIG)
+    assert dict(outcome.request.headers)[b"x-api-key"] == KEY
+    exchange = weakref.ref(outcome.pipeline)
+    del outcome
+    assert exchange() is None

@@ -10,7 +10,7 @@ import pytest
 from airlock.guard.checks.connection import check_lookup
 from airlock.guard.config import Config
 from airlock.guard.counters import MAX_HELD, MAX_HELD_FOR_MODEL, Counters, Quota, Share
-from airlock.guard.records.reporter import MAX_BACKLOG, MAX_DENIALS, Reporter
+from airlock.guard.records.reporter import MAX_BACKLOG, MAX_DENIALS, MAX_FOLDED, Reporter
 from airlock.guard.refusal import Refusal
 from airlock.guard.server import Guard
 from airlock.library.policy import Limits, Reason
@@ -147,3 +147,21 @@ def test_denials_never_fill_the_backlog_of_a_slow_reader_and_all_are_counted():
 
     asyncio.run(main())
     assert sum(parse(line).count for line in lines.splitlines()) == seconds * MAX_DENIALS
+
+
+def test_events_that_all_differ_take_bounded_memory_and_none_is_lost():
+    allowed = [Event(Kind.REQUEST, Verdict.ALLOW, port=number) for number in range(MAX_FOLDED + 10)]
+
+    async def main():
+        reader, writer = os.pipe2(os.O_NONBLOCK)
+        reporter = Reporter(writer)
+        for event in allowed * 3:
+            reporter.record(event)
+        reporter.flush()
+        lines = os.read(reader, 1 << 20).splitlines()
+        os.close(reader), os.close(writer)
+        return [parse(line) for line in lines]
+
+    written = asyncio.run(main())
+    assert sum(event.count for event in written) == 3 * len(allowed)
+    assert [event.port for event in written if event.count > 1] == list(range(MAX_FOLDED))

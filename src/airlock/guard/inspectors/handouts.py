@@ -134,7 +134,10 @@ class Handouts:
         if self._drops_body:
             return b""
         data = self._clone_tokens.feed(data) if self._clone_tokens else data
-        return self._answer.feed(data, end) if self._answer else data
+        data = self._answer.feed(data, end) if self._answer else data
+        if end:  # both lead back here, and would keep the whole exchange in memory until the collector came by
+            del self._keep, self._answer
+        return data
 
     def _answer_of(self, head: Response, own: bool) -> Answer | None:
         kind = header(head.headers, b"content-type").lower()

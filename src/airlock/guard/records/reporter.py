@@ -13,6 +13,7 @@ from airlock.tokens import Spent
 FOLD_SECONDS = 1.0
 STALL_SECONDS = 2.0
 MAX_BACKLOG = 2 * 1024 * 1024
+MAX_FOLDED = 512  # distinct allowed events whose repeats are counted in each FOLD_SECONDS; any other's are written
 MAX_DENIALS = 200  # distinct ones in each FOLD_SECONDS; the rest are counted by reason
 MAX_DENIAL_BACKLOG = MAX_BACKLOG // 8  # past this they all are, so that denials never stall allowed traffic
 RECENT_DENIALS = 20
@@ -58,7 +59,8 @@ class Reporter:
             if self._denials_told > MAX_DENIALS or self._backlog_size > MAX_DENIAL_BACKLOG or self.stalled:
                 self._repeats[Event(event.kind, event.verdict, event.reason)] += 1
                 return
-        self._repeats[event] = 0
+        if event.verdict is not Verdict.ALLOW or len(self._repeats) < MAX_FOLDED:
+            self._repeats[event] = 0
         self._write(event.line())
 
     def transfer(self, key: tuple[str, int, int, str], bytes_in: int, bytes_out: int, spent: Spent) -> None:
