@@ -32,7 +32,7 @@ class ModelRules(Stage):
     def request_body(self, chunk: Chunk) -> None:
         if request := self._request:
             request.feed(chunk.data, chunk.end)
-            exchange, size = self.exchange, len(request.body)  # inflated; until the end, a stage above may hold more
+            exchange, size = self.exchange, request.size  # inflated; until the end, a stage above may hold more
             exchange.received, exchange.price = size if chunk.end else max(size, exchange.received), request.price
             exchange.quota.hold(exchange.received)
             chunk.become(request.release() if chunk.end else None)

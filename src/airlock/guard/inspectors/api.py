@@ -34,7 +34,11 @@ class Api:
 
     def needs(self, name: str, value: Value) -> str:
         """For a value at a place that is wanted."""
-        return "" if name in self.counted or name in self.wraps else self.rules.get(name, needs_url)(value)
+        return self._rules.get(name, needs_url)(value)
+
+    @functools.cached_property
+    def _rules(self) -> dict[str, Rule]:
+        return {**self.rules, **dict.fromkeys((*self.counted, *self.wraps), lambda _: "")}
 
     @functools.cached_property
     def place(self) -> Callable[[str, str], Place]:

@@ -17,7 +17,9 @@ MAX_DEPTH = 64
 MAX_FIELDS = 256
 _NOT_SHOWN = ()  # as a field: a list, or free-form data
 _NESTING = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
+_TWICE = "an object has the same key twice, and servers differ on which counts"
 
+Events = Iterator[tuple[str, Any]]
 Fields = dict[str, Any]
 Value = Fields | str | int | Decimal | bool
 
@@ -49,18 +51,20 @@ class JsonValues:
         self.parts = 0  # keys, values and brackets so far
         self._events: list[tuple[str, Any]] = ijson.sendable_list()
         self._parser = ijson.basic_parse_coro(self._events)
-        self._open: list[tuple[Place, Fields]] = []  # the objects that have begun, with where each stands
-        self._place, self._skipped = ROOT, 0  # of the next value; how deep it is in free-form data
+        self._open: list[tuple[Place, Fields]] = [(ROOT, {})]  # a holder, then each object that has begun, at its place
+        self._place = ROOT  # of the next value
+        self._skipping: int | None = None  # how deep it is in a free-form value
 
     def feed(self, data: bytes, end: bool) -> Iterator[tuple[Place, Value]]:
         """Nulls are left out, and the document itself comes last, at ROOT."""
         self._parse(data, end)
+        if self._events and not self.parts and self._events[0][0] != "start_map":
+            raise NotJson("it is not a JSON object")
         self.parts += len(self._events)
-        for event, value in self._events:
-            if self._skipped or (self._place.free_form and event not in ("map_key", "end_map")):
-                self._skipped += _NESTING.get(event, 0)
-            elif (found := self._take(event, value)) is not None and self._place.wanted:
-                yield self._place, found
+        events = iter(self._events)
+        if self._skipping is not None:
+            self._skip(events, self._skipping)
+        yield from self._read(events)
         self._events.clear()
 
     def _parse(self, data: bytes, end: bool) -> None:
@@ -72,33 +76,41 @@ class JsonValues:
         except (ijson.JSONError, ValueError, ArithmeticError, SystemError):  # the last for a number of many digits
             raise NotJson("it is not JSON in UTF-8") from None
 
-    def _take(self, event: str, value: Any) -> Value | None:
-        """The value that this event completes, if any."""
-        if event == "start_map":
-            if len(self._open) == MAX_DEPTH:
-                raise Unreadable(f"it is more than {MAX_DEPTH} objects deep")
-            self._open.append((self._place, {}))
-            return None
-        if not self._open:
-            raise NotJson("it is not a JSON object")
-        if event == "map_key":
-            self._begin_field(value)
-            return None
-        if event == "end_map":
-            self._place, fields = self._open.pop()
-            if self._open:
-                self._open[-1][1].setdefault(self._place.name, {"type": fields.get("type")})
-            return fields
-        found: Value | None = value[:MAX_TEXT] if event == "string" and not self._place.whole else value
-        self._open[-1][1].setdefault(self._place.name, _NOT_SHOWN if event == "start_array" else found)
-        return found
+    def _read(self, events: Events) -> Iterator[tuple[Place, Value]]:
+        """One loop, since an agent's turn has thousands of events and a call for each would double its cost."""
+        place, (parent, fields) = self._place, self._open[-1]
+        for event, value in events:
+            if event == "map_key":
+                place = self._place_of(parent.name, value)
+                if place.name in fields or len(fields) == MAX_FIELDS:
+                    raise Unreadable(_TWICE if place.name in fields else f"an object has more than {MAX_FIELDS} keys")
+                if place.free_form:
+                    fields[place.name] = _NOT_SHOWN
+                    self._skip(events, 0)
+                continue
+            if event == "start_map":
+                if len(self._open) > MAX_DEPTH:
+                    raise Unreadable(f"it is more than {MAX_DEPTH} objects deep")
+                parent, fields = place, {}
+                self._open.append((parent, fields))
+                continue
+            if event == "string":
+                shown = value = value if place.whole else value[:MAX_TEXT]
+            elif event == "end_map":
+                place, value = self._open.pop()
+                parent, fields = self._open[-1]
+                shown = {"type": value.get("type")}
+            else:
+                shown = _NOT_SHOWN if event == "start_array" else value
+            fields.setdefault(place.name, shown)
+            if place.wanted and value is not None:
+                yield place, value
+        self._place = place
 
-    def _begin_field(self, key: str) -> None:
-        parent, fields = self._open[-1]
-        self._place = self._place_of(parent.name, key)
-        if self._place.name in fields:
-            raise Unreadable("an object has the same key twice, and servers differ on which counts")
-        if len(fields) == MAX_FIELDS:
-            raise Unreadable(f"an object has more than {MAX_FIELDS} keys")
-        if self._place.free_form:
-            fields[self._place.name] = _NOT_SHOWN
+    def _skip(self, events: Events, depth: int) -> None:
+        """To the end of one value, or of the events."""
+        for event, _ in events:
+            if not (depth := depth + _NESTING.get(event, 0)):
+                self._skipping = None
+                return
+        self._skipping = depth

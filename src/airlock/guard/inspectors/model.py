@@ -53,6 +53,7 @@ class ModelRequest:
     """At an API that Guard does not know, only the model and the cost are looked for, and the body need not be JSON."""
 
     model = ""  # the first choice
+    size = 0  # of the body so far, inflated
 
     def __init__(self, head: Request, api: str, revision: Revision) -> None:
         self._head, self._revision = replace(head), revision
@@ -61,7 +62,7 @@ class ModelRequest:
         self._inflater: Inflater | None = None
         self._price = Price(self._api, head.path)
         self._request: Fields = {}
-        self.body, self._parsed = bytearray(), 0
+        self._slices, self._unparsed = list[bytes](), bytearray()
         self.price = Reservation(metered=not self._known)  # with no body, a reply only repeats an earlier one's usage
         _check_size(head.length or 0)
         if api == "search":
@@ -75,14 +76,15 @@ class ModelRequest:
 
     def feed(self, data: bytes, end: bool) -> None:
         try:
-            if data and not (self.body or self._inflater):
+            if data and not (self.size or self._inflater):
                 self._begin()
             for piece in self._inflater.feed(data, end) if self._inflater else (data,):
-                _check_size(len(self.body) + len(piece))
-                self.body += piece
-                while len(self.body) - self._parsed >= _SLICE:
+                self.size += len(piece)
+                _check_size(self.size)
+                self._unparsed += piece
+                while len(self._unparsed) >= _SLICE:
                     self._parse(end=False)
-            if end and self.body:
+            if end and self.size:
                 self._parse(end=True)
                 self._finish()
         except ValueError as error:
@@ -90,7 +92,7 @@ class ModelRequest:
 
     def release(self) -> bytes:
         """The body that has passed. Nothing of it stays here."""
-        body, self.body = bytes(self.body), bytearray()
+        body, self._slices = b"".join(self._slices), []
         self._json = self._inflater = None
         return body
 
@@ -101,8 +103,8 @@ class ModelRequest:
             self._inflater = Inflater(coded)
 
     def _parse(self, end: bool) -> None:
-        data = bytes(memoryview(self.body)[self._parsed : self._parsed + _SLICE])
-        self._parsed += len(data)
+        self._slices.append(data := bytes(memoryview(self._unparsed)[:_SLICE]))
+        del self._unparsed[:_SLICE]
         if self._json is None:
             return
         if self._inflater and self._json.parts > MAX_INFLATED_PARTS:
@@ -145,7 +147,7 @@ class ModelRequest:
         request = self._request if self._json else {}
         if not self.model and not (self._known and self._price.is_batch):  # there each request has its own
             self.model = self._check_model(request.get("model"))
-        self.price = self._price.reservation(request, len(self.body))
+        self.price = self._price.reservation(request, self.size)
 
 
 def _place_in_unknown(parent: str, key: str) -> Place:

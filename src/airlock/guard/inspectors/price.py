@@ -11,7 +11,7 @@ from .api import Api
 from .json_values import Fields, Place, Unreadable, Value
 
 _NUMBER = re.compile(r"\s*[+-]?\d{1,30}(\.\d*)?([eE][+-]?\d{1,2})?\s*", re.ASCII)
-_STORED = ("previous_response_id", "conversation", "file_id", "file_uri", "cached_content", "s3Location")
+_STORED = {"previous_response_id", "conversation", "file_id", "file_uri", "cached_content", "s3Location"}
 # By how a known API's path ends.
 _COUNTS = (
     "/messages/count_tokens",
@@ -40,13 +40,12 @@ class Price:
 
     def see(self, place: Place, value: Value) -> None:
         self._stored |= place.name in _STORED
-        fields = value if isinstance(value, dict) else {}
         if place.name == "fallbacks":  # each may read the input again, and answer in full
             self._fallbacks += 1
-            self._fallback_cap = max(self._fallback_cap, _largest(fields, self._api.caps))
+            self._fallback_cap = max(self._fallback_cap, _largest(value, self._api.caps))
         elif place.name == self._api.settings and place.top:
-            self._cap = max(self._cap, _largest(fields, self._api.caps))
-            self._choices = max(self._choices, _largest(fields, self._api.choices))
+            self._cap = max(self._cap, _largest(value, self._api.caps))
+            self._choices = max(self._choices, _largest(value, self._api.choices))
 
     def reservation(self, request: Fields, size: int) -> Reservation:
         if self.is_batch:
@@ -63,8 +62,9 @@ class Price:
         return Reservation(read, cap * choices * attempts, choices if streams else 0, STORED_INPUT * self._stored)
 
 
-def _largest(fields: Fields, keys: tuple[str, ...]) -> int:
+def _largest(value: Value, keys: tuple[str, ...]) -> int:
     """0 if none is set. Providers take a number in quotes too."""
+    fields = value if isinstance(value, dict) else {}
     given = [str(fields[key]) for key in keys if fields.get(key) is not None]
     if not all(map(_NUMBER.fullmatch, given)):
         raise Unreadable(f"{' or '.join(keys)} is not a number")

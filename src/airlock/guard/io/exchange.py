@@ -20,7 +20,7 @@ from .sides import GuestSide, OriginSide
 
 _SURE_TO_FIT = 16384  # in the socket's buffer, so that nobody need read the response while it is sent
 _MAX_PATH = 512
-_SLICE = 1024 * 1024
+_SLICE = 128 * 1024
 
 
 class Carrier:
@@ -129,7 +129,7 @@ class Carrier:
             chunk = None
 
     async def _send(self, chunk: Chunk) -> None:
-        """A body that was held whole goes in slices, since each layer below copies what it is given."""
+        """A body that was held whole goes in slices: each layer below copies it, and TLS keeps a buffer that large."""
         at = 0
         while len(chunk.data) - at > _SLICE:
             await self._origin.send(chunk.data[at : at + _SLICE], False, ())
