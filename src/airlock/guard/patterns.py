@@ -3,12 +3,14 @@
 import base64
 import json
 import string
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote_from_bytes
 
 _SHORTEST_FORM = 8  # anything shorter turns up by chance
+_LONG_SEARCH = 1 << 20  # bytes times patterns
 _KEY_BYTES = (string.ascii_letters + string.digits + "%+-./:=\\_~").encode()
 _TEXT_BYTES = bytes(range(0x20, 0x100))  # a key goes in a header, so has no control character
+_IS_KEY_BYTE = bytes(byte in _KEY_BYTES for byte in range(256))
 
 
 def forms(value: bytes) -> list[bytes]:
@@ -57,7 +59,7 @@ class Redactor:
         data = self._held + piece
         cut = len(data) if whole else self._last_word(data)
         # No regular expression: `re` would keep the key in its cache, long after it was rotated.
-        present = filter(data.__contains__, self._replacements)
+        present = filter(data.__contains__, self._candidates(data))
         found = sorted((start, -len(pattern), pattern) for pattern in present for start in _starts(pattern, data))
         parts, done = [], self._replaced
         for start, _, pattern in found:
@@ -67,11 +69,19 @@ class Redactor:
         self._held, self._replaced = data[cut:], max(done - cut, 0)
         return b"".join([*parts, data[done:cut]])
 
+    def _candidates(self, data: bytes) -> Iterable[bytes]:
+        """A long search begins with one look for a word as long as any pattern. Compressed data has none."""
+        if len(data) * len(self._replacements) < _LONG_SEARCH or not self._are_words():
+            return self._replacements
+        return self._replacements if b"\1" * min(map(len, self._replacements)) in data.translate(_IS_KEY_BYTE) else ()
+
     def _last_word(self, data: bytes) -> int:
         """Where it begins, or as much of it as the longest pattern."""
-        letters = _TEXT_BYTES if b"".join(self._replacements).translate(None, _KEY_BYTES) else _KEY_BYTES
         tail = data[-max(map(len, self._replacements)) :]
-        return len(data) - len(tail) + len(tail.rstrip(letters))
+        return len(data) - len(tail) + len(tail.rstrip(_KEY_BYTES if self._are_words() else _TEXT_BYTES))
+
+    def _are_words(self) -> bool:
+        return not b"".join(self._replacements).translate(None, _KEY_BYTES)
 
 
 def _starts(pattern: bytes, data: bytes) -> Iterator[int]:

@@ -2,6 +2,7 @@ import base64
 import gzip
 import itertools
 import json
+import random
 import re
 from urllib.parse import quote
 
@@ -85,3 +86,13 @@ def test_a_pattern_that_overlaps_a_key_leaves_none_of_it_showing(piece):
     masks = {pattern: b"*" * len(pattern) for pattern in (b"another-token-" + SECRET[:2], SECRET)}
     shown = through(Redactor(masks), [data[at : at + piece] for at in range(0, len(data), piece)])
     assert shown == b"a: " + b"*" * (len(data) - 5) + b" b"
+
+
+@pytest.mark.parametrize("secret", [SECRET, b"pass phrase!", b"line\nbreak-0123"])
+@pytest.mark.parametrize("at", [0, 40_000, 65_530, 131_072])
+def test_a_secret_among_many_is_found_in_binary_data(secret, at):
+    noise = random.Random(0).randbytes(131_072).replace(b"\n", b"")
+    others = {b"another-token-of-some-length-%d" % number: b"other" for number in range(64)}
+    redactor, data = Redactor(others | {secret: PLACEHOLDER}), noise[:at] + secret + noise[at:]
+    shown = through(redactor, [data] if b"\n" in secret else pieces(data, [65_536]))
+    assert shown == noise[:at] + PLACEHOLDER + noise[at:]
