@@ -5,6 +5,7 @@ A stream's window reopens only when its data is taken, so a slow reader slows th
 
 import asyncio
 import contextlib
+from typing import Any
 
 from h2 import events
 from h2.config import H2Configuration
@@ -12,7 +13,7 @@ from h2.connection import H2Connection
 from h2.errors import ErrorCodes
 from h2.exceptions import H2Error
 from h2.settings import SettingCodes, Settings
-from hpack import Decoder, HeaderTuple
+from hpack import Decoder, Encoder, HeaderTuple
 from hyperframe.frame import Frame, GoAwayFrame
 
 from ...messages import Chunk, Headers
@@ -49,11 +50,19 @@ class _TidyingDecoder(Decoder):
         return [HeaderTuple(*field) for field in heads.tidy(super().decode(data, raw))]
 
 
+class _PlainEncoder(Encoder):
+    """Huffman coding is optional, and in Python it takes longer than sending the few bytes that it saves."""
+
+    def encode(self, headers: Any, huffman: bool = False) -> bytes:
+        return super().encode(headers, huffman)
+
+
 class Link:
     def __init__(self, channel: Channel, *, client: bool) -> None:
         self.channel = channel
         self.streams: dict[int, Stream] = {}
         self.protocol = _Protocol(H2Configuration(client_side=client))
+        self.protocol.encoder = _PlainEncoder()
         if client:
             self.protocol.decoder = _TidyingDecoder()
         settings = {
@@ -190,16 +199,18 @@ class Stream:
             protocol.end_stream(self.id)
         rest = memoryview(data)
         while rest:
-            size = await self._room()
-            protocol.send_data(self.id, bytes(rest[:size]), end_stream=closes and size >= len(rest))
-            rest = rest[size:]
+            room = await self._room()
+            while rest and room:
+                size = min(room, protocol.max_outbound_frame_size)
+                protocol.send_data(self.id, bytes(rest[:size]), end_stream=closes and size >= len(rest))
+                rest, room = rest[size:], room - size
             self.link.flush()
         if end and trailers:
             protocol.send_headers(self.id, trailers, end_stream=True)
         self.link.flush()
 
     async def _room(self) -> int:
-        """Wait for both the socket and the peer's window, and say how much one frame may carry."""
+        """Wait for both the socket and the peer's window, and say how much one write may carry."""
         protocol, channel = self.link.protocol, self.link.channel
         while True:
             if self.failure:
@@ -208,7 +219,7 @@ class Stream:
                 self.link.flush()
                 await channel.write(b"")
             elif (window := protocol.local_flow_control_window(self.id)) > 0:
-                return min(window, protocol.max_outbound_frame_size, READ_SIZE)
+                return min(window, READ_SIZE)
             else:
                 self.link.flush()
                 await self._change()
