@@ -23,7 +23,7 @@ from ..http1.parser import MAX_HEAD, Malformed
 from . import heads
 
 MAX_STREAMS = 128
-_ORIGIN_WINDOW = 256 << 10
+ORIGIN_WINDOW = 256 << 10
 _GUEST_WINDOW = 65535  # With more, libcurl 7.88 corrupts an upload whenever its socket fills.
 _CONNECTION_WINDOW = 1 << 30  # The streams' windows are the bound, so that a stalled stream stalls no other.
 _MAX_UNSENT = 256 << 10
@@ -67,7 +67,7 @@ class Link:
             self.protocol.decoder = _TidyingDecoder()
         settings = {
             SettingCodes.ENABLE_PUSH: 0,
-            SettingCodes.INITIAL_WINDOW_SIZE: _ORIGIN_WINDOW if client else _GUEST_WINDOW,
+            SettingCodes.INITIAL_WINDOW_SIZE: ORIGIN_WINDOW if client else _GUEST_WINDOW,
             SettingCodes.MAX_CONCURRENT_STREAMS: MAX_STREAMS,
             SettingCodes.MAX_HEADER_LIST_SIZE: MAX_HEAD,
         }
@@ -128,11 +128,12 @@ class Stream:
         return self._complete and not self._body
 
     def take(self) -> Chunk:
-        data, self._body = bytes(self._body), bytearray()
+        data = bytes(memoryview(self._body)[:ORIGIN_WINDOW])  # no more at once, as TLS keeps a buffer that large
+        del self._body[:ORIGIN_WINDOW]
         if data:
             self.link.protocol.acknowledge_received_data(len(data), self.id)
             self.link.flush()
-        return Chunk(data, True, self._trailers) if self._complete else Chunk(data)
+        return Chunk(data, True, self._trailers) if self.ended else Chunk(data)
 
     async def wait(self) -> None:
         while not (self._body or self._complete):
@@ -175,7 +176,8 @@ class Stream:
     def release(self, reset: ErrorCodes | None) -> None:
         if self.link.streams.get(self.id) is self:  # The id of a stream that never opened goes to the next.
             del self.link.streams[self.id]
-            self.take()
+            while self._body:
+                self.take()
             if reset is not None:
                 with contextlib.suppress(H2Error):  # It has ended already.
                     self.link.protocol.reset_stream(self.id, reset)

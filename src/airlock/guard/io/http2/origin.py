@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 
 from h2 import events
 from h2.errors import ErrorCodes
+from h2.exceptions import H2Error
 
 from ...messages import Destination, Headers, Request, Response
 from ..channel import Channel
 from ..sides import OriginSide
 from . import heads
-from .link import MAX_STREAMS, Link, Stream, Untaken
+from .link import MAX_STREAMS, ORIGIN_WINDOW, Link, Stream, Untaken
 
 _LAST_STREAM = 1 << 30  # Well short of the last id there is.
+# An origin sends one window in each round trip, which holds a clone from 30 ms away to 8 MB/s. A wider one is memory
+# that a slow reader can fill, so only a few downloads in all of Guard have it at once.
+WIDE_WINDOW, MAX_WIDE = 2 << 20, 8
+_wide: set[_Origin] = set()
 
 
 class Connection:
@@ -82,6 +88,7 @@ class _Origin(Stream):
         self._connection = connection
         self._bodiless = False
         self._response: Response | None = None
+        self._received = 0
 
     def request(self, head: Request) -> None:
         self._head, self._bodiless = heads.of_request(head, self._connection.scheme), head.method == "HEAD"
@@ -102,8 +109,19 @@ class _Origin(Stream):
             await self._change()
         return self._response
 
+    async def wait(self) -> None:
+        keeps_up = self._received >= ORIGIN_WINDOW and not (self._body or self._complete or self.failure)
+        if keeps_up and self not in _wide and len(_wide) < MAX_WIDE:
+            _wide.add(self)
+            with contextlib.suppress(H2Error):  # The stream is gone, as the wait will say.
+                self.link.protocol.increment_flow_control_window(WIDE_WINDOW - ORIGIN_WINDOW, self.id)
+            self.link.flush()
+        await super().wait()
+
     def notice(self, event: events.Event) -> None:
-        if isinstance(event, events.ResponseReceived):
+        if isinstance(event, events.DataReceived):
+            self._received += len(event.data)
+        elif isinstance(event, events.ResponseReceived):
             self._response = response = heads.response(event.headers)
             self._expected = None if self._bodiless or response.status in (204, 304) else response.length
         elif isinstance(event, events.StreamReset) and event.error_code == ErrorCodes.REFUSED_STREAM:
@@ -111,5 +129,6 @@ class _Origin(Stream):
         super().notice(event)
 
     def close(self) -> None:
+        _wide.discard(self)
         self.release(None if self.sent and self._complete else ErrorCodes.CANCEL)
         self._connection.forget(self)
