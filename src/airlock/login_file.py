@@ -19,19 +19,37 @@ MAX_SIZE = 1 << 20
 
 def read(path: Path) -> Login | None:
     """None if there is no such file. ValueError, which quotes nothing, if it is no login of this format."""
+    if (found := content(path)) is None:
+        return None
+    if login := parse(found):
+        return login
+    raise ValueError(f"{path.name} is damaged, or from a newer Airlock")
+
+
+def content(path: Path) -> bytes | None:
+    """None if there is no such file, and nothing if it cannot be read."""
     try:
-        with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-            content = file.read(MAX_SIZE) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else b""
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            found = os.fstat(descriptor)
+            return os.read(descriptor, min(found.st_size, MAX_SIZE)) if stat.S_ISREG(found.st_mode) else b""
+        finally:
+            os.close(descriptor)
+    except FileNotFoundError:
+        return None
+    except OSError:
+        return b""
+
+
+def parse(content: bytes) -> Login | None:
+    """None if it is no login of this format."""
+    with contextlib.suppress(ValueError, RecursionError):
         login = codec.decode(Login, json.loads(content))
         tokens = "".join([*login.tokens, *login.tokens.values(), *login.former])
         fit_a_header = tokens.isascii() and tokens.isprintable()
         if login.format == FORMAT and fit_a_header and isinstance(json.loads(login.answer), dict):
             return login
-    except FileNotFoundError:
-        return None
-    except (OSError, ValueError, RecursionError):
-        pass
-    raise ValueError(f"{path.name} is damaged, or from a newer Airlock")
+    return None
 
 
 def try_lock(folder: int) -> bool:

@@ -22,16 +22,21 @@ class LoginFolder:
     def __init__(self, sandbox: str) -> None:
         self._folder = Path(os.environ[VARIABLE]) if os.environ.get(VARIABLE) else None
         self._pending = pending(sandbox)
+        self._files = [self._folder / name for name in (self._pending, CONFIRMED)] if self._folder else []
+        self._contents: list[bytes | None] = []
+        self._logins: list[Login | None] = []  # what those hold. A damaged one is none: `airlock status` tells of it.
 
     def load(self, issued: Issued, credential: str) -> None:
         """Before each request, since another Guard may have refreshed it. This sandbox's pending login comes first."""
-        if (login := self._current() if credential else None) != issued.login:
+        if (contents := list(map(login_file.content, self._files)) if credential else []) != self._contents:
+            self._contents, self._logins = contents, [login_file.parse(each) if each else None for each in contents]
+        if (login := self._current(*self._logins) if contents else None) != issued.login:
             issued.use(credential, login)
 
-    def _current(self) -> Login | None:
-        if (login := self._read(self._pending)) and login.until > time.time():
-            return login
-        return (login := self._read(CONFIRMED)) and replace(login, until=0)
+    def _current(self, own: Login | None, confirmed: Login | None) -> Login | None:
+        if own and own.until > time.time():
+            return own
+        return replace(confirmed, until=0) if confirmed and confirmed.until else confirmed
 
     async def store(self, login: Login) -> None:
         assert self._folder
@@ -53,9 +58,3 @@ class LoginFolder:
             yield
         finally:
             os.close(folder)
-
-    def _read(self, name: str) -> Login | None:
-        """A damaged one is none. `airlock status` tells of it."""
-        with contextlib.suppress(ValueError):
-            return login_file.read(self._folder / name) if self._folder else None
-        return None
