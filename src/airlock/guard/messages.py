@@ -16,7 +16,7 @@ class Destination(NamedTuple):
     scheme: str = ""  # http or https; empty for a connection that is not read
 
 
-@dataclass(slots=True)
+@dataclass
 class Request:
     method: str
     target: str  # the path and query as sent, decoded as Latin-1

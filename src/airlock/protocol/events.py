@@ -7,7 +7,9 @@ escape it wherever it is shown.
 
 import enum
 import json
+import operator
 import re
+from itertools import compress
 from typing import Any, NamedTuple
 
 from airlock.library.policy import Reason
@@ -80,11 +82,8 @@ class Event(NamedTuple):
 
     def data(self) -> dict[str, Any]:
         """JSON data, with defaults left out and text cut to fit."""
-        data = {
-            name: _cut(str(value), _ROOM[name]) if name in _ROOM else value
-            for (name, default), value in zip(_DEFAULTS.items(), self, strict=True)
-            if value != default
-        }
+        given = compress(zip(self._fields, self, strict=True), map(operator.ne, self, _DEFAULTS.values()))
+        data = {name: _cut(str(value), _ROOM[name]) if name in _ROOM else value for name, value in given}
         if self.entries:
             data["entries"] = [_cut(entry, _MAX_ENTRY) for entry in self.entries[:MAX_ENTRIES]]
         return data

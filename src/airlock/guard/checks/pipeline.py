@@ -6,7 +6,6 @@ something past another. Guard and `airlock explain` both run this list.
 """
 
 from collections.abc import Hashable, Iterable
-from dataclasses import replace
 from itertools import chain
 
 from airlock.library import policy
@@ -55,7 +54,7 @@ class Pipeline(Exchange):
     """The caller sends nothing that this has not returned, and nothing at all before `depart`."""
 
     def __init__(self, config: Config, counters: Counters, listener: Listener, to: Destination, head: Request) -> None:
-        super().__init__(config, counters, listener, to, replace(head))
+        super().__init__(config, counters, listener, to, Request(**vars(head)))
         self._stages: list[Stage] = []
         self._arrival = listener, to, head
         self._request_ended = False

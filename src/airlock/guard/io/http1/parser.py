@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import NamedTuple
 
 import httptools
 
@@ -26,13 +28,12 @@ class Malformed(OSError):
     """Its text quotes nothing from the message."""
 
 
-@dataclass(frozen=True, slots=True)
-class Fields:
+class Fields(NamedTuple):
     """A head's fields, or a trailer's."""
 
     headers: Headers = ()  # those that go on
     spelling: Spelling = ()
-    framing: Mapping[bytes, bytes] = field(default_factory=dict)  # those that stop at Guard, repeats joined
+    framing: Mapping[bytes, bytes] = MappingProxyType({})  # those that stop at Guard, repeats joined
     length: int | None = None
     chunked: bool = False
 
@@ -40,10 +41,13 @@ class Fields:
         return _tokens(self.framing.get(name, b""))
 
 
+_NO_FIELDS = Fields()
+
+
 @dataclass(slots=True)
 class Message:
     version: str = ""
-    fields: Fields = field(default_factory=Fields)
+    fields: Fields = _NO_FIELDS
     keep_alive: bool = False
     method: str = ""
     target: bytes = b""
