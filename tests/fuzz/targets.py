@@ -7,6 +7,11 @@ import ssl
 import struct
 import zlib
 
+import dns.message
+import dns.name
+import dns.rcode
+
+from airlock.guard.inspectors.dns_query import read as read_query
 from airlock.guard.inspectors.event_stream import EventRedactor
 from airlock.guard.inspectors.first_bytes import FirstBytes, Protocol, classify
 from airlock.guard.inspectors.json_values import MAX_TEXT, JsonValues, Place, Unreadable
@@ -166,7 +171,21 @@ def _events():
     return [b'{"bytes": "YSByZWFsLWtleQ=="}', b'{"message": "real-key"}', b'{"bytes": [1]}']
 
 
+def dns_query(data):
+    """The name is the one that dnspython reads, and dnspython reads the reply."""
+    if (query := read_query(data)) and not query.fault:
+        name = dns.name.from_wire(data, 12)[0]
+        assert query.name == name.to_text(omit_final_dot=True).lower()
+        reply = dns.message.from_wire(query.reply(dns.rcode.NXDOMAIN))
+        assert (reply.id, reply.rcode(), reply.question[0].name) == (query.identifier, dns.rcode.NXDOMAIN, name)
+
+
+def _queries():
+    return [dns.message.make_query(name, "A", use_edns=True, id=1).to_wire() for name in ("a.Test", r"a\.b.\000", ".")]
+
+
 TARGETS = {
+    "dns_query": (dns_query, _queries),
     "event_stream": (event_stream, _events),
     "json_values": (json_values, _documents),
     "client_hello": (client_hello, _hellos),

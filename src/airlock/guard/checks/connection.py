@@ -26,8 +26,7 @@ class Handling(enum.Enum):
 
 def check_lookup(config: Config, name: str, admit: Callable[[Decision], None]) -> Decision:
     """`admit` refuses if Guard answers nothing just now. A canary counts even then."""
-    check_name(config, name)
-    admit(decision := config.guest.resolve(name))
+    admit(decision := check_name(config, name))
     return require(decision)
 
 
@@ -72,11 +71,11 @@ def check_addresses(flow: Flow, found: Sequence[str]) -> list[str]:
     return passed
 
 
-def check_name(config: Config, name: str) -> None:
+def check_name(config: Config, name: str) -> Decision:
     """For any name that the guest gave, whatever else is wrong with it: it may be a canary, or hold one."""
     config.canaries.check(name.encode(errors="replace"))
-    if (decision := config.guest.resolve(name)).reason.is_canary:
-        require(decision)
+    decision = config.guest.resolve(name)
+    return require(decision) if decision.reason.is_canary else decision
 
 
 def check_server_name(config: Config, name: str, to: Destination, inspected: bool) -> None:
