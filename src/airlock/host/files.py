@@ -11,6 +11,7 @@ A document with no spare, as an earlier release or a crash leaves it, is only ty
 
 import errno
 import fcntl
+import functools
 import hashlib
 import json
 import os
@@ -18,7 +19,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 from airlock.host import layout
 from airlock.library.backend import Failure
@@ -183,6 +184,12 @@ def mend(path: Path, kind: type) -> None:
 
 
 def _parse(path: Path, content: bytes, kind: type[T], is_vouched_for: bool = False) -> T:
+    return cast(T, _parsed(path, content, cast(type, kind), is_vouched_for))
+
+
+@functools.lru_cache(maxsize=16)
+def _parsed(path: Path, content: bytes, kind: type, is_vouched_for: bool) -> Any:
+    """One operation loads a document dozens of times. Each load reads the file, and equal bytes share one value."""
     try:
         data = decode(dict, json.loads(content))
         version = data.pop("format", None)

@@ -43,7 +43,7 @@ class Decider:
         no_proxy = boundary.upstream_proxy.no_proxy if boundary.upstream_proxy else ()
         self.revision = revision
         self._outside = outside
-        self._addresses = AddressMap(boundary, host_network)
+        self._addresses = functools.cache(lambda: AddressMap(boundary, host_network))  # a plan seldom needs it
         self._egress = HostIndex((rule.host, rule.port, rule) for rule in policy.egress)
         self._granted = HostIndex((rule.host, rule.port, rule) for rule in revision.granted)
         self._zones = hosts.index_of("*." + zone for zone in policy.allowed_zones)
@@ -176,7 +176,7 @@ class Decider:
             return Decision(Reason.BLOCKED_ADDRESS, f"{host} is never dialled at {address}", BOUNDARY)
         if self._download_only.find(address) and not decision.download_only:
             return Decision(Reason.DOWNLOAD_ONLY, f"{host} is another name for {address}", DOWNLOAD_ONLY)
-        kind, words = self._addresses.classify(ip_address(address))
+        kind, words = self._addresses().classify(ip_address(address))
         if kind is AddressClass.BLOCKED:
             return denials.blocked_address(host, address, words)
         opened = decision.reason is Reason.OPENED
