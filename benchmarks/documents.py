@@ -1,6 +1,7 @@
-"""How reading, verifying and deciding grow with the number of rules, in processor time. It needs no lab."""
+"""How reading, verifying, deciding and planning grow with the number of rules, in processor time. It needs no lab."""
 
 import itertools
+import secrets
 import tempfile
 import time
 from collections.abc import Callable, Mapping
@@ -9,17 +10,21 @@ from pathlib import Path
 
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.compile.artifacts import artifacts
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.decide.decider import Decider
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.plan.changes import State, plan
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.boundary import HostNetwork
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.revision import Revision
+from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.sandbox import Sandbox
 from ansible_collections.airlock.sandbox.plugins.module_utils._profile.problems import Invalid
 from ansible_collections.airlock.sandbox.plugins.plugin_utils.inventory import as_variables, read_inventory
-from tests.unit.policy.helpers import revision
+from tests.unit.policy.helpers import INTERCEPT, policy, revision
 
-from .measure import Report
+from .measure import Report, ratio
 
 _HEAD = "apiVersion: agentctl.dev/v1\nkind: Profile\nmetadata: {name: big}\nspec:\n  network:\n"
 _BOMB = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60))
 _REQUESTS = 5000
+_PATHS = (200, 2000)
+_API = "api.example"
 
 
 def measure(report: Report) -> None:
@@ -42,6 +47,38 @@ def measure(report: Report) -> None:
         {f"{_REQUESTS:,} decisions, {n:,} hosts, s": _timed(_deciding(_compiled(n))) for n in (100, 10_000)}
     )
     report.compare("decide_100x_hosts", many, few)
+    _plans(report)
+
+
+def _plans(report: Report) -> None:
+    """Paths can be ruled in two places. The one that grows faster counts."""
+    ratios = []
+    for place, shape in (("l7.http", _in_l7), ("allowed_paths", _in_policy)):
+        jobs = {f"plan, {n:,} paths in {place}, s": partial(_plan, shape, n) for n in _PATHS}
+        ratios.append(ratio(*reversed(report.take_turns(jobs))))
+    report.ratios["plan_10x_paths"] = max(ratios)
+
+
+def _plan(shape: Callable[[list[str]], Revision], count: int) -> float:
+    """A tenth of the rules give way to others. The paths are new each time, and one in four has a wildcard."""
+    names, changed = [secrets.token_hex(6) for _ in range(count + count // 10)], count // 10
+    paths = [f"/v1/{name}/{'items' if number % 4 else '*/items'}" for number, name in enumerate(names)]
+    states: list[State] = [(Sandbox("box", image="image"), shape(each)) for each in (paths[:count], paths[changed:])]
+    start = time.process_time()
+    planned = plan(*states, HostNetwork(), {})
+    taken = time.process_time() - start
+    assert len(planned.gained) == len(planned.lost) == changed
+    return taken
+
+
+def _in_l7(paths: list[str]) -> Revision:
+    http = [{"host": _API, "methods": ["GET" if "*" in path else "POST"], "paths": [path]} for path in paths]
+    return revision({"l7": INTERCEPT | {"http": http}}, [f"{_API}:443"])
+
+
+def _in_policy(paths: list[str]) -> Revision:
+    rule = {"host": _API, "port": 443, "allowed_methods": ["GET"], "allowed_paths": paths}
+    return revision(policy(rule) | {"l7": INTERCEPT})
 
 
 def _timed(job: Callable[[], object]) -> Callable[[], float]:

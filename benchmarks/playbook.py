@@ -1,25 +1,53 @@
-"""What more sandboxes cost: in runs of site.yml, and in the watchdog's processor time."""
+"""What a run of site.yml costs: with nothing to change, with a sandbox to add, and with many."""
 
 import operator
-import os
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from tests.lab.driver import Lab
+from tests.lab.temporary import installed_host
 
 from .measure import Report
 
-_WATCHED = 50
-_WATCH_SECONDS = 10
+_PING = Path(__file__).with_name("ping.yml")
 
 
 def measure(report: Report) -> None:
-    small, large = Lab.pristine("host8"), Lab.pristine("host9")
-    _site(small, 1)
+    with installed_host("host8") as small:
+        site(small, 1)
+        _converge(small, report)
+        _create(small, report)
+        with installed_host("host9") as large:
+            site(large, 20)
+            jobs = {
+                "site.yml with no change, 20 sandboxes, s": partial(_no_change, large, 20),
+                "site.yml with no change, 1 sandbox, s": partial(_no_change, small, 1),
+            }
+            report.compare("converge_20", *report.take_turns(jobs))
 
+
+def _converge(lab: Lab, report: Report) -> None:
+    """The `lab` command starts both plays. Its own time is taken off, since it would flatter the ratio."""
+
+    def ping() -> None:
+        assert lab.play(playbook=_PING).recap["ok"] == 1
+
+    whole, least, wrapper = report.take_turns(
+        {
+            "site.yml with no change, s": partial(_no_change, lab, 1),
+            "a play of one ping, s": partial(_seconds, ping),
+            "the lab command alone, s": partial(_seconds, partial(lab.command, "run", "true")),
+        },
+        rounds=11,
+    )
+    report.compare("converge", map(operator.sub, whole, wrapper), map(operator.sub, least, wrapper))
+
+
+def _create(small: Lab, report: Report) -> None:
     def add_one() -> float:
-        return _seconds(partial(_site, small, 2), then=partial(small.host, "airlock rm box1"))
+        return _seconds(partial(site, small, 2), then=partial(small.host, "airlock rm box1"))
 
     def launch() -> float:
         command = "incus --project airlock launch --no-profiles --storage airlock lab/debian bare"
@@ -36,23 +64,8 @@ def measure(report: Report) -> None:
     )
     report.compare("create", added, map(operator.add, same, bare))
 
-    _site(large, 20)
-    many, one = report.take_turns(
-        {
-            "site.yml with no change, 20 sandboxes, s": partial(_no_change, large, 20),
-            "site.yml with no change, 1 sandbox, s": partial(_no_change, small, 1),
-        },
-    )
-    report.compare("converge_20", many, one)
-    small.command("rm")
 
-    _site(large, _WATCHED)
-    report.take_turns({f"watchdog with {_WATCHED} sandboxes, % of a core": partial(_watchdog_share, large)})
-    assert [status["state"] for status in large.host("airlock list --json").json()] == ["open"] * _WATCHED
-    large.command("rm")
-
-
-def _site(lab: Lab, count: int) -> int:
+def site(lab: Lab, count: int) -> int:
     """Run the whole playbook, with the roles that install. Returns how many tasks changed something."""
     network = {"allow": ["files.lab.test:443", "*.cdn.lab.test:443"]}
     sandboxes = [{"name": f"box{n}", "image": "lab/debian", "overrides": {"network": network}} for n in range(count)]
@@ -61,20 +74,13 @@ def _site(lab: Lab, count: int) -> int:
 
 def _no_change(lab: Lab, count: int) -> float:
     start = time.monotonic()
-    assert _site(lab, count) == 0
+    assert site(lab, count) == 0
     return time.monotonic() - start
 
 
-def _seconds(job: Callable[[], object], then: Callable[[], object]) -> float:
+def _seconds(job: Callable[[], object], then: Callable[[], object] = lambda: None) -> float:
     start = time.monotonic()
     job()
     taken = time.monotonic() - start
     then()
     return taken
-
-
-def _watchdog_share(lab: Lab) -> float:
-    ticks = "awk '{print $14 + $15}' /proc/$pid/stat"
-    script = f"pid=$(systemctl show -P MainPID airlock-watchdog); {ticks}; sleep {_WATCH_SECONDS}; {ticks}"
-    before, after = map(int, lab.host(script).stdout.split())
-    return 100 * (after - before) / os.sysconf("SC_CLK_TCK") / _WATCH_SECONDS

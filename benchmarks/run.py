@@ -2,15 +2,14 @@
 
 import shlex
 from functools import partial
-from pathlib import Path
 
 from tests.lab.driver import Lab, eventually
+from tests.lab.temporary import installed_host
 
-from .measure import Report
+from .measure import ON_HOST, Report
 
 _FILES = 100
 _ROUNDS = 11
-_ON_HOST = Path(__file__).with_name("host")
 _INCUS = "incus --project airlock"
 _WORD = "first-output"
 _RUN = f"airlock run shell -- echo {_WORD}"
@@ -19,18 +18,15 @@ _SPARES = f"{_INCUS} list --format=csv --columns=n airlock-spare-"
 
 
 def measure(report: Report) -> None:
-    lab = Lab.pristine("host8")
-    try:
+    with installed_host("host8") as lab:
         _prepare(lab)
         _compare(lab, report)
-    finally:
-        lab.command("rm")
 
 
 def _prepare(lab: Lab) -> None:
     """The bare container has had its first start, as a spare has."""
     lab.host("useradd --create-home dev")
-    lab.host(f"runuser --user dev -- python3 - /home/dev/app {_FILES}", stdin=(_ON_HOST / "repository.py").read_text())
+    lab.host(f"runuser --user dev -- python3 - /home/dev/app {_FILES}", stdin=(ON_HOST / "repository.py").read_text())
     template = {"name": "shell", "image": "lab/debian", "users": ["dev"]}
     lab.play({"sandbox_instances": [], "sandbox_templates": [template]})
     lab.host(f"{_INCUS} launch --no-profiles --storage airlock lab/debian bare && {_INCUS} stop --force bare")
@@ -81,5 +77,5 @@ def _settle(lab: Lab) -> None:
 
 
 def _seconds(lab: Lab, user: str, command: str) -> float:
-    probe = (_ON_HOST / "first_output.py").read_text()
+    probe = (ON_HOST / "first_output.py").read_text()
     return float(lab.host(f"cd /home/dev/app && python3 - {user} {_WORD} {shlex.quote(command)}", stdin=probe).stdout)

@@ -1,29 +1,17 @@
-"""A deployed Guard beside HAProxy, Squid, mitmproxy and dnsmasq.
+"""A deployed Guard beside HAProxy, Squid, mitmproxy and dnsmasq."""
 
-Each proxy gets the last core, and the client and the origin share the others. The same client runs in the guest's
-network namespace and in each peer's, so all have the same links and the same redirect to cross.
-"""
-
-import json
-import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 
 from tests.lab.driver import Lab, eventually
 
-from .measure import Report
+from . import peers
+from .measure import Report, journal
 
 ROUNDS = 11
 SECONDS = 2
-FILES = Path(__file__).with_name("host")
-*_OTHER_CORES, _PROXY_CORE = map(str, sorted(os.sched_getaffinity(0)))
-_UNREACHED = 10**9  # every limit is counted, and none is met
 _CANARY = "vault.canary.test"
 _SANDBOX = {
-    "name": "bench",
     "overrides": {"network": {"allow": ["files.lab.test:443", "other.lab.test:443"]}},
     "secrets": {"FILES_KEY": "lab-files-key-0123456789abcdef", "MODEL_KEY": "lab-model-key"},
     "guard": {
@@ -34,14 +22,10 @@ _SANDBOX = {
         ],
         "l7": {"mode": "intercept", "intercept_ack": True, "http": [{"host": "other.lab.test", "paths": ["/1k"]}]},
         "canaries": {"hostnames": [_CANARY]},
-        "budget": {"tokens": _UNREACHED, "per": "day"},
-        "limits": {
-            **dict.fromkeys(("requests_per_minute", "dns_queries_per_minute"), _UNREACHED),
-            **dict.fromkeys(("bytes_in", "bytes_out", "max_request_bytes", "max_response_bytes"), "1000GiB"),
-        },
+        **peers.LIMITS,
     },
 }
-_UNITS = {"guard": "airlock-guard@bench", "mitmproxy": "bench-mitmproxy"}
+_UNITS = {"guard": peers.GUARD, "mitmproxy": "bench-mitmproxy"}
 
 
 class Clients:
@@ -53,11 +37,7 @@ class Clients:
         self.placeholder = lab.guest("bench", "printenv FILES_KEY").stdout.strip()
 
     def run(self, via: str, command: str) -> str:
-        enter = f"nsenter --net=/run/netns/{via}" if via != "direct" else ""
-        if via == "guard":
-            pid = self._lab.host("incus --project airlock list bench --format=csv --columns=p").stdout.strip()
-            enter = f"SSL_CERT_FILE=/opt/bench/guest-bundle.crt nsenter --net=/proc/{pid}/ns/net"
-        return self._lab.host(f"cd /opt/bench && {enter} taskset -c {','.join(_OTHER_CORES)} {command}").stdout
+        return peers.run(self._lab, via, command)
 
     def probe(self, via: str, arguments: str) -> float:
         return float(self.run(via, f"python3 probes.py {arguments}"))
@@ -69,6 +49,11 @@ class Clients:
         count, rate = self._wrk(via, f"-s distinct.lua -H 'x-api-key: {self.placeholder}' https://other.lab.test/1k")
         self.brokered += count if via == "guard" else 0
         return rate
+
+    def response_ids(self, via: str) -> set[str]:
+        """Of three responses on the decrypted route."""
+        options = "-ksSf --http1.1 -o /dev/null -w '%header{x-request-id} '"
+        return set(self.run(via, f"curl {options} 'https://other.lab.test/1k/[1-3]'").split())
 
     def bulk(self, via: str) -> float:
         options = "-sSf --http1.1 --range 0-1073741823 -o /dev/null -w '%{speed_download}'"
@@ -83,16 +68,11 @@ class Clients:
 
 
 def measure(report: Report) -> None:
-    lab = Lab.pristine("host8")
-    _start_peers(lab, report)
-    with lab.sandboxes(_SANDBOX), _pinned(lab):
-        bundle = lab.guest("bench", 'cat "$SSL_CERT_FILE"').stdout
-        lab.host("cat > /opt/bench/guest-bundle.crt", stdin=bundle)
+    with peers.beside(_SANDBOX, report) as lab:
         clients = Clients(lab)
         _tunnels(clients, report)
         _broker(lab, clients, report)
         _delays(lab, clients, report)
-    lab.command("rm")
 
 
 def _tunnels(clients: Clients, report: Report) -> None:
@@ -112,7 +92,9 @@ def _tunnels(clients: Clients, report: Report) -> None:
 
 
 def _broker(lab: Lab, clients: Clients, report: Report) -> None:
-    jobs = {f"broker, {via}, requests/s": partial(clients.decrypted, via) for via in ("guard", "squid", "mitmproxy")}
+    proxies = ("guard", "squid", "mitmproxy")
+    assert all(len(clients.response_ids(via)) == 3 for via in proxies)
+    jobs = {f"broker, {via}, requests/s": partial(clients.decrypted, via) for via in proxies}
     ours, squid, mitmproxy = report.take_turns(jobs, ROUNDS)
     report.compare("broker_vs_squid", ours, squid)
     report.compare("broker_vs_mitmproxy", ours, mitmproxy)
@@ -143,33 +125,10 @@ def _delays(lab: Lab, clients: Clients, report: Report) -> None:
     report.take_turns({"canary to last byte, guard, ms": canary})
 
 
-def _start_peers(lab: Lab, report: Report) -> None:
-    lab.command("fill", "apt", FILES / "apt.list")
-    lab.command("fill", "pip", FILES / "pip.list")
-    for file in filter(Path.is_file, FILES.iterdir()):
-        lab.host(f"mkdir -p /opt/bench && cat > /opt/bench/{file.name}", stdin=file.read_text())
-    lab.host(f"sh -eu /opt/bench/setup {_PROXY_CORE}")
-    eventually(lambda: len(lab.host("ss -Hlnt 'sport >= 8001 and sport <= 8003'").stdout.splitlines()) >= 3)
-    debian = lab.host("dpkg-query --show haproxy squid-openssl dnsmasq-base python3").stdout
-    python = lab.host("/opt/bench/venv/bin/pip freeze | grep ^mitmproxy==").stdout
-    report.versions |= dict(line.split() for line in (debian + python.replace("==", " ")).splitlines())
-
-
-@contextmanager
-def _pinned(lab: Lab) -> Iterator[None]:
-    lab.host(f"taskset -apc {_PROXY_CORE} $(systemctl show -P MainPID {_UNITS['guard']})")
-    move_origin = "for pid in $(pgrep --parent $(cat /run/nginx.pid)); do taskset -pc {} $pid; done"
-    lab.world(move_origin.format(",".join(_OTHER_CORES)))
-    try:
-        yield
-    finally:
-        lab.world(move_origin.format(",".join([*_OTHER_CORES, _PROXY_CORE])))
-
-
 def _resident(lab: Lab, via: str) -> float:
     return int(lab.host(f"ps -o rss= $(systemctl show -P MainPID {_UNITS[via]})").stdout) / 1024
 
 
 def _journalled_swaps(lab: Lab) -> int:
-    records = map(json.loads, lab.host("airlock logs bench --json").stdout.splitlines())
+    records = journal(lab, "bench")
     return sum(record.get("count", 1) for record in records if record.get("credential") == "files")

@@ -1,11 +1,11 @@
 """Giving a running guest its private copy, beside a local clone of the same repository."""
 
 from functools import partial
-from pathlib import Path
 
 from tests.lab.driver import Lab
+from tests.lab.temporary import installed_host
 
-from .measure import Report
+from .measure import ON_HOST, Report
 
 _FILES = 20_000
 _ROUNDS = 7
@@ -21,10 +21,9 @@ sync
 
 
 def measure(report: Report) -> None:
-    lab = Lab.pristine("host8")
-    try:
+    with installed_host("host8") as lab:
         lab.host("useradd --create-home dev")
-        maker = Path(__file__).with_name("host") / "repository.py"
+        maker = ON_HOST / "repository.py"
         lab.host(f"{_AS_OWNER} python3 - /home/dev/app {_FILES}", stdin=maker.read_text())
         lab.play({"sandbox_instances": [{"name": "box", "image": "lab/debian", "owner": "dev", "workspace": "~/app"}]})
 
@@ -36,8 +35,6 @@ def measure(report: Report) -> None:
         clone = partial(_seconds, lab, "git clone --quiet --no-local app clone")
         jobs = {f"a private copy of {_FILES:,} files, s": copy, "git clone --no-local, s": clone}
         report.compare("workspace_copy", *report.take_turns(jobs, _ROUNDS))
-    finally:
-        lab.command("rm")
 
 
 def _seconds(lab: Lab, command: str) -> float:

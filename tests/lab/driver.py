@@ -101,14 +101,6 @@ class Lab:
         self.address6 = ipv6(host.number)
         self.image = "images:debian/13" if isinstance(host, VirtualMachine) else "lab/debian"
 
-    @classmethod
-    def pristine(cls, name: str = "") -> "Lab":
-        """A new host of that name, with Airlock installed and no sandbox."""
-        lab = cls(name)
-        lab.command("reset")
-        lab.play({"sandbox_instances": []}, install=True)
-        return lab
-
     def command(
         self,
         *arguments: str | Path,
