@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import re
-from dataclasses import replace
 from ipaddress import ip_address
 from typing import TypeVar
 
@@ -77,7 +76,7 @@ class Decider:
 
     def request(self, name: str, port: int, scheme: str, method: str, target: str) -> Decision:
         """`target` is the path and query, exactly as they will be forwarded."""
-        route, host = self.connect(name, port), hosts.canonical_host(name)
+        route = self._route(host, port) if (host := hosts.canonical_host(name)) else _BAD_NAME
         return self._for_request(route, host, scheme == "http", method, target) if host and route.allowed else route
 
     def _look_up(self, name: str) -> Decision:
@@ -156,8 +155,7 @@ class Decider:
         may_decrypt = revision.l7.intercept or any(item.type == LOGIN for item in credentials)
         service = revision.boundary.host_services.get(host)
         direct = self._direct_ranges.find(ip_address(host)) if hosts.is_address(host) else self._direct_names.find(host)
-        return replace(
-            decision,
+        return decision._replace(
             inspected=inspected,
             decrypt=model.scheme == "https" if model else inspected and may_decrypt,
             model=model is not None,
@@ -203,7 +201,7 @@ class Decider:
             path = path.removesuffix("alpha/search") + "responses"  # OpenAI's search goes where its model's calls may
         if route.model and method == "GET" and re.sub(r"=[0-9.]{1,16}\Z", "=", target) in self.revision.agent_settings:
             layers = tuple(filter(None, [tuple(self._http.find(host))]))
-            route = replace(route, rule="allow the agent's settings", model=False, no_body=True, layers=layers)
+            route = route._replace(rule="allow the agent's settings", model=False, no_body=True, layers=layers)
         read_only, rule, origin = False, route.rule, route.origin
         for layer in route.layers:
             here = self._covering(layer, path)
@@ -213,7 +211,7 @@ class Decider:
             read_only |= all(item.methods and SAFE_METHODS.issuperset(item.methods) for item in here)
             rule, origin = f"allow {passed}", passed.origin
         mcp, graphql = self._in_scope(l7.mcp, host, path), self._in_scope(l7.graphql, host, path)
-        decision = replace(route, rule=rule, origin=origin, read_only=read_only, mcp=mcp, graphql=graphql)
+        decision = route._replace(rule=rule, origin=origin, read_only=read_only, mcp=mcp, graphql=graphql)
         return beside_git(decision, host, method, path, may_write(decision, method, path)) if route.git else decision
 
     def _covering(self, layer: tuple[RequestRule, ...], path: str) -> list[RequestRule]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..schema.boundary import Service
 from ..schema.credentials import Credential
@@ -13,8 +13,7 @@ from .reasons import Reason
 RequestRule = Egress | Model | HttpRule
 
 
-@dataclass(frozen=True)
-class Decision:
+class Decision(NamedTuple):
     """An allowed connection or request also says how to carry it."""
 
     reason: Reason

@@ -96,7 +96,7 @@ def beside_git(decision: Decision, host: str, method: str, path: str, writes: bo
             return _bypass(shared, host, path)
         if host == github.API and paths.may_match(github.GRAPHQL_PATH, path):
             graphql = replace(decision.graphql or _ANY_GRAPHQL, paths=(github.GRAPHQL_PATH,), git=shared)
-            return replace(decision, graphql=graphql)
+            return decision._replace(graphql=graphql)
         return decision
     writes |= passes_as_query and not _is_endpoint(decision.graphql, path)
     if writes and decision.credentials and not _is_git_request(own, path):
