@@ -9,7 +9,7 @@ from ipaddress import IPv4Address, IPv4Network
 
 import dns.rcode
 import dns.rdataclass
-import dns.rdatatype
+from dns.rdatatype import RdataType
 
 from airlock.library.policy import Reason, hosts
 from airlock.protocol.events import Event, Kind, Verdict
@@ -40,7 +40,7 @@ class Resolver:
         return query.reply(query.fault) if query.fault else self._answer(query)
 
     def _answer(self, query: dns_query.Query) -> bytes:
-        guard, config, name, kind = self._guard, self._guard.config, query.name, dns.rdatatype.to_text(query.rdtype)
+        guard, config, name, kind = self._guard, self._guard.config, query.name, RdataType.to_text(query.rdtype)
         host = _WEB_SERVICE.sub("", name) if kind == "SRV" else name  # apt asks this before it asks for the host
         judged = hosts.INTERNAL if kind == "PTR" and _is_own_address(guard, name) else host
         try:
