@@ -12,7 +12,8 @@ PASSWORD = "lab-password"  # of every user, and of every Vault
 PS1 = rf"[$?]{PROMPT} "
 LONG = 3600  # seconds, for a play that prepares images on a busy machine
 
-_PROMPT_OR_QUESTION = re.compile(rf"\[(\d+)\]{PROMPT} |(?:password for \w+|(?:BECOME|Vault) password): ")
+_VENV = r"(?:\(\S+\) )?"  # an active one puts its name before the prompt
+_PROMPT_OR_QUESTION = re.compile(rf"{_VENV}\[(\d+)\]{PROMPT} |(?:password for \w+|(?:BECOME|Vault) password): ")
 
 
 class Typist(Protocol):
