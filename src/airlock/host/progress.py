@@ -3,7 +3,8 @@
 A batch runs as ever until it first has something to tell. Then it forks. The parent answers with the name of a *job*,
 and the child goes on, with the locks that they shared, and writes its lines and then its result to the job's file. The
 controller asks for more until it has the result. A job that nobody has asked after for a minute belongs to a play that
-was killed, and interrupts itself. It waits longer for a controller that has been slow to come back before.
+was killed, and interrupts itself. It waits longer on a host that was slow to start this program, which each question
+starts too, and for a controller that has been slow to come back before.
 """
 
 import fcntl
@@ -27,6 +28,7 @@ from airlock.library.backend import Failure
 from airlock.library.codec import encode
 
 ABANDONED_SECONDS = 60
+_STARTS_OF_PATIENCE = 30  # a question takes about five times as long as this program's start
 _SHORTEST_WAIT = 3  # each answer costs the controller a module's run, so lines that come close together share one
 _LONGEST_WAIT = 30
 
@@ -40,6 +42,10 @@ class Attention:
     asked: float = 0
     silence: float = 0
 
+    @classmethod
+    def after_start(cls, seconds: float) -> "Attention":
+        return cls(max(ABANDONED_SECONDS, _STARTS_OF_PATIENCE * seconds))
+
     def has_ended(self, stamp: int, now: float) -> bool:
         """`stamp` changes whenever the controller asks."""
         if stamp != self.stamp:
@@ -52,6 +58,7 @@ class _Job:
     def __init__(self) -> None:
         self.name = secrets.token_hex(16)
         self.file: TextIO | None = None  # until it detaches
+        self.start_seconds = _process_age()
 
     def write(self, **entry: object) -> None:
         assert self.file
@@ -69,7 +76,7 @@ class _Job:
         with Path(os.devnull).open("r+") as nothing:
             for stream in range(3):
                 os.dup2(nothing.fileno(), stream)
-        signal.signal(signal.SIGALRM, partial(self._end_if_abandoned, Attention(ABANDONED_SECONDS)))
+        signal.signal(signal.SIGALRM, partial(self._end_if_abandoned, Attention.after_start(self.start_seconds)))
         signal.siginterrupt(signal.SIGALRM, False)
         signal.setitimer(signal.ITIMER_REAL, 1, 1)
 
@@ -133,6 +140,11 @@ def follow(job: str, seen: int) -> object:
                 return answer
             time.sleep(0.1)
     raise Failure("the work on this host was interrupted; run the playbook again, which takes it up")
+
+
+def _process_age() -> float:
+    started = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[19])
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - started / os.sysconf("SC_CLK_TCK")
 
 
 def _is_locked(file: TextIO) -> bool:

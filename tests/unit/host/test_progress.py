@@ -60,7 +60,7 @@ def test_a_batch_that_fails_or_dies_is_no_success(start, end, told):
 
 def test_a_batch_that_nobody_follows_cleans_up_and_ends(start, tmp_path):
     work = "try: progress.tell('a'); time.sleep(120)\nfinally: (layout.RUN / 'cleaned').touch()"
-    answer = start(f"progress.ABANDONED_SECONDS = 0\n{work}")
+    answer = start(f"progress.ABANDONED_SECONDS = progress._STARTS_OF_PATIENCE = 0\n{work}")
     eventually((tmp_path / "cleaned").exists)
     with pytest.raises(Failure, match="was interrupted"):
         to_the_end(answer)
@@ -72,3 +72,15 @@ def test_a_job_waits_longer_for_a_controller_that_has_been_slow_before(slowest, 
     assert not any(attention.has_ended(1, 1000 + second) for second in range(slowest + 1))
     assert not any(attention.has_ended(2, 2000 + second) for second in range(is_given_up_after + 1))
     assert attention.has_ended(2, 2001 + is_given_up_after)
+
+
+@pytest.mark.parametrize(("start_seconds", "is_given_up_after"), [(0.3, 60), (15, 450)])
+def test_a_job_waits_longer_for_its_first_question_on_a_host_that_is_slow(start_seconds, is_given_up_after):
+    attention = progress.Attention.after_start(start_seconds)
+    assert not any(attention.has_ended(1, 1000 + second) for second in range(is_given_up_after + 1))
+    assert attention.has_ended(1, 1001 + is_given_up_after)
+
+
+def test_the_start_is_counted_from_before_the_imports():
+    script = "import time; time.sleep(0.2); from airlock.host import progress; print(progress._Job().start_seconds)"
+    assert 0.2 <= float(subprocess.check_output([sys.executable, "-c", script])) < 3600
