@@ -87,4 +87,6 @@ class Reader:
         self._real |= ids or {}
         if succeeded != step.succeeds:
             return f"`{step.line}` {'succeeded' if succeeded else 'failed'}:\n{output}"
+        if "[WARNING]" in output:
+            return f"`{step.line}` makes Ansible warn:\n{output}"
         return f"`{step.line}` does not print what the page shows, but:\n{output}" if ids is None else ""

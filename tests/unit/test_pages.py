@@ -61,6 +61,7 @@ def test_a_printed_id_stands_for_the_real_one_in_later_commands():
     ("text", "right", "wrong"),
     [
         ("$ ls\n", (True, "a"), (False, "a")),
+        ("$ ls\n", (True, ""), (True, "[WARNING]: Skipping")),
         ("$ ls  # refused\n", (False, ""), (True, "")),
         ("$ ls\na\n", (True, "a"), (True, "b")),
     ],

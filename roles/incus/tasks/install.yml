@@ -1,4 +1,10 @@
 ---
+- name: Make root's folder for Ansible's temporary files, or the next task warns that it is missing
+  ansible.builtin.file:
+    path: ~/.ansible/tmp
+    state: directory
+    mode: "0700"
+
 - name: Give root a range of ids for guests, unless it has one
   ansible.builtin.replace:
     path: "{{ item }}"
