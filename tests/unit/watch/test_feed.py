@@ -208,7 +208,7 @@ def test_a_denial_that_the_verifier_refuses_or_of_a_sandbox_made_anew_takes_no_k
 def test_both_kinds_of_row_warn_of_a_host_that_takes_uploads():
     (box := Box(guard={"l7": INTERCEPT, "download_only": ["pkg.example.com"]})).record(refused("a.example"))
     box.propose("a.example:443")
-    warning = "Its guard.download_only does not cover a.example."
+    warning = "Its guard.download_only does not cover a.example. The guest can upload there."
     assert [chosen(row).review.warnings for row in read().rows] == [(warning,)] * 2
     assert warning in run("proposals").output
 

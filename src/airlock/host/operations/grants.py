@@ -143,7 +143,8 @@ def _gains(rules: tuple[AllowRule, ...], revision: Revision) -> tuple[str, ...]:
 def _warnings(rules: tuple[AllowRule, ...], revision: Revision) -> tuple[str, ...]:
     download_only = hosts.index_of(revision.l7.download_only)
     writable = ", ".join(dict.fromkeys(rule.domain for rule in rules if not download_only.find(rule.domain)))
-    return (f"Its guard.download_only does not cover {writable}.",) if revision.l7.download_only and writable else ()
+    warning = f"Its guard.download_only does not cover {writable}. The guest can upload there."
+    return (warning,) if revision.l7.download_only and writable else ()
 
 
 def _require_not_stale(store: Store, proposal: Proposal) -> None:
