@@ -16,5 +16,5 @@ def test_a_removed_package_a_changed_unit_and_a_stopped_service_come_back(lab):
 
     assert lab.host(state).stdout == before
     assert lab.host("systemctl is-active airlock-watchdog").stdout == "active\n"
-    again = lab.play(NOTHING, install=True)
+    again = lab.play(NOTHING, "--tags=install")
     assert (again.recap["changed"], INSTALLS in again.stdout) == (0, False)
