@@ -63,7 +63,7 @@ def host(monkeypatch, tmp_path):
     monkeypatch.setattr(declare, "host_network", lambda: NO_HOST)
     monkeypatch.setattr(owner, "update_sudoers", lambda *_: None)
     monkeypatch.setattr(mounts, "check", check)
-    monkeypatch.setattr(mounts, "stage", lambda *_: ())
+    monkeypatch.setattr(mounts, "stage", lambda *_, **__: ())
     monkeypatch.setattr("airlock.host.network.units.are_current", lambda *_: True)
     host.backend.require_free, host.backend.drift = lambda name: None, lambda machine: []
     return host

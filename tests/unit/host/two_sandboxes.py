@@ -168,7 +168,7 @@ class Host:
             return str(damaged)
         return ""
 
-    def _stage(self, sandbox, user, staging):
+    def _stage(self, sandbox, user, staging, served_by_root):
         watching.record(staging, {})
         return (Disk(str(staging / "0"), "/src"),)
 
