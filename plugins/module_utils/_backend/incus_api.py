@@ -5,6 +5,9 @@ from __future__ import annotations
 import json
 import os
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
@@ -21,6 +24,8 @@ PROXY_SETTINGS = {
     "no_proxy": "core.proxy_ignore_hosts",
 }
 
+_replies: ContextVar[dict[str, Any] | None] = ContextVar("replies", default=None)  # by path, while `asking_once`
+
 
 def incus_folder() -> Path:
     return Path(os.environ.get("INCUS_DIR", "/var/lib/incus"))
@@ -30,9 +35,22 @@ def pool_folder() -> Path:
     return incus_folder() / "storage-pools" / POOL
 
 
+@contextmanager
+def asking_once() -> Iterator[None]:
+    """For a block that only looks, and waits for no change: each GET reaches Incus once."""
+    token = _replies.set({})
+    try:
+        yield
+    finally:
+        _replies.reset(token)
+
+
 def query(path: str, method: str = "GET", body: object = None) -> Any:
     """What the request gives once it has ended, or None for a GET of something that is not there."""
-    reply = _request(method, f"/1.0{path}", body)
+    if (replies := _replies.get()) is None or method != "GET":
+        reply = _request(method, f"/1.0{path}", body)
+    else:
+        reply = replies[path] = replies.get(path) or _request(method, f"/1.0{path}", body)
     if method == "GET" and reply.get("error_code") == HTTPStatus.NOT_FOUND:
         return None
     if reply["type"] == "async":

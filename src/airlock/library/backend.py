@@ -3,6 +3,7 @@
 from ansible_collections.airlock.sandbox.plugins.module_utils._backend.incus_api import (
     POOL,
     PROJECT,
+    asking_once,
     incus_folder,
     pool_folder,
     proxy_variables,
