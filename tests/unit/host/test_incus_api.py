@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler
 
 import pytest
 
-from airlock.library.backend import Failure, query
+from airlock.library.backend import Failure, asking_once, query
 
 SYNC = json.dumps({"type": "sync", "metadata": {"text": "a\r\n\r\nb" * 50_000}}).encode()
 
@@ -45,3 +45,15 @@ def test_an_answer_that_is_cut_short_is_a_failure(incus, length):
     incus.answer = SYNC[:length]
     with pytest.raises(Failure, match="Incus does not answer"):
         query("/instances/box", "PUT")
+
+
+def test_only_a_get_is_asked_once_and_only_within_the_block(monkeypatch):
+    def request(method, path, body):
+        asked.append(method)
+        return {"type": "sync", "metadata": len(asked)}
+
+    asked = []
+    monkeypatch.setattr(f"{query.__module__}._request", request)
+    with asking_once():
+        assert [query("/a"), query("/b"), query("/a"), query("/a", "PUT"), query("/a", "PUT")] == [1, 2, 1, 3, 4]
+    assert [query("/a"), query("/a")] == [5, 6]

@@ -32,7 +32,7 @@ from airlock.host.state.images import Recipe
 from airlock.host.state.states import State, Step
 from airlock.host.state.store import Build, Record
 from airlock.host.state.vault import Vault
-from airlock.library.backend import Failure
+from airlock.library.backend import Failure, asking_once
 from airlock.library.compiler import Outcome, Site
 from airlock.library.profile import Sandbox, Template
 
@@ -121,7 +121,9 @@ def _plan(instance: Instance, sandbox: Sandbox, request: Request, preparer: Prep
     """
     parts = [_agent_image_actions, _actions]
     for part in parts if sandbox.state == "started" else reversed(parts):
-        yield from list(part(instance, sandbox, request, preparer))
+        with asking_once():
+            actions = list(part(instance, sandbox, request, preparer))
+        yield from actions
 
 
 def _agent_image_actions(

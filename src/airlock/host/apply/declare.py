@@ -19,7 +19,7 @@ from airlock.host.state import claims
 from airlock.host.state.images import is_builder
 from airlock.host.state.store import Store, load_site
 from airlock.host.state.templates import Stored
-from airlock.library.backend import Failure
+from airlock.library.backend import Failure, asking_once
 from airlock.library.compiler import (
     Contradictory,
     Deployment,
@@ -127,7 +127,8 @@ class Declaration:
 
     def _declare(self, instance: Instance, sandbox: Sandbox, secrets: Mapping[str, str]) -> Outcome:
         try:
-            prepared = change.prepare(self._host, instance, sandbox, secrets)
+            with asking_once():
+                prepared = change.prepare(self._host, instance, sandbox, secrets)
         except REFUSALS as error:
             if isinstance(error, Contradictory) and instance.paths.state.exists() and not self._request.check:
                 instance.store.log(HostEvent(EventType.VERIFICATION_FAILED, str(error), actor=self._request.user))
