@@ -25,7 +25,7 @@ INSTALLED_HOST := host20
 in_lab = $(AS_ROOT) env LAB_HOST=$(1) sh -c 'tests/lab/lab $(or $(3),rm) && pytest --durations=10 $(2) && tests/lab/lab rm'
 in_copy = $(call in_lab,$(1),$(2),copy $(INSTALLED_HOST))
 
-.PHONY: setup install demo check lint lab lab-tools installed-host test bench fuzz lock $(addprefix test-,unit unit-host unit-rest wire molecule fleet agent-side policy-side files-side run-side host-side backends upgrade packaging agents tools guides host faults fault-slice load)
+.PHONY: setup install demo check lint lab lab-tools installed-host test bench fuzz lock $(addprefix test-,unit unit-host unit-rest wire molecule fleet agent-side policy-side files-side run-side host-side backends upgrade packaging agents tools guides host faults work-faults fault-slice load)
 
 setup: .venv/.controller
 
@@ -119,15 +119,19 @@ test-backends: installed-host
 test-packaging: .venv/.dev $(PACKAGING_VENVS)
 	$(call in_lab,host5,tests/packaging)
 
-test-faults: test-load
-	$(call in_lab,host10,--capture=no tests/faults/test_faults.py)
+# These tests remove their hosts however they end, as the benchmarks do. KEEP_HOST=1 leaves them.
+test-faults: test-load test-work-faults
+	$(AS_ROOT) env LAB_HOST=host10 pytest --capture=no tests/faults/test_faults.py
+
+test-work-faults: installed-host
+	$(AS_ROOT) env LAB_HOST=host10 pytest --capture=no --verbose tests/faults/test_work.py
 
 # Each common fault once.
 test-fault-slice: .venv/.dev
-	FAULTS=15 $(call in_lab,host10,tests/faults/test_faults.py)
+	$(AS_ROOT) env LAB_HOST=host10 FAULTS=15 pytest --durations=10 tests/faults/test_faults.py
 
 test-load: installed-host
-	$(call in_copy,host14,--capture=no tests/faults/test_load.py)
+	$(AS_ROOT) env LAB_HOST=host14 pytest --capture=no --durations=10 tests/faults/test_load.py
 
 test-agents: .venv/.dev
 	$(call in_lab,host6,tests/agents)

@@ -1,3 +1,3 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.faults.faults", "tests.faults.victim")
+pytest.register_assert_rewrite("tests.faults.developer", "tests.faults.faults", "tests.faults.victim")

@@ -12,9 +12,12 @@ from functools import partial
 
 from tests.faults.victim import NAME
 from tests.lab.driver import eventually
+from tests.lab.labctl import disk, hosts
 from tests.lab.labctl.layout import LAB, WORLD, ipv4
 
+SEED = int(os.environ.get("FAULT_SEED", "1"))
 DISK = "/srv/disk"  # holds the host's state, the journal and Guard's counters
+_ON_THE_DISK = ("/var/lib/airlock", "/var/log/airlock", "/var/lib/private")
 _UNITS = {
     "Guard": f"airlock-guard@{NAME}",
     "the watchdog": "airlock-watchdog",
@@ -60,6 +63,17 @@ class Fault:
     weight: int = 4
     alone: bool = False  # the others may overlap
     may_need_a_start: bool = False
+    needs_the_sandbox: bool = True  # to be running. It waits for one that is being started.
+
+
+@contextmanager
+def small_disk(lab, size="256M"):
+    """Moves what Airlock stores to a disk that a fault can fill. Afterwards the host is of no use."""
+    with disk.attached(hosts.selected(lab.name), DISK, size):
+        for folder in _ON_THE_DISK:
+            lab.host(f"mkdir -pm 700 {folder} {DISK}{folder} && cp --archive {folder}/. {DISK}{folder}")
+            lab.host(f"echo '{DISK}{folder} {folder} none bind' >> /etc/fstab && mount {folder}")
+        yield
 
 
 def _signal(lab, unit, name):
@@ -90,13 +104,14 @@ def _left_frozen(unit, victim, _):
 
 @contextmanager
 def _nft(edits, victim, random):
-    victim.lab.host(f"{_AIRLOCK} nft '{random.choice(edits)}'")
+    edit = f"{_AIRLOCK} nft '{random.choice(edits)}'"
+    eventually(lambda: victim.lab.host(edit, check=False).ok)
     yield
 
 
 @contextmanager
 def _link_deleted(victim, _):
-    victim.lab.guest(NAME, "ip link delete eth0", root=True)
+    eventually(lambda: victim.lab.guest(NAME, "ip link delete eth0", root=True, check=False).ok)
     yield
     eventually(lambda: victim.status()["state"] == "cut")
 
@@ -147,19 +162,22 @@ def _rebooted(how, victim, _):
     yield
 
 
+def _of_processes(title, strike, units=_UNITS, **options):
+    for name in units:
+        unit = _UNITS[name]
+        yield Fault(title.format(name), partial(strike, unit), needs_the_sandbox=NAME in unit, **options)
+
+
 FAULTS = (
-    *(Fault(f"kill -9 {name}", partial(_killed, unit)) for name, unit in _UNITS.items()),
-    *(Fault(f"SIGSTOP {name}", partial(_frozen, unit)) for name, unit in _UNITS.items()),
-    *(
-        Fault(f"SIGSTOP {name} for good", partial(_left_frozen, _UNITS[name]), 1, True)
-        for name in ("Guard", "the watchdog")
-    ),
+    *_of_processes("kill -9 {}", _killed),
+    *_of_processes("SIGSTOP {}", _frozen),
+    *_of_processes("SIGSTOP {} for good", _left_frozen, ("Guard", "the watchdog"), weight=1, alone=True),
     Fault("flushed ruleset", partial(_nft, ["flush ruleset"])),
     Fault("edited ruleset", partial(_nft, _EDITS), alone=True),
-    Fault("full disk", _disk_full),
-    Fault("dead resolver", _resolver_dead),
+    Fault("full disk", _disk_full, needs_the_sandbox=False),
+    Fault("dead resolver", _resolver_dead, needs_the_sandbox=False),
     Fault("deleted link", _link_deleted, 3, alone=True, may_need_a_start=True),
     Fault("killed playbook", _playbook_killed, alone=True, may_need_a_start=True),
-    Fault("reboot", partial(_rebooted, []), 1, alone=True),
-    Fault("reboot with no shutdown", partial(_rebooted, ["--hard"]), 1, alone=True),
+    Fault("reboot", partial(_rebooted, []), 1, alone=True, needs_the_sandbox=False),
+    Fault("reboot with no shutdown", partial(_rebooted, ["--hard"]), 1, alone=True, needs_the_sandbox=False),
 )

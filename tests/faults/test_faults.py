@@ -8,29 +8,19 @@ from random import Random
 
 import pytest
 
-from tests.faults.faults import DISK, FAULTS
+from tests.faults.faults import FAULTS, SEED, small_disk
 from tests.faults.victim import NAME, TIMEOUT, Victim
-from tests.lab.driver import Lab
-from tests.lab.labctl import disk, hosts
+from tests.lab.temporary import temporary_host
 
 COUNT = int(os.environ.get("FAULTS", "200"))
-SEED = int(os.environ.get("FAULT_SEED", "1"))
-ON_THE_DISK = ("/var/lib/airlock", "/var/log/airlock", "/var/lib/private")
 
 
 @pytest.fixture
-def victim(request):
-    lab = Lab()
-    lab.command("reset")
-    with disk.attached(hosts.selected(), DISK):
-        for folder in ON_THE_DISK:
-            lab.host(f"install -d -m 700 {DISK}{folder} {folder}")
-            lab.host(f"echo '{DISK}{folder} {folder} none bind' >> /etc/fstab && mount {folder}")
+def victim():
+    with temporary_host() as lab, small_disk(lab):
         victim = Victim(lab)
         victim.create()
         yield victim
-    if not request.session.testsfailed:
-        lab.command("rm")  # without that disk it is of no use to the next test
 
 
 def rounds(random):

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab.driver import Lab, eventually
+from tests.lab.driver import eventually
+from tests.lab.temporary import INSTALLED, temporary_host
 
 MIB = 1024 * 1024
 SCRIPT = Path(__file__).with_name("guest_load.py").read_text()
@@ -21,11 +22,10 @@ DECRYPTS = {
 
 @pytest.fixture(scope="module")
 def lab():
-    lab = Lab()
-    lab.command("up", timeout=1800)
-    lab.play({"sandbox_instances": []}, install=True)
-    quiet = {"name": "quiet", "overrides": {"network": NETWORK}}
-    with lab.sandboxes(quiet, quiet | {"name": "loud", "guard": DECRYPTS, "secrets": {"FILES_KEY": "lab-files-key"}}):
+    quiet = {"name": "quiet", "image": "lab/debian", "overrides": {"network": NETWORK}}
+    loud = quiet | {"name": "loud", "guard": DECRYPTS, "secrets": {"FILES_KEY": "lab-files-key"}}
+    with temporary_host(copy_of=INSTALLED) as lab:
+        lab.play({"sandbox_instances": [quiet, loud]}, install=True)
         yield lab
 
 

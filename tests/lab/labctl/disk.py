@@ -11,8 +11,8 @@ from .steps import run, succeeds
 
 
 @contextmanager
-def attached(host: Container, path: str) -> Iterator[None]:
-    """Give `host` an empty ext4 of 256 MiB at `path`, which lasts through its reboots."""
+def attached(host: Container, path: str, size: str = "256M") -> Iterator[None]:
+    """Give `host` an empty ext4 of that size at `path`, which lasts through its reboots."""
     folder, image = STATE / f"{host.name}-disk", STATE / f"{host.name}-disk.img"
     # Mounted in the daemon's own mount namespace, so that it goes with the lab whatever happens here.
     pid = json.loads(run(*INCUS[:-1], "query", "/1.0"))["environment"]["server_pid"]
@@ -20,7 +20,7 @@ def attached(host: Container, path: str) -> Iterator[None]:
     succeeds(*in_daemon, "umount", "--lazy", str(folder))
     folder.mkdir(exist_ok=True)
     image.unlink(missing_ok=True)
-    run("mkfs.ext4", "-q", "-m", "0", "-b", "4096", image, "256M")
+    run("mkfs.ext4", "-q", "-m", "0", "-b", "4096", image, size)
     run(*in_daemon, "mount", "-o", "loop", image, folder)
     try:
         run(*in_daemon, "chmod", "1777", folder)
