@@ -11,7 +11,7 @@ import pytest
 from airlock.host import files, layout, owner
 from airlock.host.journal import Reader
 from airlock.host.layout import SandboxPaths
-from airlock.host.operations import private_copy
+from airlock.host.operations import lifecycle, private_copy
 from airlock.host.state.store import Store
 from airlock.library.backend import Failure
 from tests.unit.approvals.helpers import ask, run
@@ -175,6 +175,32 @@ def test_a_user_removes_only_what_they_made(host):
     assert "only root can run `airlock rm`" in run("rm", "listed", uid=uid(ALICE)).stderr
     host.succeeds("rm", "shell-app", uid=uid(ALICE))
     assert host.names() == ["listed"]
+
+
+def test_a_play_finishes_a_removal_that_was_interrupted_and_leaves_a_stopped_sandbox(host):
+    host.offer(template())
+    gone, kept = host.runs("shell"), host.runs("shell", folder="/src/other")
+    host.succeeds("stop", kept, uid=uid(ALICE))
+    host.backend.delete(gone)
+    assert "finish its removal, which was interrupted" in host.offer(template(), check_mode=True)[gone].lines
+    assert SandboxPaths(gone).exists()
+    assert host.offer(template())[gone].changed
+    assert [(each["name"], each["state"]) for each in ask("list")] == [(kept, "stopped")]
+    assert not any(each.changed for each in host.offer(template()).values())
+
+
+def test_a_play_finishes_a_sandbox_whose_first_run_was_interrupted(host, monkeypatch):
+    def interrupted(_):
+        raise Failure("the power is cut")
+
+    host.offer(template())
+    with monkeypatch.context() as patch:
+        patch.setattr(lifecycle, "create", interrupted)
+        assert host.attempt("shell").exit_code == 125
+    assert [each["state"] for each in ask("list")] == ["absent"]
+    assert host.offer(template())["shell-app"].changed
+    assert [each["state"] for each in ask("list")] == ["open"]
+    assert host.runs("shell") == "shell-app"
 
 
 def test_the_callers_key_comes_before_the_templates_and_a_play_leaves_it(host):

@@ -90,13 +90,16 @@ def running(
 def follow(request: converge.Request) -> list[Outcome]:
     """A play's last step: users' running sandboxes get their template's resources and settings.
 
-    One that is stopped gets them at its next start. What fails is a remark, so that no user can fail the play.
+    One that is stopped gets them at its next start. A making or removal that was interrupted is finished.
+    What fails is a remark, so that no user can fail the play.
     """
     outcomes, names = [], {template.name for template in request.templates}
     for paths in layout.sandboxes():
         record = files.unless_damaged(Store(paths).find_record)
         if record and record.origin and record.origin.temporary and not request.check and _remove_abandoned(paths):
             outcomes.append(Outcome(paths.name, True, ("remove it, since its `airlock run --rm` was killed",)))
+        elif record and record.origin and _finish_removal(paths, request):
+            outcomes.append(Outcome(paths.name, True, ("finish its removal, which was interrupted",)))
         elif record and record.origin and record.origin.template in names and not record.orphan:
             outcomes += filter(None, [_follow(paths, request)])
     return outcomes
@@ -104,13 +107,27 @@ def follow(request: converge.Request) -> list[Outcome]:
 
 def _follow(paths: SandboxPaths, request: converge.Request) -> Outcome | None:
     with suppress(*REFUSALS), _lock_if_free(paths.converge_lock) as is_free, lifecycle.holding(paths) as instance:
-        if is_free and tightening.is_running(instance):
+        if is_free and (tightening.is_running(instance) or not instance.store.record().guest.handed_over):
             outcome = converge.take_steps(instance, instance.store.record().sandbox, request)
             failed = [f"! note: {line}" for line in outcome.error.splitlines()]
             return replace(outcome, error="", lines=(*outcome.lines, *failed))
         if not request.check:
             paths.ready.unlink(missing_ok=True)
     return None
+
+
+def _finish_removal(paths: SandboxPaths, request: converge.Request) -> bool:
+    with suppress(*REFUSALS), _lock_if_free(paths.converge_lock) as is_free, lifecycle.holding(paths) as instance:
+        if is_free and _is_half_removed(instance):
+            if not request.check:
+                lifecycle.remove(instance, actor=request.user)
+            return True
+    return False
+
+
+def _is_half_removed(instance: Instance) -> bool:
+    record = instance.store.find_record()
+    return bool(record and record.guest.handed_over and instance.state() is State.ABSENT)
 
 
 def _remove_abandoned(paths: SandboxPaths) -> bool:
@@ -140,10 +157,9 @@ def _sweep(request: Request) -> None:
             _remove_abandoned(paths)
         elif made.serves(request.origin) and (not request.name or request.name == paths.name):
             with lifecycle.holding(paths) as instance:
-                record = instance.store.find_record()
-                if record and record.guest.handed_over and instance.state() is State.ABSENT:
-                    lifecycle.remove(instance, actor=request.user.name)  # a removal was killed
-                elif record and record.has_expired():
+                if _is_half_removed(instance):
+                    lifecycle.remove(instance, actor=request.user.name)
+                elif (record := instance.store.find_record()) and record.has_expired():
                     lifecycle.expire(instance)
 
 
