@@ -24,7 +24,15 @@ TERMINAL_VARIABLES = ("TERM", "COLORTERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION
 _WORD = re.compile(r"[\w.+-]{1,64}", re.ASCII)
 _SCRIPTS = Path(__file__).parents[1] / "guest/scripts"
 _LOGIN_SHELL = 'cd -- "$1" || cd; exec "$(command -v bash || echo /bin/sh)" -l'
-_ONCE_THAWED = 'while [ -e "$0" ]; do sleep 2; done; exec timeout 60 "$@"'
+# $0 is the quarantine's record. A release removes that first and thaws last, and a frozen guest runs no command.
+_ONCE_THAWED = """
+[ -e "$0" ] || exec timeout 60 "$@"
+for _ in $(seq 30); do
+    while [ -e "$0" ]; do sleep 2; done
+    timeout 60 "$@" && break
+    sleep 2
+done
+"""
 _SSHD = """
 test -x /usr/sbin/sshd || { echo "airlock: this sandbox needs openssh-server among its packages" >&2; exit 125; }
 mkdir -p /run/sshd && ssh-keygen -A >/dev/null && exec /usr/sbin/sshd -i -f /dev/null "$@"
