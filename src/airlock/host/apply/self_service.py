@@ -96,17 +96,23 @@ def follow(request: converge.Request) -> list[Outcome]:
     outcomes, names = [], {template.name for template in request.templates}
     for paths in layout.sandboxes():
         record = files.unless_damaged(Store(paths).find_record)
-        if record and record.origin and record.origin.temporary and not request.check and _remove_abandoned(paths):
+        if not (record and record.origin):
+            continue
+        if record.origin.temporary and not request.check and _remove_abandoned(paths):
             outcomes.append(Outcome(paths.name, True, ("remove it, since its `airlock run --rm` was killed",)))
-        elif record and record.origin and _finish_removal(paths, request):
-            outcomes.append(Outcome(paths.name, True, ("finish its removal, which was interrupted",)))
-        elif record and record.origin and record.origin.template in names and not record.orphan:
-            outcomes += filter(None, [_follow(paths, request)])
+        elif outcome := _follow(paths, request, is_offered=record.origin.template in names and not record.orphan):
+            outcomes.append(outcome)
     return outcomes
 
 
-def _follow(paths: SandboxPaths, request: converge.Request) -> Outcome | None:
+def _follow(paths: SandboxPaths, request: converge.Request, is_offered: bool) -> Outcome | None:
     with suppress(*REFUSALS), _lock_if_free(paths.converge_lock) as is_free, lifecycle.holding(paths) as instance:
+        if is_free and _is_half_removed(instance):
+            if not request.check:
+                lifecycle.remove(instance, actor=request.user)
+            return Outcome(paths.name, True, ("finish its removal, which was interrupted",))
+        if not is_offered:
+            return None
         if is_free and (tightening.is_running(instance) or not instance.store.record().guest.handed_over):
             outcome = converge.take_steps(instance, instance.store.record().sandbox, request)
             failed = [f"! note: {line}" for line in outcome.error.splitlines()]
@@ -114,15 +120,6 @@ def _follow(paths: SandboxPaths, request: converge.Request) -> Outcome | None:
         if not request.check:
             paths.ready.unlink(missing_ok=True)
     return None
-
-
-def _finish_removal(paths: SandboxPaths, request: converge.Request) -> bool:
-    with suppress(*REFUSALS), _lock_if_free(paths.converge_lock) as is_free, lifecycle.holding(paths) as instance:
-        if is_free and _is_half_removed(instance):
-            if not request.check:
-                lifecycle.remove(instance, actor=request.user)
-            return True
-    return False
 
 
 def _is_half_removed(instance: Instance) -> bool:
