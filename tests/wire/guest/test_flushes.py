@@ -32,6 +32,19 @@ def test_a_step_does_not_look_done_before_its_flush(guest, flushed, done):
     guest.sh(f"[ -s {done} ]")
 
 
+def test_a_change_that_was_cut_short_is_undone_by_going_back(guest):
+    old, new = (settings(registries={"apk": Registry((f"https://{name}.test",))}) for name in ("old", "new"))
+    guest.write("/etc/apk/repositories", "https://cdn.test/v3.22/main\n")
+    guest.write("/cut", "nothing")
+    configure(guest.shell, old)
+    guest.write("/cut", "/etc")
+    with pytest.raises(GuestError):
+        configure(guest.shell, new)
+    assert guest.sh("echo nothing >/cut; cat /etc/apk/repositories") == "https://new.test/v3.22/main\n"
+    configure(guest.shell, old)
+    assert guest.sh("cat /etc/apk/repositories") == "https://old.test/v3.22/main\n"
+
+
 def test_a_home_file_gets_its_name_only_after_its_flush(guest):
     guest.write("/cut", "*")
     with pytest.raises(AssertionError):

@@ -9,18 +9,12 @@ from contextlib import suppress
 from airlock.host import progress
 from airlock.host.guest.discovery import discover_registries, image_registries
 from airlock.host.guest.packages import WORKSPACE_TOOLS, programs_among
-from airlock.host.guest.provisioning import (
-    SETUP_PRESETS,
-    create_user,
-    provisioning_needs,
-    run_setup,
-    wait_for_network,
-)
+from airlock.host.guest.provisioning import SETUP_PRESETS, create_user, provisioning_needs, run_setup
 from airlock.host.guest.shell import GuestError, Shell
 from airlock.host.network.addresses import host_network
 from airlock.host.operations import spending
 from airlock.host.operations.instance import Instance
-from airlock.host.operations.provision import configure_guest, missing_packages
+from airlock.host.operations.provision import await_boot, configure_guest, missing_packages
 from airlock.host.state.states import Step
 from airlock.host.state.store import Store, load_site
 from airlock.host.state.vault import Vault
@@ -89,11 +83,12 @@ def _boot(instance: Instance, revision: Revision) -> Shell | None:
     instance.switch(revision)
     spending.begin(instance.paths, _own_revision(store))
     instance.start()
-    wait_for_network(shell)
-    create_user(shell)
     # A first boot that is taken up again may have run a package's scripts, which must not choose what is allowed.
     image = None if store.record().guest.settings else shell
-    store.progress(discovered=(image_registries(image) if image else {}) | dict(store.record().guest.discovered))
+    found = image_registries(image) if image else {}  # which only reads files, so the guest boots meanwhile
+    await_boot(instance, shell)
+    create_user(shell)
+    store.progress(discovered=found | dict(store.record().guest.discovered))
     return image
 
 

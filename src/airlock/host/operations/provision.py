@@ -83,12 +83,16 @@ def missing_packages(record: Record, shell: Shell) -> list[str]:
     return [name for name in wanted if name not in there]
 
 
+def await_boot(instance: Instance, shell: Shell) -> None:
+    with instance.unlocked() if instance.store.record().guest.handed_over else nullcontext():
+        wait_for_network(shell)
+    instance.paths.booting.unlink(missing_ok=True)
+
+
 def _configure(instance: Instance, shell: Shell) -> None:
     store = instance.store
     if instance.is_booting():
-        with instance.unlocked() if store.record().guest.handed_over else nullcontext():
-            wait_for_network(shell)
-        instance.paths.booting.unlink(missing_ok=True)
+        await_boot(instance, shell)
     record, revision, vault = store.record(), store.revision(), Vault.of(store)
     if _has_settings(record, revision, vault):
         return

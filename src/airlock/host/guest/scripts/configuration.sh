@@ -1,3 +1,5 @@
+APPLIED=/etc/airlock/applied
+
 # trust BUNDLE PEM...: the bundle is a link to the system's, so that it follows the distribution's roots.
 trust() {
     anchors=/usr/local/share/ca-certificates system=/etc/ssl/certs/ca-certificates.crt update="update-ca-certificates"
@@ -51,8 +53,14 @@ add_roots() {
 }
 
 # changed TOPIC VALUE..., remember TOPIC VALUE...: for steps that are slow, or whose result the user may edit.
-changed() { [ "$(printf %s "$*")" != "$(cat "/etc/airlock/applied/$1" 2>/dev/null)" ]; }
-remember() { flush -f /etc && put "/etc/airlock/applied/$1" 600 "$*"; }
+changed() { [ "$(printf %s "$*")" != "$(cat "$APPLIED/$1" 2>/dev/null)" ] && rm -f "$APPLIED/$1"; }
+remember() { put "$APPLIED/$1.due" 600 "$*" && due="${due:-} $1"; }
+
+# Comes last. A step counts as applied only once its work is on disk, and one flush does for all.
+mark_applied() {
+    [ -z "${due:-}" ] || flush -f /etc
+    for topic in ${due:-}; do mv -f "$APPLIED/$topic.due" "$APPLIED/$topic"; done
+}
 
 # flush [-f] PATH: for what is done only once, so that a power cut cannot leave half of it looking done.
 flush() { sync "$@" 2>/dev/null || true; }
@@ -112,7 +120,7 @@ if_plain() {
 # share PATH OWNER TEXT: a file that is the user's to edit, and in which Airlock's lines stay current. They come first,
 # so that the user's own win. A file that has none of them is not touched: it may be in a mount.
 share() {
-    last=/etc/airlock/applied/shared$1
+    last=$APPLIED/shared$1
     if [ -f "$1" ] && [ ! -L "$1" ] && [ -s "$last" ] && [ "$(cat "$last")" != "$(printf %s "$3")" ]; then
         # npm adds quotes as it saves a file.
         if own=$(awk '{ bare = $0; gsub(/"/, "", bare) } NR == FNR { ours[bare]; next }
@@ -133,7 +141,7 @@ seed_settings() {
 
 # plant PATH OWNER TEXT: once, and never over a file of the user's, which may be in a mount.
 plant() {
-    planted=/etc/airlock/applied/planted
+    planted=$APPLIED/planted
     if grep -qsxF -e "$1" "$planted"; then
         # One that holds an earlier value gets the new one: the host has lost the old, and would not notice its use.
         if [ "$(wc -c 2>/dev/null <"$1")" = 41 ] && grep -qxE '[0-9a-f]{40}' "$1"; then printf %s "$3" >"$1"; fi
