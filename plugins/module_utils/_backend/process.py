@@ -41,6 +41,10 @@ def call(*argv: str, stdin: str = "", timeout: float | None = 600, env: Mapping[
     return done.stdout
 
 
+def systemctl(*arguments: str) -> str:
+    return call("systemctl", *arguments)
+
+
 def capture(argv: Sequence[str], stdin: str, timeout: float) -> Result:
     """Keeps the end of each stream, so that a guest can fill neither memory nor disk."""
     with tempfile.TemporaryFile() as source:

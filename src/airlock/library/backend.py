@@ -17,5 +17,6 @@ from ansible_collections.airlock.sandbox.plugins.module_utils._backend.process i
     Result,
     call,
     capture,
+    systemctl,
 )
 from ansible_collections.airlock.sandbox.plugins.module_utils._policy.schema.link import GUEST_MAC, Link

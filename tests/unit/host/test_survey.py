@@ -79,7 +79,7 @@ def host(tmp_path, monkeypatch):
         *((installed, "PYTHON", installed.SYSTEM_PYTHON), (installed, "LAUNCHERS", {})),
         *((kernel, "_APPARMOR", tmp_path / "apparmor"), (kernel, "_SETTINGS", tmp_path)),
         *((incus_setup, "query", query), (incus_setup, "installing", (tmp_path / "file").open)),
-        *((incus_setup.incus_cluster, "this_member", str), (daemons, "call", systemctl)),
+        *((incus_setup.incus_cluster, "this_member", str), (daemons, "systemctl", systemctl)),
         (survey, "call", lambda *argv: "installed git\nconfig-files sudo\n"),
     ):
         monkeypatch.setattr(module, name, value)

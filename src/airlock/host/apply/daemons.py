@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from airlock.host import files, layout
-from airlock.library.backend import call, installing
+from airlock.library.backend import installing, systemctl
 
 _ALWAYS = ("airlock-watchdog.service", "airlock.service")
 _DISKS = "airlock-disks.service"
@@ -19,15 +19,15 @@ def ensure() -> bool:
     installed = _installed()
     outdated = files.read(_running()) != installed.encode()
     if outdated:
-        call("systemctl", "daemon-reload")
+        systemctl("daemon-reload")
         # Whichever of the two network managers runs must learn to leave the guests' links alone.
         subprocess.run(["sh", "-c", "networkctl reload; nmcli general reload conf"], capture_output=True, check=False)
-        call("systemctl", "try-restart", _ALWAYS[0], *_PER_SANDBOX)
+        systemctl("try-restart", _ALWAYS[0], *_PER_SANDBOX)
     if idle := _is_idle():
-        call("systemctl", "enable", "--now", *_ALWAYS)
+        systemctl("enable", "--now", *_ALWAYS)
     for folder in (Path("/etc"), layout.STATE):  # Ansible and systemctl sync nothing that they install
         files.flush_file_system(folder)
-    call("systemctl", "restart" if outdated else "start", _DISKS)  # which does not run in a container
+    systemctl("restart" if outdated else "start", _DISKS)  # which does not run in a container
     files.update(_running(), installed)
     return outdated or idle
 
@@ -54,4 +54,4 @@ def _is_idle() -> bool:
 
 
 def _show(properties: str, *units: str) -> set[str]:
-    return set(call("systemctl", "show", "--value", f"--property={properties}", *units).split())
+    return set(systemctl("show", "--value", f"--property={properties}", *units).split())

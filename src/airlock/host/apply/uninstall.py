@@ -5,10 +5,9 @@ from pathlib import Path
 
 from airlock.host import files, layout, owner
 from airlock.host.apply import sweeping
-from airlock.host.network.units import systemctl
 from airlock.host.state import logins
 from airlock.host.state.images import is_builder
-from airlock.library.backend import Failure
+from airlock.library.backend import Failure, systemctl
 from airlock.library.host_setup import download_proxy
 
 _INSTALLED = ("systemd/system/airlock[-.]*", "systemd/network/00-airlock.network", "NetworkManager/conf.d/airlock.conf")

@@ -9,7 +9,7 @@ from pathlib import Path
 from airlock.host import files
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import address_filter, bpf_loader, bpf_program, namespace
-from airlock.library.backend import Failure, call
+from airlock.library.backend import Failure, systemctl
 from airlock.library.compiler import dhcp_config
 from airlock.library.policy import HostNetwork, Revision
 from airlock.protocol.login import VARIABLE
@@ -17,10 +17,6 @@ from airlock.protocol.login import VARIABLE
 DROP_INS = Path("/run/systemd/system")
 _GUARD = ("guard@{}.service", "gate@{}.socket", "control@{}.socket", "dhcp@{}.service")
 _RELAY = ("relay@{}.service", "relay@{}.socket")
-
-
-def systemctl(*arguments: str) -> str:
-    return call("systemctl", *arguments)
 
 
 def run(

@@ -13,13 +13,12 @@ from airlock.host.layout import SandboxPaths
 from airlock.host.mounts import sources
 from airlock.host.network import bpf_loader
 from airlock.host.network.addresses import host_network, routed_networks
-from airlock.host.network.units import systemctl
 from airlock.host.operations import damage
 from airlock.host.operations.instance import Instance
 from airlock.host.operations.status import Status, statuses
 from airlock.host.state.states import State
 from airlock.host.state.store import Store, load_site
-from airlock.library.backend import Failure
+from airlock.library.backend import Failure, systemctl
 
 _LOW_ON_SPACE = 256 * 1024 * 1024
 _PLAY = "run site.yml"

@@ -12,7 +12,7 @@ from airlock.host.backends.lima import config
 from airlock.host.backends.lima.config import HOME, SHARE, TAP, Settings
 from airlock.host.layout import SandboxPaths
 from airlock.host.network import netns
-from airlock.library.backend import Failure, call
+from airlock.library.backend import Failure, call, systemctl
 
 _KVM = Path("/dev/kvm")
 _SYSTEM = "/usr -/bin -/sbin -/lib -/lib64 -/etc/alternatives -/etc/ld.so.cache"
@@ -37,7 +37,7 @@ def has_kvm() -> bool:
 
 
 def power(paths: SandboxPaths) -> Power:
-    process = call("systemctl", "show", "--value", "--property=MainPID", name(paths)).strip()
+    process = systemctl("show", "--value", "--property=MainPID", name(paths)).strip()
     try:
         state = Path("/proc", process, "stat").read_text().rpartition(")")[2].split()[0]
     except (FileNotFoundError, ProcessLookupError):  # systemd gives 0 for a unit that does not run
@@ -46,12 +46,12 @@ def power(paths: SandboxPaths) -> Power:
 
 
 def signal(paths: SandboxPaths, signal_name: str) -> None:
-    call("systemctl", "kill", f"--signal={signal_name}", name(paths))
+    systemctl("kill", f"--signal={signal_name}", name(paths))
 
 
 def stop(paths: SandboxPaths) -> None:
     """A pattern matches only a loaded unit. At shutdown, the ordered stop would wait for our own caller."""
-    call("systemctl", "stop", "--job-mode=ignore-dependencies", f"{name(paths)}*")
+    systemctl("stop", "--job-mode=ignore-dependencies", f"{name(paths)}*")
 
 
 def launch(paths: SandboxPaths, settings: Settings) -> None:
