@@ -10,16 +10,22 @@ from .measure import ON_HOST, Report
 from .playbook import site
 
 _COUNTS = (50, 200)
+_BATCH = 25
 _WATCH_SECONDS = 10
+# All guests share the machine's inotify instances, whose limit the lab cannot raise. Without these each takes three.
+_TRIM = "systemctl stop '*.path' console-getty systemd-logind 'systemd-udevd*' systemd-resolved 'dbus*'"
 
 
 def measure(report: Report) -> None:
     with installed_host("host9") as lab:
         empty = _memory(lab)
-        for count in _COUNTS:
+        for count in range(_BATCH, max(_COUNTS) + 1, _BATCH):
             site(lab, count)
-            report.take_turns({f"watchdog with {count} sandboxes, % of a core": partial(_watchdog_share, lab)})
-            assert [status["state"] for status in lab.host("airlock list --json").json()] == ["open"] * count
+            for number in range(count - _BATCH, count):
+                lab.guest(f"box{number}", _TRIM, root=True)
+            if count in _COUNTS:
+                report.take_turns({f"watchdog with {count} sandboxes, % of a core": partial(_watchdog_share, lab)})
+                assert [status["state"] for status in lab.host("airlock list --json").json()] == ["open"] * count
         full = _memory(lab)
     each = {part: (full[part] - empty.get(part, 0)) / count / 2**20 for part in full}
     for part, size in sorted(each.items()):

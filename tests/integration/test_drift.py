@@ -18,3 +18,14 @@ def test_a_removed_package_a_changed_unit_and_a_stopped_service_come_back(lab):
     assert lab.host("systemctl is-active airlock-watchdog").stdout == "active\n"
     again = lab.play(NOTHING, "--tags=install")
     assert (again.recap["changed"], INSTALLS in again.stdout) == (0, False)
+
+
+def test_debians_limit_on_inotify_is_raised_now_and_at_boot(lab):
+    """In the host's own user namespace."""
+    limit = "/proc/sys/user/max_inotify_instances"
+    lab.host(f"echo 1024 > {limit}")
+    assert "inotify's limits" in lab.play(NOTHING, "--tags=install", "--verbose").stdout
+    assert lab.host(f"cat {limit}").stdout == "1048576\n"
+    at_boot = "/lib/systemd/systemd-sysctl --prefix=/user"
+    assert lab.host(f"echo 1024 > {limit}; {at_boot}; cat {limit}").stdout == "1048576\n"
+    assert INSTALLS not in lab.play(NOTHING, "--tags=install").stdout

@@ -1,4 +1,4 @@
-"""What sandboxes need in Incus: the project, the pool and local images. Each that is missing gives a step."""
+"""What sandboxes need in Incus: the project, the pool, local images and inotify. Each that is lacking gives a step."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from . import incus_cluster
+from . import incus_cluster, inotify
 from .incus_api import POOL, PROJECT, incus_folder, query
 from .installing import installing
 from .process import call
@@ -64,6 +64,11 @@ def missing_project() -> Steps:
         yield f"project {PROJECT}", partial(incus_cluster.create_once, "/projects", project, path)
 
 
+def low_limits() -> Steps:
+    if not inotify.are_raised():
+        yield "inotify's limits", inotify.raise_limits
+
+
 def digest_of(file: Path) -> str:
     """It is read again after a reboot, and after any change to it: no program can set a file's ctime back."""
     note = DIGESTS / hashlib.sha256(bytes(file)).hexdigest()
@@ -98,7 +103,7 @@ def prepare(params: dict[str, Any], check: bool) -> list[str]:
 
     with installing():
         member = incus_cluster.this_member()
-        created = apply(missing_project())
+        created = apply(missing_project(), low_limits())
         # Looked for again once it is this member's turn: another may have made them meanwhile.
         if any(chain(missing_pool(params, member), missing_images(params))):
             with incus_cluster.turn(member) if member and not check else nullcontext():

@@ -14,6 +14,7 @@ from airlock.library.backend import Failure
 from airlock.library.host_setup import download_proxy, kernel
 from airlock.library.installation import UpstreamProxy, incus_setup, installed
 
+inotify = incus_setup.inotify
 ROOT = Path(__file__).parents[3]
 PROXY = {"host": "proxy.example", "port": 3128}
 # Each task that the three roles run on an installed host, and the drifts below that stand for it.
@@ -23,7 +24,10 @@ COVERED = {
     "Look for Incus": (),  # site.yml compares the packages
     "Install Incus": (),
     "Restart Incus, which looks for AppArmor and QEMU only when it starts": (),
-    "Create the project, the pool and local images": ("no pool", "no project", "another image", "Incus is down"),
+    "Create the project, the pool and local images": (
+        *("no pool", "no project", "another image", "Incus is down"),
+        *("a low limit", "a limit that a reboot would lower"),
+    ),
     "Find the way to the downloads": ("a new proxy", "an old proxy"),
     "Look for the packages that Guard needs": (),
     "Install the packages that Guard needs": (),
@@ -39,6 +43,8 @@ DRIFTS = {
     "no project": lambda host: host.incus.pop("/projects/airlock"),
     "another image": lambda host: (host.folder / "image").write_text("other"),
     "Incus is down": lambda host: host.incus.clear(),
+    "a low limit": lambda host: (host.folder / "max_inotify_watches").write_text("8192\n"),
+    "a limit that a reboot would lower": lambda host: inotify.AT_BOOT.unlink(),
     "a new proxy": lambda host: host.wanted.update(proxy=PROXY),
     "an old proxy": lambda host: download_proxy.PYTHON.write_text("#!/bin/sh\n"),
     "no user": lambda host: host.wanted["user"].update(name="no such user"),
@@ -71,6 +77,7 @@ def host(tmp_path, monkeypatch):
         kernel: ("WITHOUT_APPARMOR",),
         download_proxy: ("PYTHON",),
         incus_setup: ("DIGESTS",),
+        inotify: ("AT_BOOT",),
     }.items():
         for name in names:
             monkeypatch.setattr(module, name, tmp_path / name)
@@ -80,6 +87,7 @@ def host(tmp_path, monkeypatch):
         *((kernel, "_APPARMOR", tmp_path / "apparmor"), (kernel, "_SETTINGS", tmp_path)),
         *((incus_setup, "query", query), (incus_setup, "installing", (tmp_path / "file").open)),
         *((incus_setup.incus_cluster, "this_member", str), (daemons, "systemctl", systemctl)),
+        (inotify, "_SETTINGS", tmp_path),
         (survey, "call", lambda *argv: "installed git\nconfig-files sudo\n"),
     ):
         monkeypatch.setattr(module, name, value)
@@ -90,6 +98,9 @@ def host(tmp_path, monkeypatch):
     for name, text in (texts | dict.fromkeys(("file", "unit", "image"), "text")).items():
         (tmp_path / name).write_text(text)
     (tmp_path / "unit").chmod(0o644)
+    for name, limit in (("max_inotify_watches", 8192), ("max_inotify_instances", 2**31 - 1)):
+        (tmp_path / name).write_text(f"{limit}\n")
+    inotify.raise_limits()
     states, aliases = ["active", "enabled"], [{"name": "mine", "target": incus_setup.digest_of(tmp_path / "image")}]
     incus = {"/projects/airlock": {"": ""}, "/storage-pools/airlock": {"": ""}, "/images/aliases?recursion=1": aliases}
     wanted = {"digest": "a" * 64, "requirements": "pins", "proxy": None, "login": ""}
@@ -106,6 +117,12 @@ def test_each_drift_alone_is_a_difference(host, drift):
     assert (before["differences"], before["packages"]) == ([], ["git"])
     DRIFTS[drift](host)
     assert survey.survey(host.wanted)["differences"]
+
+
+def test_a_low_limit_is_raised_and_a_higher_one_is_left(host):
+    limits = [int((host.folder / f"max_inotify_{name}").read_text()) for name in ("watches", "instances")]
+    assert limits == [1048576, 2**31 - 1]
+    assert inotify.AT_BOOT.read_text() == "user.max_inotify_watches = 1048576\n"
 
 
 def test_a_proxy_is_current_only_with_its_script_a_python_and_incus_told(host, monkeypatch):

@@ -10,7 +10,12 @@ from airlock.host.state.images import is_builder
 from airlock.library.backend import Failure, systemctl
 from airlock.library.host_setup import download_proxy
 
-_INSTALLED = ("systemd/system/airlock[-.]*", "systemd/network/00-airlock.network", "NetworkManager/conf.d/airlock.conf")
+_INSTALLED = (
+    "systemd/system/airlock[-.]*",
+    "systemd/network/00-airlock.network",
+    "NetworkManager/conf.d/airlock.conf",
+    "sysctl.d/60-airlock.conf",
+)
 _COMPLETIONS = (
     "/usr/local/share/bash-completion/completions/airlock",
     "/usr/local/share/zsh/site-functions/_airlock",
