@@ -12,6 +12,7 @@ from tests.lab.temporary import installed_host
 from .measure import Report
 
 _PING = Path(__file__).with_name("ping.yml")
+_ROUNDS = 11
 
 
 def measure(report: Report) -> None:
@@ -40,7 +41,7 @@ def _converge(lab: Lab, report: Report) -> None:
             "a play of one ping, s": partial(_seconds, ping),
             "the lab command alone, s": partial(_seconds, partial(lab.command, "run", "true")),
         },
-        rounds=11,
+        _ROUNDS,
     )
     report.compare("converge", map(operator.sub, whole, wrapper), map(operator.sub, least, wrapper))
 
@@ -61,6 +62,7 @@ def _create(small: Lab, report: Report) -> None:
             "site.yml before adding it, s": partial(_no_change, small, 1),
             "incus launch, s": launch,
         },
+        _ROUNDS,
     )
     report.compare("create", added, map(operator.add, same, bare))
 

@@ -9,7 +9,7 @@ version_added: 0.1.0
 description:
   - Creates the project and the storage pool C(airlock). An existing pool is used as it is, and never changed.
   - Creates no network and touches no other project.
-  - Raises the kernel's limits on inotify instances and watches to 1,048,576, now and at boot, since all containers share them.
+  - Raises the kernel's limits on inotify instances and watches, which all containers share, now and at boot.
   - On a cluster, each member says where its own part of the pool goes, and the last to do so creates it.
     Members take turns, so they can all run this at once.
 author: The Airlock maintainers (!UNKNOWN)

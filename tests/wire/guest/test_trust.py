@@ -32,6 +32,12 @@ def test_the_store_is_as_an_update_leaves_it(guest):
     assert CA in guest.sh("cat /etc/airlock/ca-bundle.pem")
 
 
+def test_a_guest_that_gets_no_root_keeps_its_store_with_no_update(guest):
+    before = guest.sh(STORE)
+    configure(guest.shell, settings(ca_certificate=""))
+    assert guest.sh(f"test ! -e /updated; {STORE}") == before
+
+
 def test_two_roots_of_one_name_are_both_found_by_their_hash(guest):
     namesake = new_authority("test").certificate
     configure(guest.shell, settings(ca_bundle=namesake))

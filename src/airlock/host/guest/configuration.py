@@ -19,8 +19,8 @@ def configure(shell: Shell, settings: Settings) -> list[str]:
         raise GuestError(f"env sets {', '.join(clashes)}, where a placeholder goes; move it to secrets")
     files = (*client_files(settings), *agent_files(settings), *_user_files(settings))
     trust = ("trust", BUNDLE, *settings.certificates)
-    calls = (trust, *_environment(settings), *files, *quiet.CALLS, ("take_name", shell.name), ("mark_applied",))
-    said = shell.run("write the guest's settings", "configuration", *calls).splitlines()
+    calls = (*quiet.BEGIN, trust, *_environment(settings), *files, quiet.FINISH, ("take_name", shell.name))
+    said = shell.run("write the guest's settings", "configuration", *calls, ("mark_applied",)).splitlines()
     return [path for path in first_run.HOME_PATHS if f"from setup: {HOME}/{path}" in said]
 
 

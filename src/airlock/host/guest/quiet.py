@@ -12,4 +12,5 @@ _UNITS = (
 # A name of one label would be asked of the neighbours for seconds, and never reach Guard or the journal.
 _RESOLVED = "[Resolve]\nLLMNR=no\nMulticastDNS=no\nResolveUnicastSingleLabel=yes\n"
 
-CALLS: tuple[Call, ...] = (("mask_units", *_UNITS), ("configure_resolved", _RESOLVED), ("ask_once",))
+BEGIN: tuple[Call, ...] = (("mask_units", *_UNITS), ("configure_resolved", _RESOLVED))
+FINISH: Call = ("ask_once",)

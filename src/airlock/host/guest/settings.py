@@ -47,7 +47,7 @@ class Settings:
     def digest(self) -> str:
         """Of what reaches the guest, so that no other change of policy touches it."""
         shown = {name: value for name, value in vars(self).items() if name != "revision"}
-        derived = (environment(self), client_files(self), agent_files(self), quiet.CALLS)
+        derived = (environment(self), client_files(self), agent_files(self), (*quiet.BEGIN, quiet.FINISH))
         return hashlib.sha256(json.dumps(encode((shown, derived)), sort_keys=True).encode()).hexdigest()
 
 

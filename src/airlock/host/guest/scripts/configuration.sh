@@ -13,8 +13,8 @@ trust() {
     if ! changed trust "$@"; then return; fi
 
     is_first=true
-    for anchor in "$anchors"/airlock-managed-[0-9]*.crt; do
-        if [ -e "$anchor" ]; then is_first=false; fi
+    for earlier in "$anchors"/airlock-managed-[0-9]*.crt "${system%/*}"/airlock-managed-[0-9]*.pem; do
+        if [ -e "$earlier" ] || [ -L "$earlier" ]; then is_first=false; fi
     done
     rm -f "$anchors"/airlock-managed-[0-9]*.crt
     number=0
@@ -43,6 +43,7 @@ add_roots() {
     bundle=$1
     shift
     for root; do
+        [ -e "$root" ] || return 0 # a pattern that found none
         name=${root##*/} && name=${name%.crt}.pem
         hash=$(openssl x509 -noout -subject_hash -in "$root") || return
         serial=0
@@ -221,16 +222,21 @@ mask_units() {
     remember units "$@"
 }
 
+# The restart takes as long as all the other steps, so they go on meanwhile, until `ask_once`.
 configure_resolved() {
     [ -d /etc/systemd ] && changed resolved "$1" || return 0
     put /etc/systemd/resolved.conf.d/airlock.conf 644 "$1"
-    if systemd_runs && systemctl --quiet is-active systemd-resolved; then systemctl restart systemd-resolved; fi
+    if systemd_runs; then
+        if systemctl --quiet is-active systemd-resolved; then systemctl restart systemd-resolved; fi &
+        restarting=$!
+    fi
     remember resolved "$1"
 }
 
 # With the `search .` of systemd-resolved's own file, the C library asks twice for a name that does not exist.
 # It need not ask again after a failure either: systemd-resolved has done that.
 ask_once() {
+    [ -z "${restarting:-}" ] || wait "$restarting"
     [ -L /etc/resolv.conf ] && grep -qsx 'nameserver 127.0.0.53' /etc/resolv.conf || return 0
     grep -qx 'search \.' /etc/resolv.conf || return 0
     put /etc/resolv.conf 644 "nameserver 127.0.0.53
