@@ -18,6 +18,18 @@ DECRYPTS = {
     "l7": {"mode": "intercept", "intercept_ack": True},
     "credentials": [{"name": "files", "from_env": "FILES_KEY", "hosts": ["other.lab.test"]}],
 }
+# Until its input ends. VmHWM also counts libraries' pages, of which the kernel drops and reloads a MiB as it likes.
+OWN_PEAK = """
+import re, select, sys
+def own():
+    with open(f"/proc/{sys.argv[1]}/status") as status:
+        return 1024 * sum(map(int, re.findall(r"(?:RssAnon|RssShmem|VmSwap):\\s+(\\d+)", status.read())))
+most = own()
+print("ready", flush=True)
+while not select.select([sys.stdin], [], [], 0.01)[0]:
+    most = max(most, own())
+print(max(most, own()))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -50,12 +62,14 @@ def reasons(lab, name):
 
 @pytest.mark.parametrize("host", ["files.lab.test", "other.lab.test"], ids=["tunnelled", "decrypted"])
 def test_5_gib_takes_no_more_memory_than_500_mib(lab, host):
-    def peak_after(size):
+    def peak_during(size):
         options = f"-sSf --http1.1 --range 0-{size - 1} -o /dev/null -w '%{{size_download}}'"
-        assert lab.guest("loud", f"curl {options} https://{host}/huge").stdout == str(size)
-        return peak(lab)
+        with lab.background("host", "python3", "-c", OWN_PEAK, str(unit(lab, "MainPID"))) as watcher:
+            assert watcher.stdout.readline() == "ready\n"
+            assert lab.guest("loud", f"curl {options} https://{host}/huge").stdout == str(size)
+            return int(watcher.communicate(timeout=60)[0])
 
-    small, large = peak_after(500 * MIB), peak_after(5120 * MIB)
+    small, large = peak_during(500 * MIB), peak_during(5120 * MIB)
     print(f"{host}: {small / MIB:.1f} MiB at the peak of 500 MiB, {large / MIB:.1f} MiB of 5 GiB")
     assert large <= small + MIB  # Python's allocator takes a MiB at a time
 
