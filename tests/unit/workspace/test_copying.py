@@ -283,6 +283,7 @@ def test_progress_shows_on_a_terminal_and_nowhere_else(host, capfd):
     finally:
         os.dup2(plain, 2)
     shown = os.read(screen, 65536).decode()
-    assert all(f"Copying app: {step}" in shown for step in ("reading 3 files", "sending, 100%", "checking out 3"))
+    steps = ("reading 3 files", "sending, 100% of 1 MiB", "checking out 3")
+    assert all(f"Copying app: {step}" in shown for step in steps)
     for descriptor in (screen, terminal, plain):
         os.close(descriptor)

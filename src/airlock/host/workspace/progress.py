@@ -1,5 +1,6 @@
 """One line on a terminal that says how far a copy has come. Anywhere else it prints nothing."""
 
+import math
 import os
 from typing import IO
 
@@ -26,7 +27,7 @@ class Progress:
 
     def advance(self, sent: int) -> None:
         self.sent += sent
-        self.show(f"sending, {100 * self.sent // self.total}% of {self.total / (1 << 20):,.1f} MiB")
+        self.show(f"sending, {100 * self.sent // self.total}% of {math.ceil(self.total / (1 << 20)):,} MiB")
 
 
 class Counted:
