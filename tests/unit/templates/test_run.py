@@ -5,10 +5,12 @@ import pwd
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 
 import pytest
 
 from airlock.host import files, layout, owner
+from airlock.host.apply import self_service
 from airlock.host.journal import Reader
 from airlock.host.layout import SandboxPaths
 from airlock.host.operations import lifecycle, private_copy
@@ -127,6 +129,21 @@ def test_a_name_leads_only_to_the_sandbox_of_that_folder_and_user(host):
     assert "made from another folder" in host.refuses("shell", "--name", "mine", folder="/src/other")
     assert "with other options" in host.refuses("shell", "--name", "mine", "--live")
     assert "is taken" in host.refuses("shell", "--name", "mine", user=BOB)
+
+
+def test_a_name_waits_for_the_users_own_run_with_rm_that_has_it(host, monkeypatch):
+    host.offer(template())
+    host.runs("shell", "--name", "job", "--rm")
+    with ExitStack() as earlier_run:
+        earlier_run.enter_context(files.locked(SandboxPaths("job").run_lock))
+        with monkeypatch.context() as impatient:
+            impatient.setattr(self_service, "NAMESAKE_SECONDS", 0)
+            assert "--rm` of yours still has job; end it" in host.refuses("shell", "--name", "job", "--rm")
+            assert "is taken" in host.refuses("shell", "--name", "job", user=BOB)
+        monkeypatch.setattr(self_service.time, "sleep", lambda _: earlier_run.close())
+        retry = host.attempt("shell", "--name", "job", "--rm")
+    assert (retry.exit_code, host.entered[-1][0]) == (0, "job")
+    assert "Waiting for the `airlock run --rm` that has job" in retry.stderr
 
 
 def test_the_usual_sandbox_can_be_named_too(host):

@@ -12,6 +12,7 @@ with --rm lives; `converge_lock`, as in a play; and the sandbox's own. No user w
 import fcntl
 import os
 import secrets
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -36,6 +37,8 @@ from airlock.host.state.vault import Vault
 from airlock.library.backend import Failure
 from airlock.library.compiler import Outcome, Site
 from airlock.library.profile import Invalid, Sandbox, parse_host_path, parse_name
+
+NAMESAKE_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -70,9 +73,10 @@ def running(
 ) -> Iterator[SandboxPaths]:
     """The user's sandbox, ready to be entered. A terminal can block, so nothing is told while a play could wait."""
     _check_words(request)
+    _await_namesake(request, tell)
     _sweep(request)
     with ExitStack() as to_the_end:
-        with files.locked(layout.RUN / f".user.{request.user.uid}.lock"):
+        with files.locked(_user_lock(request.user)):
             paths, declared = origin.find(request.user, request.origin, request.name), None
             if not paths:
                 declared = _Declared.now(request)
@@ -145,6 +149,23 @@ def _check_words(request: Request) -> None:
             parse_name(request.name)
     except ValueError as error:
         raise Failure(str(error)) from None
+
+
+def _await_namesake(request: Request, tell: Callable[[str], None]) -> None:
+    """A run with --rm outlives its terminal while it removes its sandbox, and a retry may come sooner."""
+
+    def is_in_use() -> bool:
+        with files.locked(_user_lock(request.user)), _lock_if_free(paths.run_lock) as is_free:
+            return not is_free
+
+    if not (request.name and claims.is_held_by(paths := SandboxPaths(request.name), request.user) and is_in_use()):
+        return
+    tell(f"Waiting for the `airlock run --rm` that has {paths.name}")
+    deadline = time.monotonic() + NAMESAKE_SECONDS
+    while is_in_use():
+        if time.monotonic() > deadline:
+            raise Failure(f"an `airlock run --rm` of yours still has {paths.name}; end it, or choose another --name")
+        time.sleep(0.1)
 
 
 def _sweep(request: Request) -> None:
@@ -256,6 +277,10 @@ def _remove_temporary(paths: SandboxPaths) -> KeptWork:
             if instance.state() is not State.QUARANTINED:
                 lifecycle.stop(instance)
             raise
+
+
+def _user_lock(user: Owner) -> Path:
+    return layout.RUN / f".user.{user.uid}.lock"
 
 
 @contextmanager

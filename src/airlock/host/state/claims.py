@@ -30,9 +30,13 @@ def is_free(paths: SandboxPaths, user: Owner) -> bool:
     twins = (each for each in layout.STATE.glob("sandboxes/*") if each.name.lower() == paths.name.lower())
     if any(SandboxPaths(each.name).exists() for each in twins):
         return False
-    if (holder := files.read(paths.claim)) is not None:
-        return holder == f"{user.uid}\n".encode()
+    if paths.claim.exists():
+        return is_held_by(paths, user)
     return not any(path.exists() for path in (paths.journal, paths.journal_anchor, paths.incidents))
+
+
+def is_held_by(paths: SandboxPaths, user: Owner) -> bool:
+    return files.read(paths.claim) == f"{user.uid}\n".encode()
 
 
 def claim(paths: SandboxPaths, user: Owner) -> None:
